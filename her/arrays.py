@@ -1,0 +1,9 @@
+"""Names for the types that pass between the layers."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+# What `state_dict()` returns: nested dicts and lists of arrays, numbers and strings.
+State = dict[str, Any]

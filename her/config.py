@@ -1,0 +1,148 @@
+"""Every setting of a run. One field gives a flag its type, default, bounds and help."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from her.envs.ids import current_id
+from her.errors import InputError, did_you_mean
+from her.presets import preset_values
+from her.replay.strategies import STRATEGIES
+from her.settings import about, checked, flag_name, setting
+
+TASK = "task"
+SCHEDULE = "schedule"
+WORKERS = "workers and reduction"
+LEARNING = "learning"
+REPLAY = "replay"
+EXPLORATION = "exploration"
+EXTRAS = "additions to DDPG + HER, for any task"
+FETCH = "additions that know about Fetch"
+JOB = "length and housekeeping (these may change on resume)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The settings of a run. The defaults are those of Plappert et al. 2018."""
+
+    env_name: str = setting("FetchReach-v4", TASK, "a Gymnasium goal environment, or module:Id")
+    env_kwargs: dict[str, Any] = setting({}, TASK, "arguments for gymnasium.make, as JSON")
+    seed: int = setting(123, TASK, "the root of every random stream", at_least=0)
+
+    n_cycles: int = setting(50, SCHEDULE, "cycles an epoch", at_least=1)
+    n_batches: int = setting(40, SCHEDULE, "updates a cycle", at_least=1)
+    episodes_per_worker: int = setting(
+        2,
+        SCHEDULE,
+        "episodes that each worker collects a cycle",
+        at_least=1,
+        aliases=("num_rollouts_per_mpi",),
+    )
+    n_test_rollouts: int = setting(100, SCHEDULE, "test episodes an epoch, in all", at_least=1)
+
+    num_workers: int | None = setting(None, WORKERS, "workers; one a rank if unset", at_least=1)
+    grad_reduce: Literal["sum", "mean"] = setting("sum", WORKERS, "of the workers' gradients")
+    lr_scaling: Literal["none", "linear", "sqrt"] = setting(
+        "none", WORKERS, "how the learning rates grow with the number of workers"
+    )
+    exact: bool = setting(False, WORKERS, "give the same bits on any number of ranks")
+
+    batch_size: int = setting(256, LEARNING, "transitions a worker in each update", at_least=1)
+    hidden_sizes: tuple[int, ...] = setting(
+        (256, 256, 256), LEARNING, "widths of the hidden layers", at_least=1
+    )
+    optimizer: Literal["adam", "sgd"] = setting("adam", LEARNING, "for actor and critic")
+    adam_eps: float = setting(1e-8, LEARNING, "Adam's epsilon", above=0)
+    lr_actor: float = setting(0.001, LEARNING, "the actor's learning rate", above=0)
+    lr_critic: float = setting(0.001, LEARNING, "the critic's learning rate", above=0)
+    gamma: float = setting(0.98, LEARNING, "the discount", at_least=0, below=1)
+    polyak: float = setting(
+        0.95, LEARNING, "share of the target networks kept each cycle", at_least=0, below=1
+    )
+    action_l2: float = setting(1.0, LEARNING, "penalty on the mean squared action", at_least=0)
+    clip_obs: float = setting(200.0, LEARNING, "limit on raw inputs", above=0)
+    clip_range: float = setting(5.0, LEARNING, "limit on normalised inputs", above=0)
+    clip_return: float | Literal["auto", "none"] = setting(
+        "auto", LEARNING, "limit on the critic's targets; auto follows the rewards seen", above=0
+    )
+    precision: Literal["fp32", "bf16", "auto"] = setting(
+        "fp32", LEARNING, "of the matrix products in updates; auto takes bf16 where it is faster"
+    )
+
+    buffer_size: int = setting(1_000_000, REPLAY, "transitions that each worker keeps", at_least=1)
+    replay_strategy: str = setting(
+        "future", REPLAY, "where hindsight goals come from", choices=STRATEGIES
+    )
+    replay_k: float = setting(4.0, REPLAY, "a share of k/(k+1) is relabelled", at_least=0)
+
+    noise_eps: float = setting(0.2, EXPLORATION, "Gaussian noise on actions in [-1, 1]", at_least=0)
+    random_eps: float = setting(
+        0.3, EXPLORATION, "share of uniformly random actions", at_least=0, at_most=1
+    )
+
+    n_epochs: int = setting(50, JOB, "epochs to train", at_least=1)
+    total_steps: int | None = setting(
+        None, JOB, "steps to train, over all workers, in place of --n-epochs", at_least=1
+    )
+    max_minutes: float | None = setting(
+        None, JOB, "save and stop, with status 75, after this long", above=0
+    )
+    save_dir: str = setting("runs", JOB, "where new run folders are made")
+    run_dir: str | None = setting(None, JOB, "the run folder itself, in place of --save-dir")
+    resume_if_exists: bool = setting(False, JOB, "go on with the run in --run-dir, if there is one")
+    save_interval: int = setting(1, JOB, "epochs between checkpoints", at_least=1)
+    threads: int = setting(1, JOB, "compute threads a rank", at_least=1, at_most=1024)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
+        if self.resume_if_exists and self.run_dir is None:
+            raise InputError("--resume-if-exists needs --run-dir, to know where to look.")
+        if self.exact and self.threads > 1:
+            raise InputError("--exact needs --threads 1: more threads add in another order.")
+
+    @classmethod
+    def from_preset(cls, name: str, **changes: Any) -> "Config":
+        """The preset's values for the task that `changes` names, with `changes` on top."""
+        changes = by_field_name(changes)
+        env_name = cls(env_name=changes.get("env_name", cls.env_name)).env_name
+        return cls(**overlay(preset_values(name, current_id(env_name)), changes))
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+_ALIASES = {alias: name for name, field in FIELDS.items() for alias in about(field).aliases}
+
+
+def workers_of(config: Config) -> int:
+    """The number of workers. Start-up fills in an unset one from the ranks."""
+    return config.num_workers or 1
+
+
+def by_field_name(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The same values under the names of their fields, however the keys were spelt."""
+    renamed: dict[str, Any] = {}
+    for key, value in values.items():
+        name = key.strip().removeprefix("--").replace("-", "_").lower()
+        name = _ALIASES.get(name, name)
+        if name not in FIELDS:
+            raise InputError(f"There is no setting {key!r}.{did_you_mean(name, FIELDS)}")
+        if name in renamed:
+            raise InputError(f"{flag_name(name)} is set twice, the second time as {key!r}.")
+        renamed[name] = value
+    return renamed
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` on top. A new number of epochs replaces an older step budget."""
+    cleared = {"total_steps": None} if "n_epochs" in changes else {}
+    return {**base, **cleared, **changes}
+
+
+def experiment_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide what is learnt, as opposed to for how long and where."""
+    return {
+        name: value
+        for name, value in settings.items()
+        if name in FIELDS and about(FIELDS[name]).group != JOB
+    }

@@ -1,0 +1,1 @@
+"""Tasks: how they are built, what they promise, and the check that they keep it."""

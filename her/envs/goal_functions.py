@@ -1,0 +1,81 @@
+"""Calls a task's `compute_reward` or `compute_terminated` on many pairs of goals."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+
+from her.arrays import Array
+from her.envs.make import Env
+
+CallStyle = Literal["batches", "rows"]
+
+
+class InfoNeededError(Exception):
+    """A goal function read `info` where none was kept. No KeyError, which `get` would swallow."""
+
+
+class _NoInfo(Mapping[str, Any]):
+    """Stands in for `info`, and raises if it is read."""
+
+    def _refuse(self) -> NoReturn:
+        raise InfoNeededError(
+            "compute_reward or compute_terminated read `info`, which it never did in the start-up "
+            "check, so none was stored. Make it read `info` on every call."
+        )
+
+    def __getitem__(self, key: object) -> Any:
+        self._refuse()
+
+    def __iter__(self) -> Iterator[str]:
+        self._refuse()
+
+    def __len__(self) -> int:
+        self._refuse()
+
+
+@dataclass(frozen=True)
+class GoalFunction:
+    """One of the two functions, taken from the outermost wrapper that has it."""
+
+    env: Env
+    name: Literal["compute_reward", "compute_terminated"]
+    style: CallStyle
+
+    def __call__(self, achieved: Array, desired: Array, infos: Array | None) -> Array:
+        """One number for each row. `infos` is an array of dicts, if the function reads them."""
+        function = self.env.get_wrapper_attr(self.name)
+        dtype = self.env.observation_space["achieved_goal"].dtype  # type: ignore[index]
+        achieved, desired = achieved.astype(dtype), desired.astype(dtype)  # copies, safe to modify
+        if self.style == "batches":
+            results = function(achieved, desired, _NoInfo() if infos is None else infos)
+        else:
+            rows = [_NoInfo()] * len(achieved) if infos is None else infos
+            results = [function(*row) for row in zip(achieved, desired, rows, strict=True)]
+        return np.asarray(results, dtype=np.float32).reshape(len(achieved))
+
+
+def plain_info(info: Mapping[Any, Any]) -> dict[str, Any]:
+    """A copy of the entries that a checkpoint can hold: numbers, text, arrays, and nests of them."""
+    return {
+        key: _copy(value)
+        for key, value in info.items()
+        if isinstance(key, str) and _is_plain(value)
+    }
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biuf"
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, bool | int | float | str | Mapping)
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return plain_info(value)
+    if isinstance(value, list | tuple):
+        return [_copy(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray) else value

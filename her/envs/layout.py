@@ -1,0 +1,60 @@
+"""A task's observations and actions as flat vectors. Nothing here imports a simulator."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from her.arrays import Array
+
+ENTRIES = ("observation", "achieved_goal", "desired_goal")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A *state* is one vector: the observation, the achieved goal, then the desired goal.
+
+    Inside her, actions lie in [-1, 1]. Only environments see them in their own units.
+    """
+
+    observation_size: int
+    goal_size: int
+    action_low: tuple[float, ...]
+    action_high: tuple[float, ...]
+
+    @property
+    def state_size(self) -> int:
+        return self.observation_size + 2 * self.goal_size
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_low)
+
+    @cached_property
+    def observation(self) -> slice:
+        return slice(0, self.observation_size)
+
+    @cached_property
+    def achieved(self) -> slice:
+        return slice(self.observation_size, self.observation_size + self.goal_size)
+
+    @cached_property
+    def desired(self) -> slice:
+        return slice(self.observation_size + self.goal_size, self.state_size)
+
+    def to_env_units(self, actions: Array) -> Array:
+        low, high, centre, half_range = self._bounds
+        scaled: Array = np.minimum(np.maximum(centre + half_range * actions, low), high)
+        return scaled
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array, Array, Array]:
+        low, high = np.array(self.action_low), np.array(self.action_high)
+        return low, high, (low + high) / 2, (high - low) / 2
+
+
+def state_of(observation: Mapping[str, Any]) -> Array:
+    """A copy of the observation as one vector, safe from environments that reuse their arrays."""
+    return np.concatenate([observation[entry] for entry in ENTRIES], axis=-1, dtype=np.float64)

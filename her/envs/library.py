@@ -1,0 +1,39 @@
+"""Gymnasium-Robotics, imported quietly and mended where it needs it."""
+
+import contextlib
+import functools
+import io
+from enum import IntEnum
+from types import SimpleNamespace
+
+import mujoco
+
+_ONE_HINGE = """
+<mujoco><worldbody><body><joint name="hinge"/><geom size="1"/></body></worldbody></mujoco>
+"""
+
+
+@functools.cache
+def load_robotics() -> None:
+    """Register the library's tasks, and make them work on the installed MuJoCo."""
+    # The import prints a notice about Adroit's rewards on every rank, whatever the task.
+    with contextlib.redirect_stderr(io.StringIO()):
+        from gymnasium_robotics.utils import mujoco_utils
+
+    if not joint_helpers_work():
+        # From MuJoCo 3.12 on, its enums are unequal to NumPy integers, which the helpers compare
+        # them with. So that one module gets an enum that is equal to them.
+        members = {name: int(value) for name, value in mujoco.mjtJoint.__members__.items()}
+        joint_types = IntEnum("mjtJoint", members)  # type: ignore[misc]
+        mujoco_utils.mujoco = SimpleNamespace(**{**vars(mujoco), "mjtJoint": joint_types})
+
+
+def joint_helpers_work() -> bool:
+    from gymnasium_robotics.utils import mujoco_utils
+
+    model = mujoco.MjModel.from_xml_string(_ONE_HINGE)
+    try:
+        mujoco_utils.get_joint_qpos(model, mujoco.MjData(model), "hinge")
+    except AssertionError:
+        return False
+    return True

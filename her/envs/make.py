@@ -1,0 +1,62 @@
+"""Builds an environment from its name."""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from her.envs.ids import current_id
+from her.envs.library import load_robotics
+from her.errors import InputError, did_you_mean
+from her.notices import notice
+
+Env = gymnasium.Env[Any, Any]
+
+
+def make_env(env_name: str, **env_kwargs: Any) -> Env:
+    """`gymnasium.make`, with the robotics tasks registered and working on any MuJoCo."""
+    env_id = registered_id(announce_current_id(env_name))
+    try:
+        return gymnasium.make(env_id, **env_kwargs)
+    except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
+        if not env_kwargs and not isinstance(error, TypeError | gymnasium.error.Error):
+            raise
+        cause = str(error).partition(" was raised from")[0]
+        raise InputError(f"Cannot build {env_name}; check --env-kwargs: {cause}") from error
+
+
+def announce_current_id(env_name: str) -> str:
+    """The id to run, with a notice if that is another version than the one asked for."""
+    env_id = current_id(env_name)
+    if not env_name.endswith(env_id):
+        notice(f"{env_name} runs as {env_id}: older versions need mujoco-py or reset wrongly.")
+    return env_id
+
+
+def registered_id(env_name: str) -> str:
+    """The id in Gymnasium's registry, after importing the module that the name gives."""
+    load_robotics()
+    module, colon, env_id = env_name.rpartition(":")
+    if colon:
+        _import_task_module(module)
+    if env_id not in gymnasium.registry:
+        hint = did_you_mean(env_id, map(current_id, gymnasium.registry))
+        if not colon:
+            hint += " A task from another package or your own file is named as module:Id."
+        raise InputError(f"There is no task {env_id!r}.{hint}")
+    return env_id
+
+
+def _import_task_module(module: str) -> None:
+    if not all(part.isidentifier() for part in module.split(".")) or module.endswith(".py"):
+        raise InputError(f"{module!r} is not a module name. Write my_task:Id for my_task.py.")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # last, so that no stray file shadows a library
+    try:
+        importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"Cannot import {module!r}: {error}. It must be installed or in the working directory."
+        ) from error

@@ -1,0 +1,48 @@
+"""All that training knows about a task."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from her.arrays import Array
+from her.envs.goal_functions import CallStyle, GoalFunction
+from her.envs.layout import Layout
+from her.envs.make import Env, make_env
+
+
+def build_env(name: str, kwargs: dict[str, Any]) -> Env:
+    """An environment for training or evaluation."""
+    # The start-up check does the work of Gymnasium's, which would warn once for each instance.
+    return make_env(name, **{"disable_env_checker": True, **kwargs})
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the start-up check found. It is plain data, so that all ranks can share one finding."""
+
+    name: str
+    kwargs: dict[str, Any]
+    layout: Layout
+    horizon: int
+    success_key: str
+    reward_style: CallStyle = "batches"
+    termination_style: CallStyle | None = None  # None: no goal makes `compute_terminated` true
+    info_bytes: int = 0  # memory for one step's `info`; 0 if no goal function reads it
+    observes_achieved_goal: bool = True
+
+    @property
+    def reads_info(self) -> bool:
+        return self.info_bytes > 0
+
+    def build(self) -> Env:
+        return build_env(self.name, self.kwargs)
+
+    def rewards(self, env: Env, achieved: Array, desired: Array, infos: Array | None) -> Array:
+        return GoalFunction(env, "compute_reward", self.reward_style)(achieved, desired, infos)
+
+    def terminations(self, env: Env, achieved: Array, desired: Array, infos: Array | None) -> Array:
+        if self.termination_style is None:
+            return np.zeros(len(achieved), dtype=bool)
+        function = GoalFunction(env, "compute_terminated", self.termination_style)
+        return function(achieved, desired, infos).astype(bool)

@@ -1,0 +1,1 @@
+"""Replay: each worker's buffer, and hindsight relabelling at sampling time."""

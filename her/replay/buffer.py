@@ -1,0 +1,126 @@
+"""A ring of whole episodes, in flat float32 arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from her.arrays import Array, State
+from her.envs.layout import Layout
+
+
+class ReplayBuffer:
+    """Keeps the newest episodes that fit. Episodes may differ in length.
+
+    An episode of T steps takes T + 1 consecutive rows: one for each step, with the state before
+    it, and one for the last state. Full-length episodes fill `capacity` transitions exactly.
+    """
+
+    def __init__(self, layout: Layout, capacity: int, horizon: int, *, infos: bool = False) -> None:
+        self.layout = layout
+        self.capacity = capacity
+        self.n_rows = n_rows = _rows_for(capacity, horizon)
+        self.states = np.zeros((n_rows, layout.state_size), np.float32)
+        self.actions = np.zeros((n_rows, layout.action_size), np.float32)
+        self.step_numbers = np.zeros(n_rows, np.int32)
+        self.lengths = np.zeros(n_rows, np.int32)
+        self.dead_ends = np.zeros(n_rows, bool)  # steps that end the episode whatever the goal
+        self.infos = np.empty(n_rows, object) if infos else None
+        # Rows are numbered from the start of the run; a number's place is its remainder.
+        self.oldest = 0
+        self.end = 0
+        self.n_transitions = 0
+
+    @staticmethod
+    def bytes_when_full(layout: Layout, capacity: int, horizon: int) -> int:
+        return _rows_for(capacity, horizon) * (4 * (layout.state_size + layout.action_size) + 9)
+
+    def add(self, states: Array, actions: Array, *, dead_end: bool, infos: Array | None) -> None:
+        """Store an episode, dropping the oldest ones to make room."""
+        length = len(actions)
+        while (
+            self.n_transitions + length > self.capacity
+            or self.end - self.oldest + length + 1 > self.n_rows
+        ):
+            if self.n_transitions == 0:
+                raise ValueError(f"An episode of {length} steps does not fit the buffer.")
+            dropped = int(self.lengths[self.oldest % self.n_rows])
+            self.oldest += dropped + 1
+            self.n_transitions -= dropped
+        numbers = np.arange(length + 1)
+        rows = (self.end + numbers) % self.n_rows
+        self.states[rows] = states
+        self.actions[rows[:-1]] = actions
+        self.step_numbers[rows] = numbers
+        self.lengths[rows] = length
+        self.dead_ends[rows] = dead_end & (numbers == length - 1)
+        if self.infos is not None:
+            self.infos[rows[:-1]] = infos
+        self.end += length + 1
+        self.n_transitions += length
+
+    def draw(self, count: int, rng: np.random.Generator) -> "Steps":
+        """Stored steps, each as likely as any other."""
+        numbers = rng.integers(self.oldest, self.end, count)
+        unsure = np.arange(count)
+        while len(unsure := unsure[~self._is_step(numbers[unsure])]):
+            numbers[unsure] = rng.integers(self.oldest, self.end, len(unsure))
+        return self._steps(numbers)
+
+    def steps_since(self, end: int) -> "Steps":
+        """Every step still stored that was added after `self.end` had the given value."""
+        numbers = np.arange(max(end, self.oldest), self.end)
+        return self._steps(numbers[self._is_step(numbers)])
+
+    def state_dict(self) -> State:
+        used = min(self.end, self.n_rows)
+        columns = {name: column[:used] for name, column in self._columns().items()}
+        return {"counts": [self.oldest, self.end, self.n_transitions], **columns}
+
+    def load_state_dict(self, state: State) -> None:
+        self.oldest, self.end, self.n_transitions = state["counts"]
+        for name, column in self._columns().items():
+            column[: min(self.end, self.n_rows)] = state[name]
+
+    def _columns(self) -> dict[str, Array]:
+        names = ("states", "actions", "step_numbers", "lengths", "dead_ends", "infos")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def _is_step(self, numbers: Array) -> Array:
+        rows = numbers % self.n_rows
+        return self.step_numbers[rows] < self.lengths[rows]
+
+    def _steps(self, numbers: Array) -> "Steps":
+        rows = numbers % self.n_rows
+        t = self.step_numbers[rows]
+        return Steps(self, rows - t, t, self.lengths[rows])
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Some stored steps. Step `t` of an episode leads from its state t to its state t + 1."""
+
+    buffer: ReplayBuffer
+    first_row: Array
+    t: Array
+    length: Array
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def __getitem__(self, which: Array) -> "Steps":
+        return Steps(self.buffer, self.first_row[which], self.t[which], self.length[which])
+
+    def rows_at(self, t: Array) -> Array:
+        rows: Array = (self.first_row + t) % self.buffer.n_rows
+        return rows
+
+    def states_at(self, t: Array) -> Array:
+        """A copy of state `t`, from 0 to `length`, of each step's episode."""
+        return self.buffer.states.take(self.rows_at(t), axis=0)
+
+    def achieved_at(self, t: Array) -> Array:
+        return self.states_at(t)[:, self.buffer.layout.achieved]
+
+
+def _rows_for(capacity: int, horizon: int) -> int:
+    return capacity + -(-capacity // horizon)

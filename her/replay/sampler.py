@@ -1,0 +1,63 @@
+"""Turns stored steps into transitions: new goals, and the rewards and endings that follow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from her.arrays import Array
+from her.envs.make import Env
+from her.envs.reward_range import RewardRange
+from her.envs.task import Task
+from her.replay.buffer import Steps
+from her.replay.strategies import Strategy
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """A state's value is its reward plus `discount` times the value of its next state."""
+
+    states: Array
+    actions: Array
+    rewards: Array
+    discounts: Array  # 0 where the episode terminates
+    next_states: Array
+
+
+@dataclass(frozen=True)
+class Relabeller:
+    """Hindsight for one worker. It reads the buffer and never writes to it."""
+
+    task: Task
+    env: Env
+    reward_range: RewardRange
+    strategy: Strategy
+    replay_k: float
+    gamma: float
+
+    def __call__(self, steps: Steps, rng: np.random.Generator) -> Transitions:
+        desired = self.task.layout.desired
+        states = steps.states_at(steps.t)
+        chosen = np.flatnonzero(rng.random(len(steps)) < self.replay_k / (self.replay_k + 1))
+        states[chosen, desired] = self.strategy(steps[chosen], rng)
+        goals = states[:, desired]
+
+        next_states = steps.states_at(steps.t + 1)
+        next_states[:, desired] = goals
+        rewards, ended = self._judge(steps, steps.t, next_states)
+        discounts = np.where(ended, np.float32(0), np.float32(self.gamma))
+        actions = steps.buffer.actions.take(steps.rows_at(steps.t), axis=0)
+        return Transitions(states, actions, rewards, discounts, next_states)
+
+    def _judge(self, steps: Steps, t: Array, outcomes: Array) -> tuple[Array, Array]:
+        """The reward of step `t`, and whether it terminates, given the states that it leads to."""
+        rows, layout = steps.rows_at(t), self.task.layout
+        infos = None if steps.buffer.infos is None else steps.buffer.infos[rows]
+        pairs = (outcomes[:, layout.achieved], outcomes[:, layout.desired], infos)
+        rewards = self.task.rewards(self.env, *pairs)
+        self.reward_range.include(rewards)
+        ended = (
+            steps.buffer.dead_ends[rows]
+            | self.task.terminations(self.env, *pairs)
+            | self.reward_range.ends_episode(rewards)
+        )
+        return rewards, ended

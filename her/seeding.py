@@ -1,0 +1,27 @@
+"""Every random stream of a run. None depends on the rank that happens to draw from it."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Purpose(IntEnum):
+    """What a stream is for. The numbers are part of what a seed means: never reuse one."""
+
+    NETWORKS = 0
+    RESETS = 1
+    EXPLORATION = 2
+    REPLAY = 3
+    EVALUATION = 4
+    SCORING = 5
+    TASK_CHECK = 6
+
+
+def stream(seed: int, purpose: Purpose, index: int = 0) -> np.random.Generator:
+    """The generator of one worker (or, in evaluation, one epoch) for one purpose."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, index)))
+
+
+def draw_seeds(rng: np.random.Generator, count: int) -> list[int]:
+    """Seeds for resets. They have 32 bits, since some tasks pass them to older generators."""
+    return [int(seed) for seed in rng.integers(2**32, size=count)]
