@@ -1,0 +1,45 @@
+"""The actor and the critic. Any torch module with the same inputs and outputs can replace them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class Mlp(nn.Module):
+    """Linear layers with a ReLU after each but the last."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes))
+
+    def forward(self, values: Tensor) -> Tensor:
+        *hidden, last = self.layers
+        for layer in hidden:
+            values = layer(values).relu()
+        outputs: Tensor = last(values)
+        return outputs
+
+
+class Actor(nn.Module):
+    """From normalised inputs to an action in [-1, 1]."""
+
+    def __init__(self, input_size: int, action_size: int, hidden_sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.body = Mlp([input_size, *hidden_sizes, action_size])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.tanh(self.body(inputs))
+
+
+class Critic(nn.Module):
+    """From normalised inputs and an action in [-1, 1] to the expected return."""
+
+    def __init__(self, input_size: int, action_size: int, hidden_sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.body = Mlp([input_size + action_size, *hidden_sizes, 1])
+
+    def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
+        values: Tensor = self.body(torch.cat([inputs, actions], dim=-1))
+        return values.squeeze(-1)

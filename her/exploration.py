@@ -1,0 +1,23 @@
+"""The noise that turns the policy's actions into those of a training episode."""
+
+import numpy as np
+
+from her.arrays import Array
+from her.config import Config
+from her.envs.task import Task
+
+
+class Exploration:
+    """The noise of one episode. It is drawn ahead, so that the episode's course cannot shift it."""
+
+    def __init__(self, config: Config, task: Task, rng: np.random.Generator) -> None:
+        shape = (task.horizon, task.layout.action_size)
+        self._noise = config.noise_eps * rng.standard_normal(shape)
+        self._random_actions = rng.uniform(-1, 1, shape)
+        self._is_random = rng.random(task.horizon) < config.random_eps
+
+    def __call__(self, t: int, state: Array, action: Array) -> Array:
+        noisy: Array = (
+            self._random_actions[t] if self._is_random[t] else (action + self._noise[t]).clip(-1, 1)
+        )
+        return noisy

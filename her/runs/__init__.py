@@ -1,0 +1,1 @@
+"""Run folders: their settings, log, policies and checkpoint."""

@@ -1,0 +1,129 @@
+"""From a config to a run that is ready to train. Wrong input is refused before a file is written."""
+
+import dataclasses
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from her.agent.learner import effective_learning_rates
+from her.config import Config
+from her.envs.check import check_task
+from her.envs.make import announce_current_id
+from her.envs.task import Task
+from her.errors import InputError
+from her.files import user_path
+from her.notices import notice, warn
+from her.resources import check_memory, warn_of_crowded_hosts
+from her.resuming import resumed_config
+from her.run import Run
+from her.runs.checkpoint import drop_unused_snapshots, has_checkpoint
+from her.runs.folder import PROGRESS, holds_run, lock, make_folder, require_unused
+from her.runs.manifest import read_manifest, write_manifest
+from her.trainer import Trainer
+from her.versions import package_versions, simulator_mismatch, source_commit
+from mpi_utils.guard import agree_on
+from mpi_utils.world import World
+
+_SHARED_DISK_PATIENCE_SECONDS = 60
+
+
+def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
+    """Start the run that the config describes, or go on with it. Collective."""
+    plan = None
+    with agree_on(InputError, world):
+        if world.is_root:
+            plan = _plan(config, world, cleanup)
+    config, task, stored = world.broadcast(plan)
+    with agree_on(InputError, world):
+        check_memory(config, task, world)
+    warn_of_crowded_hosts(world, config.threads)
+
+    trainer = Trainer(config, task, world)
+    folder = stored or _new_folder(config, world, cleanup)
+    run = cleanup.enter_context(closing(Run(trainer, folder)))
+    with agree_on(InputError, world):
+        _await_folder(folder, world)
+    if world.broadcast(has_checkpoint(folder)):
+        _restore(run)
+    else:
+        run.save()  # from here on, a log with no checkpoint means that the checkpoint was lost
+    return run
+
+
+def _plan(config: Config, world: World, cleanup: ExitStack) -> tuple[Config, Task, Path | None]:
+    """The settled config, the checked task, and the folder if it holds this run already."""
+    config = dataclasses.replace(config, env_name=announce_current_id(config.env_name))
+    stored = None if config.run_dir is None else user_path(config.run_dir)
+    if stored and config.resume_if_exists and holds_run(stored):
+        config = resumed_config(stored, vars(config), allow_import=False)
+        if not has_checkpoint(stored) and (stored / PROGRESS).exists():
+            raise InputError(f"{stored} has a log but no checkpoint, so it cannot be resumed.")
+        cleanup.enter_context(lock(stored))
+    else:
+        if stored:
+            require_unused(stored)
+        stored = None
+        config = dataclasses.replace(config, num_workers=config.num_workers or world.size)
+    if world.size > (config.num_workers or 0):
+        other_fix = "the run's workers are fixed" if stored else "or raise --num-workers"
+        raise InputError(
+            f"{world.size} ranks are more than the {config.num_workers} worker(s): "
+            f"lower mpirun's -np to {config.num_workers} ({other_fix})."
+        )
+    return config, check_task(config.env_name, config.env_kwargs), stored
+
+
+def _new_folder(config: Config, world: World, cleanup: ExitStack) -> Path:
+    folder = None
+    with agree_on(InputError, world):
+        if world.is_root:
+            folder = make_folder(config)
+            cleanup.enter_context(lock(folder))
+            require_unused(folder)  # another job may have taken it since the first look
+            facts = {
+                "effective_learning_rates": effective_learning_rates(config),
+                **_job_facts(world),
+            }
+            write_manifest(folder, config, facts)
+    return world.broadcast(folder)
+
+
+def _job_facts(world: World) -> dict[str, object]:
+    return {
+        "ranks": world.size,
+        "hosts": list(dict.fromkeys(world.hosts)),
+        "mpi_library": world.library,
+        "versions": package_versions(),
+        "commit": source_commit(),
+    }
+
+
+def _await_folder(folder: Path, world: World) -> None:
+    """Each rank writes its own workers' checkpoints. Network file systems show new files late."""
+    deadline = time.monotonic() + _SHARED_DISK_PATIENCE_SECONDS
+    while not holds_run(folder):
+        if time.monotonic() > deadline:
+            raise InputError(
+                f"{world.hosts[world.rank]} cannot see {folder}. Put the run folder on a file "
+                "system that all hosts share."
+            )
+        time.sleep(0.2)
+
+
+def _restore(run: Run) -> None:
+    config, tally, world = run.trainer.config, run.trainer.tally, run.trainer.world
+    with agree_on(InputError, world):
+        run.load()
+        if config.total_steps is None and config.n_epochs < tally.epoch + (tally.cycle > 0):
+            raise InputError(f"{run.folder} is past --n-epochs {config.n_epochs} already.")
+    if not world.is_root:
+        return
+    _, facts = read_manifest(run.folder)
+    if mismatch := simulator_mismatch(facts.get("versions", {}), run.folder):
+        warn(mismatch)
+    drop_unused_snapshots(run.folder)
+    run.record.write()
+    if not tally.is_finished(config):
+        notice(f"Resuming {run.folder} at {tally.env_steps:,} steps.")
+        job = {"env_steps": tally.env_steps, **_job_facts(world)}
+        write_manifest(run.folder, config, {**facts, "resumes": [*facts.get("resumes", []), job]})

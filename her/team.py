@@ -1,0 +1,116 @@
+"""The workers of one rank, acting and sampling together."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from her.agent.losses import Batch
+from her.arrays import Array
+from her.config import Config, workers_of
+from her.envs.make import Env
+from her.envs.task import Task
+from her.policy import Policy
+from her.rollout import Episode, run_episodes
+from her.worker import Worker
+from mpi_utils.reduce import gather_by_worker
+from mpi_utils.world import World
+
+# Buffers and normalisers stand still during a cycle's updates, so many batches are drawn at once.
+_ROWS_PER_DRAW = 2048
+
+
+class Collected(NamedTuple):
+    """Counts of one cycle, over all workers."""
+
+    steps: int
+    episodes: int
+    successes: int
+    goals_moved: int
+
+
+class Team:
+    def __init__(self, config: Config, task: Task, world: World, policy: Policy) -> None:
+        self._config, self._task, self._world, self._policy = config, task, world, policy
+        self.workers = [Worker(index, config, task) for index in world.share(workers_of(config))]
+        # A group shares its calls to the networks. That is faster, but the last bits of a row
+        # depend on the rows around it, so in exact mode each worker is a group of its own.
+        self._groups = [[worker] for worker in self.workers] if config.exact else [self.workers]
+        self._return_bounds = (-math.inf, math.inf)
+
+    def collect(self) -> Collected:
+        """Each worker plays and stores its episodes; then all ranks pool their statistics."""
+        played = [episodes for group in self._groups for episodes in self._play(group)]
+        reports = [self._store(*pair) for pair in zip(self.workers, played, strict=True)]
+        table = gather_by_worker(self._world, workers_of(self._config), reports)
+        counts, ranges, sums = np.split(
+            table,
+            np.cumsum([len(Collected._fields), len(self.workers[0].reward_range.as_row())]),
+            1,
+        )
+        self._policy.normalizer.add(sums.sum(axis=0))
+        for worker in self.workers:
+            worker.reward_range.merge(ranges)
+        self._return_bounds = self.workers[0].reward_range.return_bounds(
+            self._config.gamma, self._config.clip_return
+        )
+        return Collected(*map(int, counts.sum(axis=0)))
+
+    def batches(self) -> Iterator[list[Batch]]:
+        """For each update of a cycle, a batch for each group."""
+        per_draw = max(1, _ROWS_PER_DRAW // self._config.batch_size)
+        for done in range(0, self._config.n_batches, per_draw):
+            count = min(per_draw, self._config.n_batches - done)
+            drawn = [self._draw(group, count) for group in self._groups]
+            yield from map(list, zip(*drawn, strict=True))
+
+    def close(self) -> None:
+        for worker in self.workers:
+            worker.close()
+
+    def _play(self, group: list[Worker]) -> list[list[Episode]]:
+        """The episodes of each of the group's workers."""
+        played: dict[Worker, list[Episode]] = {worker: [] for worker in group}
+        while missing := self._config.episodes_per_worker - len(played[group[0]]):
+            seats = [(worker, env) for worker in group for env in worker.envs[:missing]]
+            episodes = self._play_round(seats)
+            for (worker, _), episode in zip(seats, episodes, strict=True):
+                played[worker].append(episode)
+        return list(played.values())
+
+    def _play_round(self, seats: list[tuple[Worker, Env]]) -> list[Episode]:
+        seeds, explorations = zip(*(worker.plan_episode() for worker, _ in seats), strict=True)
+
+        def act(t: int, running: list[int], states: Array) -> Array:
+            moves = zip(running, states, self._policy.act(states), strict=True)
+            return np.array([explorations[seat](t, state, action) for seat, state, action in moves])
+
+        envs = [env for _, env in seats]
+        return run_episodes(self._task, envs, seeds, act, keep_infos=self._task.reads_info)
+
+    def _store(self, worker: Worker, episodes: list[Episode]) -> Array:
+        """Store a worker's episodes, and return the row that it adds to the pooled statistics."""
+        fresh = worker.store(episodes)
+        counts = Collected(
+            steps=sum(map(len, episodes)),
+            episodes=len(episodes),
+            successes=sum(bool(episode.successes[-1]) for episode in episodes),
+            goals_moved=sum(map(worker.moved_goal, episodes)),
+        )
+        sums = self._policy.normalizer.sums_of(self._policy.inputs(fresh.states))
+        return np.concatenate([counts, worker.reward_range.as_row(), sums])
+
+    def _draw(self, group: list[Worker], count: int) -> list[Batch]:
+        """`count` batches, each made of `batch_size` samples from every worker of the group."""
+        size, prepare = self._config.batch_size, self._policy.network_inputs
+        by_worker = [
+            (prepare(one.states), one.actions, one.rewards, one.discounts, prepare(one.next_states))
+            for one in (worker.sample(count * size) for worker in group)
+        ]
+        fields = [
+            torch.cat([torch.from_numpy(part).unflatten(0, (count, size)) for part in parts], dim=1)  # type: ignore[no-untyped-call]
+            for parts in zip(*by_worker, strict=True)
+        ]
+        return [Batch._make([*batch, self._return_bounds]) for batch in zip(*fields, strict=True)]

@@ -1,0 +1,23 @@
+"""The training loop."""
+
+from collections.abc import Callable
+
+from her.console import Console
+from her.run import Run
+
+
+def train_until_done(run: Run, console: Console, stop_requested: Callable[[], bool]) -> bool:
+    """Train to the end of the budget and return True, or save on request and return False."""
+    trainer, tally, config = run.trainer, run.trainer.tally, run.trainer.config
+    while not tally.is_finished(config):
+        while not tally.is_epoch_over(config):
+            if trainer.world.any(stop_requested()):
+                run.save()
+                return False
+            trainer.run_cycle()
+            console.show_cycle(tally)
+
+        console.show_epoch(run.close_epoch(), tally)
+        if tally.epoch % config.save_interval == 0 or tally.is_finished(config):
+            run.save()
+    return True

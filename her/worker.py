@@ -1,0 +1,104 @@
+"""A worker: its own environments, random streams and buffer. It does not know its rank."""
+
+import numpy as np
+
+from her.arrays import Array, State
+from her.config import Config
+from her.envs.reward_range import RewardRange
+from her.envs.task import Task
+from her.exploration import Exploration
+from her.replay.buffer import ReplayBuffer
+from her.replay.sampler import Relabeller, Transitions
+from her.replay.strategies import STRATEGIES
+from her.rollout import Episode
+from her.seeding import Purpose, draw_seeds, stream
+
+# More episodes a cycle are played in rounds: each environment costs memory and start-up time.
+_MOST_ENVS = 4
+_SMALLEST_REWARD_CHANGE = 1e-3
+
+
+class Worker:
+    def __init__(self, index: int, config: Config, task: Task) -> None:
+        self.index, self._config, self._task = index, config, task
+        self.envs = [task.build() for _ in range(min(config.episodes_per_worker, _MOST_ENVS))]
+        self.buffer = ReplayBuffer(
+            task.layout, config.buffer_size, task.horizon, infos=task.reads_info
+        )
+        self.reward_range = RewardRange()
+        self._streams = {
+            purpose: stream(config.seed, purpose, index)
+            for purpose in (Purpose.RESETS, Purpose.EXPLORATION, Purpose.REPLAY)
+        }
+        self._relabel = Relabeller(
+            task,
+            self.envs[0],
+            self.reward_range,
+            STRATEGIES[config.replay_strategy],
+            config.replay_k,
+            config.gamma,
+        )
+
+    def plan_episode(self) -> tuple[int, Exploration]:
+        """The reset seed and the noise of the worker's next episode."""
+        (seed,) = draw_seeds(self._streams[Purpose.RESETS], 1)
+        return seed, Exploration(self._config, self._task, self._streams[Purpose.EXPLORATION])
+
+    def store(self, episodes: list[Episode]) -> Transitions:
+        """Keep the episodes. Returns each of their steps once, relabelled as in training."""
+        end_before = self.buffer.end
+        for episode in episodes:
+            # An ending is recomputed for each new goal if the goal was its cause.
+            unexplained = episode.terminated and not self._goal_ended(episode)
+            succeeded = bool(episode.successes[-1])
+            self.reward_range.include_episode(
+                episode.rewards, ended_by_success=unexplained and succeeded
+            )
+            self.buffer.add(
+                episode.states,
+                episode.actions,
+                dead_end=unexplained and not succeeded,
+                infos=episode.infos,
+            )
+        return self._relabel(self.buffer.steps_since(end_before), self._streams[Purpose.REPLAY])
+
+    def sample(self, count: int) -> Transitions:
+        rng = self._streams[Purpose.REPLAY]
+        return self._relabel(self.buffer.draw(count, rng), rng)
+
+    def moved_goal(self, episode: Episode) -> bool:
+        """Whether the achieved goal ended so far from its start that the reward can tell."""
+        achieved = episode.states[:, self._task.layout.achieved]
+        at_start, at_end = self._task.rewards(
+            self.envs[0], achieved[[-1, -1]], achieved[[0, -1]], _last_infos(episode)
+        )
+        return bool(abs(at_start - at_end) > _SMALLEST_REWARD_CHANGE)
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def state_dict(self) -> State:
+        return {
+            "buffer": self.buffer.state_dict(),
+            "reward_range": self.reward_range.state_dict(),
+            "streams": {name.name: rng.bit_generator.state for name, rng in self._streams.items()},
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.buffer.load_state_dict(state["buffer"])
+        self.reward_range.load_state_dict(state["reward_range"])
+        for purpose, rng in self._streams.items():
+            rng.bit_generator.state = state["streams"][purpose.name]
+
+    def _goal_ended(self, episode: Episode) -> bool:
+        """Whether `compute_terminated` accounts for the ending, by the goal before or after it."""
+        layout, states = self._task.layout, episode.states
+        achieved, desired = states[[-1, -1], layout.achieved], states[-2:, layout.desired]
+        ended = self._task.terminations(self.envs[0], achieved, desired, _last_infos(episode))
+        return bool(np.any(ended))
+
+
+def _last_infos(episode: Episode) -> Array | None:
+    """The last step's info, twice: to judge that step against two goals."""
+    return None if episode.infos is None else episode.infos[[-1, -1]]
