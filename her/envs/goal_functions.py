@@ -57,7 +57,7 @@ class GoalFunction:
 
 
 def plain_info(info: Mapping[Any, Any]) -> dict[str, Any]:
-    """A copy of the entries that a checkpoint can hold: numbers, text, arrays, and nests of them."""
+    """A copy of the entries that a checkpoint can hold: numbers, text, arrays, and their nests."""
     return {
         key: _copy(value)
         for key, value in info.items()

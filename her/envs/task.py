@@ -9,12 +9,13 @@ from her.arrays import Array
 from her.envs.goal_functions import CallStyle, GoalFunction
 from her.envs.layout import Layout
 from her.envs.make import Env, make_env
+from her.fetch.stepping import stepped_directly
 
 
 def build_env(name: str, kwargs: dict[str, Any]) -> Env:
     """An environment for training or evaluation."""
     # The start-up check does the work of Gymnasium's, which would warn once for each instance.
-    return make_env(name, **{"disable_env_checker": True, **kwargs})
+    return stepped_directly(make_env(name, **{"disable_env_checker": True, **kwargs}))
 
 
 @dataclass(frozen=True)

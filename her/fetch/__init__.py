@@ -1,0 +1,1 @@
+"""All that knows about the Fetch robot. The rest of her works with any goal environment."""
