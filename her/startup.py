@@ -1,11 +1,13 @@
-"""From a config to a run that is ready to train. Wrong input is refused before a file is written."""
+"""From a config to a run that is ready to train. Wrong input is refused before any writing."""
 
 import dataclasses
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from her.agent.kernels import has_native_bf16
 from her.agent.learner import effective_learning_rates
+from her.agent.precision import settled_precision
 from her.config import Config
 from her.envs.check import check_task
 from her.envs.make import announce_current_id
@@ -29,10 +31,10 @@ _SHARED_DISK_PATIENCE_SECONDS = 60
 
 def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     """Start the run that the config describes, or go on with it. Collective."""
-    plan = None
+    plan, bf16_is_native = None, all(world.gather(has_native_bf16()))
     with agree_on(InputError, world):
         if world.is_root:
-            plan = _plan(config, world, cleanup)
+            plan = _plan(config, world, cleanup, bf16_is_native)
     config, task, stored = world.broadcast(plan)
     with agree_on(InputError, world):
         check_memory(config, task, world)
@@ -50,7 +52,9 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     return run
 
 
-def _plan(config: Config, world: World, cleanup: ExitStack) -> tuple[Config, Task, Path | None]:
+def _plan(
+    config: Config, world: World, cleanup: ExitStack, bf16_is_native: bool
+) -> tuple[Config, Task, Path | None]:
     """The settled config, the checked task, and the folder if it holds this run already."""
     config = dataclasses.replace(config, env_name=announce_current_id(config.env_name))
     stored = None if config.run_dir is None else user_path(config.run_dir)
@@ -63,7 +67,13 @@ def _plan(config: Config, world: World, cleanup: ExitStack) -> tuple[Config, Tas
         if stored:
             require_unused(stored)
         stored = None
-        config = dataclasses.replace(config, num_workers=config.num_workers or world.size)
+        config = dataclasses.replace(
+            config,
+            num_workers=config.num_workers or world.size,
+            precision=settled_precision(config, bf16_is_native=bf16_is_native),
+        )
+    if config.precision == "bf16" and not bf16_is_native:
+        warn("bf16 is not native on every rank's CPU, so it will be slower than fp32.")
     if world.size > (config.num_workers or 0):
         other_fix = "the run's workers are fixed" if stored else "or raise --num-workers"
         raise InputError(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from her.agent.losses import LOSSES, Batch, Loss, Networks
-from her.agent.networks import Actor, Critic
+from her.agent.networks import Actor, Critic, Mlp
 from her.agent.optimizer import FlatOptimizer
 from her.arrays import State
 from her.config import Config, workers_of
@@ -43,9 +43,9 @@ class Learner:
         self._workers_per_batch = 1 if config.exact else len(world.share(self._n_workers))
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(draw_seeds(stream(config.seed, Purpose.NETWORKS), 1)[0])
-            self.actor = Actor(input_size, action_size, config.hidden_sizes)
+            actor = Actor(input_size, action_size, config.hidden_sizes)
             critic = Critic(input_size, action_size, config.hidden_sizes)
-        trained = nn.ModuleList([self.actor, critic])
+        trained = nn.ModuleList([actor, critic])
         self._parameters = list(trained.parameters())
 
         # All weights live in flat vectors, so that Allreduce, Adam and Polyak are one call each.
@@ -53,8 +53,14 @@ class Learner:
         self.weights = torch.tensor(world.broadcast(initial.numpy()))
         self.target_weights = self.weights.clone()
         nn.utils.vector_to_parameters(self.weights, self._parameters)
+        self.actor = _frozen(trained, self.weights)[0]  # for acting: plain layers, in fp32
+        for module in trained.modules():
+            if isinstance(module, Mlp):
+                module.kernel_dtype = (
+                    torch.bfloat16 if config.precision == "bf16" else torch.float32
+                )
         frozen, targets = (_frozen(trained, one) for one in (self.weights, self.target_weights))
-        self.networks = Networks(self.actor, critic, frozen[1], targets[0], targets[1])
+        self.networks = Networks(actor, critic, frozen[1], targets[0], targets[1])
 
         # The losses ride behind the gradient, so that they need no Allreduce of their own.
         size = len(self.weights)
@@ -115,7 +121,7 @@ class Learner:
 
 
 def _frozen(networks: nn.ModuleList, weights: Tensor) -> nn.ModuleList:
-    """A copy of the networks that reads its weights from the given vector, and takes no gradient."""
+    """A copy of the networks that reads its weights from the vector, and takes no gradient."""
     twin = copy.deepcopy(networks).requires_grad_(False)
     nn.utils.vector_to_parameters(weights, twin.parameters())
     return twin

@@ -1,10 +1,13 @@
 """The actor and the critic. Any torch module with the same inputs and outputs can replace them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from her.agent import kernels
 
 
 class Mlp(nn.Module):
@@ -13,13 +16,20 @@ class Mlp(nn.Module):
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes))
+        self._weights = list(self.parameters())
+        # The learner sets this on its copies. A policy always acts through the plain layers.
+        self.kernel_dtype: torch.dtype | None = None
 
     def forward(self, values: Tensor) -> Tensor:
-        *hidden, last = self.layers
-        for layer in hidden:
-            values = layer(values).relu()
-        outputs: Tensor = last(values)
-        return outputs
+        if self.kernel_dtype is not None:
+            return kernels.mlp(values, self._weights, self.kernel_dtype)
+        *hidden, last = self._pairs()
+        for weight, bias in hidden:
+            values = linear(values, weight, bias).relu_()
+        return linear(values, *last)
+
+    def _pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return zip(self._weights[::2], self._weights[1::2], strict=True)
 
 
 class Actor(nn.Module):

@@ -1,0 +1,18 @@
+"""What `--precision auto` stands for."""
+
+from itertools import pairwise
+from typing import Literal
+
+from her.config import Config
+
+# In smaller products, converting to bf16 costs what the faster arithmetic saves.
+_SMALLEST_BF16_PRODUCT = 256 * 128 * 128
+
+
+def settled_precision(config: Config, *, bf16_is_native: bool) -> Literal["fp32", "bf16"]:
+    """A rule, not a timing, so that the same machine always makes the same choice."""
+    if config.precision != "auto":
+        return config.precision
+    sizes = config.hidden_sizes
+    largest = config.batch_size * max((a * b for a, b in pairwise(sizes)), default=0)
+    return "bf16" if bf16_is_native and largest >= _SMALLEST_BF16_PRODUCT else "fp32"
