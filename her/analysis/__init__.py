@@ -1,0 +1,1 @@
+"""Tables and plots. This package reads run folders and nothing else."""

@@ -1,0 +1,87 @@
+"""Learning curves: a panel for each task, and a line for each setting."""
+
+import math
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from her.analysis.curves import conditions, mean_curve
+from her.errors import InputError, did_you_mean
+from her.files import replacing
+
+_AXIS_LABELS = {
+    "env_steps": "environment steps, over all workers",
+    "updates": "updates",
+    "wall_time": "wall time (s)",
+    "success_rate": "test success rate",
+}
+_FORMATS = ("png", "pdf", "svg")
+_PANELS_IN_A_ROW = 3
+_LINE_STYLES = ("-", "--", ":", "-.")
+
+
+def plot_curves(table: pd.DataFrame, x: str = "env_steps", y: str = "success_rate") -> Figure:
+    """Draw the table that `load_runs` gives."""
+    numeric = list(table.select_dtypes("number"))
+    if y not in numeric:
+        raise InputError(f"The logs have no numeric column {y!r}.{did_you_mean(y, numeric)}")
+    tasks = list(table.groupby("env_name"))
+    columns, rows = min(len(tasks), _PANELS_IN_A_ROW), math.ceil(len(tasks) / _PANELS_IN_A_ROW)
+    figure = Figure(figsize=(5.6 * columns, 4.2 * rows), layout="constrained")
+    for number, (env_name, runs) in enumerate(tasks, start=1):
+        axes = figure.add_subplot(rows, columns, number)
+        for index, (label, group) in enumerate(conditions(runs)):
+            _draw_condition(axes, group, x, y, label, index)
+        axes.set(title=env_name, xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS.get(y, y))
+        axes.set_xlim(left=0)
+        if "success" in y or y.endswith("_rate"):
+            axes.set_ylim(-0.02, 1.02)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+        has_band = len(axes.collections) > 0
+        title = "line: mean; band: its 95% t interval; faint: each run" if has_band else None
+        axes.legend(
+            title=title,
+            fontsize=8,
+            title_fontsize=8,
+            frameon=False,
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.16),
+        )
+    return figure
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in _FORMATS:
+        raise InputError(f"Cannot write {path}: its name must end in .{', .'.join(_FORMATS)}.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            figure.savefig(file, format=kind, dpi=130, bbox_inches="tight")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _draw_condition(axes: Axes, runs: pd.DataFrame, x: str, y: str, label: str, index: int) -> None:
+    colour, style = f"C{index % 10}", _LINE_STYLES[index // 10 % len(_LINE_STYLES)]
+    curve, count = mean_curve(runs, x, y), runs["run"].nunique()
+    noun = "seed" if runs["seed"].nunique() == count else "run"
+    counted = f"{count} {noun}{'s' if count > 1 else ''}"
+    axes.plot(
+        curve.x,
+        curve.mean,
+        style,
+        color=colour,
+        marker="o" if len(curve.x) == 1 else "",
+        label=f"{label} ({counted})" if label else counted,
+    )
+    if count > 1:
+        low, high = curve.mean - curve.half_width, curve.mean + curve.half_width
+        axes.fill_between(curve.x, low, high, color=colour, alpha=0.15, linewidth=0)
+        for _, log in runs.groupby("run"):
+            axes.plot(log[x], log[y], color=colour, alpha=0.3, linewidth=0.6)
