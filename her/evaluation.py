@@ -32,7 +32,7 @@ class Evaluator:
             some = seeds[first : first + len(self._envs)]
             for one in run_episodes(self._task, self._envs, some, lambda _t, _, s: policy.act(s)):
                 outcomes.append((one.successes[-1], one.successes.any(), one.rewards.sum()))
-        return Score(len(outcomes), *np.mean(outcomes, axis=0, dtype=np.float64).tolist())
+        return Score(len(outcomes), *map(float, np.array(outcomes, np.float64).mean(axis=0)))
 
     def close(self) -> None:
         for env in self._envs:

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from her.agent.inputs import Inputs
-from her.agent.networks import Actor
 from her.agent.normalizer import Normalizer
 from her.arrays import Array
 from her.envs.layout import ENTRIES, Layout, state_of
@@ -27,7 +26,7 @@ class Policy:
     layout: Layout
     inputs: Inputs
     normalizer: Normalizer
-    actor: Actor
+    actor: torch.nn.Module
 
     def __call__(self, observation: Mapping[str, Any]) -> Array:
         states = self._checked_states(observation)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -11,12 +12,12 @@ import torch
 from her.config import Config, workers_of
 from her.envs.task import Task
 from her.errors import InputError
-from her.notices import warn
 from her.replay.buffer import ReplayBuffer
 from mpi_utils.world import World, share_of
 
 _GIB = 2**30
 _BYTES_PER_RANK = 400 * 2**20  # the libraries and a few environments
+_BYTES_PER_WORKER = 2**20  # at the least: a Fetch environment takes ten times as much
 _COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, and some to spare
 
 
@@ -34,19 +35,18 @@ def compute_settings(threads: int) -> Iterator[None]:
         torch.set_flush_denormal(flushed_before)
 
 
-def warn_of_crowded_hosts(world: World, threads: int) -> bool:
-    """Warn, and return True, where a host's ranks have fewer cores than threads. Collective."""
+def crowding(world: World, threads: int) -> str | None:
+    """A warning, if some host's ranks have fewer cores than threads. Collective."""
     allowed = world.gather(_allowed_cores())
     for host in dict.fromkeys(world.hosts):
         local = [cores for cores, name in zip(allowed, world.hosts, strict=True) if name == host]
         n_cores = len(set().union(*local))
         if len(local) * threads > n_cores:
-            warn(
+            return (
                 f"{len(local)} ranks of {threads} thread(s) share {n_cores} cores on {host}, which "
                 "is slow. Use fewer ranks; --num-workers keeps the experiment the same."
             )
-            return True
-    return False
+    return None
 
 
 def check_memory(config: Config, task: Task, world: World) -> None:
@@ -60,10 +60,11 @@ def check_memory(config: Config, task: Task, world: World) -> None:
     workers = sum(len(share_of(workers_of(config), world.size, rank)) for rank in ranks)
     buffer = ReplayBuffer.bytes_when_full(layout, config.buffer_size, task.horizon)
     widths = [layout.state_size + layout.action_size, *config.hidden_sizes]
-    weights = 2 * sum(n_in * n_out for n_in, n_out in zip(widths, widths[1:], strict=False))  # noqa: RUF007
+    weights = 2 * sum(n_in * n_out for n_in, n_out in pairwise(widths))
     copies = _COPIES_OF_EACH_WEIGHT + (workers_of(config) if config.exact else 0)
     needs = {
         "--buffer-size": workers * (buffer + config.buffer_size * task.info_bytes),
+        "--num-workers": workers * _BYTES_PER_WORKER,
         "--hidden-sizes": len(ranks) * 4 * weights * copies,
         "--batch-size": workers * 4 * config.batch_size * 4 * sum(widths),
     }

@@ -2,10 +2,10 @@
 
 import dataclasses
 import json
-import math
 import numbers
 import operator
 import os
+import sys
 import types
 import typing
 from collections.abc import Callable, Collection, Mapping
@@ -20,6 +20,7 @@ _BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
     "at_most": operator.le,
     "below": operator.lt,
 }
+_HUGE = sys.float_info.max
 _KIND_NAMES = {
     bool: "true or false",
     int: "a whole number",
@@ -109,7 +110,7 @@ def _as_kind(kind: Any, value: Any) -> Any:
         return value if kind is bool and isinstance(value, bool) else None
     if kind is int and isinstance(value, numbers.Integral):
         return int(value)
-    if kind in (int, float) and isinstance(value, numbers.Real) and abs(value) < math.inf:
+    if kind in (int, float) and isinstance(value, numbers.Real) and -_HUGE < value < _HUGE:  # type: ignore[operator]
         return kind(value) if kind is float or float(value).is_integer() else None
     if kind is str and isinstance(value, str | os.PathLike):
         return os.fspath(value) or None

@@ -15,7 +15,7 @@ from her.envs.task import Task
 from her.errors import InputError
 from her.files import user_path
 from her.notices import notice, warn
-from her.resources import check_memory, warn_of_crowded_hosts
+from her.resources import check_memory, crowding
 from her.resuming import resumed_config
 from her.run import Run
 from her.runs.checkpoint import drop_unused_snapshots, has_checkpoint
@@ -38,7 +38,8 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     config, task, stored = world.broadcast(plan)
     with agree_on(InputError, world):
         check_memory(config, task, world)
-    warn_of_crowded_hosts(world, config.threads)
+    if crowded := crowding(world, config.threads):
+        warn(crowded)
 
     trainer = Trainer(config, task, world)
     folder = stored or _new_folder(config, world, cleanup)

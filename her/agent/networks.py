@@ -16,7 +16,7 @@ class Mlp(nn.Module):
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes))
-        self._weights = list(self.parameters())
+        self._weights: list[Tensor] = list(self.parameters())
         # The learner sets this on its copies. A policy always acts through the plain layers.
         self.kernel_dtype: torch.dtype | None = None
 

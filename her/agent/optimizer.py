@@ -29,7 +29,7 @@ class FlatOptimizer:
         self._eps = adam_eps
         self._moments = torch.zeros(2, len(weights))
         self._steps = torch.zeros(len(sizes))
-        parts = (vector.split(list(sizes)) for vector in (weights, gradient, *self._moments))  # type: ignore[no-untyped-call]
+        parts = (vector.split(list(sizes)) for vector in (weights, gradient, *self._moments))
         self._parts = list(zip(*parts, self._steps, rates, strict=True))
 
     def step(self) -> None:

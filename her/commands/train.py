@@ -40,9 +40,8 @@ def config_from(arguments: argparse.Namespace) -> Config:
     flags = typed_settings(arguments)
     if "n_epochs" in flags and "total_steps" in flags:
         raise InputError("Give --n-epochs or --total-steps, not both.")
-    preset, from_file = None, {}
-    if arguments.config is not None:
-        preset, from_file = read_config_file(user_path(arguments.config))
+    path = arguments.config
+    preset, from_file = (None, {}) if path is None else read_config_file(user_path(path))
     preset = preset if arguments.preset is None else arguments.preset
     changes = overlay(from_file, flags)
     if arguments.resume is None:

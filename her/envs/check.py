@@ -1,6 +1,7 @@
 """The start-up check: plays a task at random, and finds out how it has to be treated."""
 
 import dataclasses
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def inspect_task(env: Env, name: str, kwargs: dict[str, Any]) -> Task:
 
 def check_task(name: str, kwargs: dict[str, Any]) -> Task:
     """All that training needs. The check has its own environment, and its steps teach nothing."""
-    with build_env(name, kwargs) as env:
+    with closing(build_env(name, kwargs)) as env:
         task = inspect_task(env, name, kwargs)
         episodes: list[Episode] = []
         while len(episodes) < _FEWEST_EPISODES or sum(map(len, episodes)) < _FEWEST_STEPS:
@@ -118,7 +119,7 @@ def _play_at_random(task: Task, env: Env, number: int) -> Episode:
 
 def _replays(task: Task, episodes: list[Episode]) -> bool:
     """Whether episodes come out the same after another history, as they must after a resume."""
-    with task.build() as env:
+    with closing(task.build()) as env:
         return all(
             np.array_equal(_play_at_random(task, env, number).states, episodes[number].states)
             for number in (_FEWEST_EPISODES - 1, 1)

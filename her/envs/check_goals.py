@@ -39,7 +39,7 @@ def check_goal_functions(task: Task, env: Env, episodes: list[Episode]) -> Task:
         raise InputError(f"{task.name} has no compute_reward(achieved_goal, desired_goal, info).")
     before = np.concatenate([episode.states[:-1] for episode in episodes])
     after = np.concatenate([episode.states[1:] for episode in episodes])
-    infos = np.concatenate([episode.infos for episode in episodes])  # type: ignore[arg-type]
+    infos = np.concatenate([episode.infos for episode in episodes])
     # Where goals change, tasks differ in whether a step is judged by the old or the new one.
     real = [
         _Pairs(after[:, task.layout.achieved], states[:, task.layout.desired], infos)

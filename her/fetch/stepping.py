@@ -35,11 +35,11 @@ def stepped_directly(env: Env) -> Env:
 
 
 class DirectFetch(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self._fetch: Any = env
-        model, data = self._model, self._data = self._fetch.model, self._fetch.data
-        self._seconds_per_step = self._fetch.dt
+        self._fetch = env
+        model, data = self._model, self._data = env.model, env.data
+        self._seconds_per_step = env.dt
 
         # Views into the simulator's memory, which stay valid across resets.
         wrist = data.body("robot0:gripper_link")
@@ -50,7 +50,7 @@ class DirectFetch(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._finger_speeds = data.qvel[right.dofadr[0] :][:2]
         self._controls, self._qvel = data.ctrl, data.qvel
         self._grip = data.site("robot0:grip")
-        self._object = data.site("object0") if self._fetch.has_object else None
+        self._object = data.site("object0") if env.has_object else None
         self._jacobians = np.zeros((3, 3, model.nv))  # gripper; object; object's spin
 
     def step(self, action: Array) -> tuple[dict[str, Array], float, bool, bool, dict[str, Any]]:

@@ -87,7 +87,7 @@ class ReplayBuffer:
 
     def _is_step(self, numbers: Array) -> Array:
         rows = numbers % self.n_rows
-        return self.step_numbers[rows] < self.lengths[rows]
+        return np.less(self.step_numbers[rows], self.lengths[rows])
 
     def _steps(self, numbers: Array) -> "Steps":
         rows = numbers % self.n_rows

@@ -13,6 +13,11 @@ from her.stopwatch import Stopwatch
 class Tally:
     """Where a run stands. It may stop between any two cycles, so an epoch's sums are state too."""
 
+    cycle: int  # finished ones, in this epoch
+    stopwatch: Stopwatch
+    _counts: Counter[str]
+    _loss_sums: dict[str, float]
+
     def __init__(self) -> None:
         self.epoch = 0  # finished ones
         self.env_steps = 0
@@ -92,7 +97,7 @@ class Tally:
         self._started = time.monotonic() - state["wall_time"]
 
     def _start_epoch(self) -> None:
-        self.cycle = 0  # finished ones, in this epoch
+        self.cycle = 0
         self.stopwatch = Stopwatch()
-        self._counts: Counter[str] = Counter()
-        self._loss_sums: dict[str, float] = {}
+        self._counts = Counter()
+        self._loss_sums = {}
