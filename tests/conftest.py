@@ -1,0 +1,64 @@
+import shutil
+import warnings
+
+import pytest
+import torch
+from hypothesis import settings
+from support import MPICH, OPEN_MPI, tiny
+
+import her
+from her.cli import main
+from mpi_utils.guard import StopSignals
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", params=[MPICH, OPEN_MPI], ids=["mpich", "openmpi"])
+def mpi(request):
+    assert request.param.mpirun.exists(), "`make test` installs both MPIs"
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def _finished_run(tmp_path_factory):
+    return her.train(tiny(num_workers=2, run_dir=tmp_path_factory.mktemp("finished")))
+
+
+@pytest.fixture
+def finished_run(_finished_run, tmp_path):
+    """A run of 2 workers and 2 epochs, which the test may change."""
+    return shutil.copytree(_finished_run, tmp_path / "run")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `her ...` in this process, and gives its status, stdout and stderr."""
+
+    def call(*words):
+        capsys.readouterr()
+        with StopSignals().listening(), warnings.catch_warnings():  # undo what a command sets
+            status = main([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def refusal(cli):
+    """Runs `her ...`, checks that it is refused in one plain line, and gives that line."""
+
+    def call(*words):
+        status, out, err = cli(*words)
+        lines = [line for line in err.splitlines() if not line.startswith(("note:", "warning:"))]
+        assert (status, out, len(lines)) == (2, "", 1), err
+        assert lines[0].startswith("error: ")
+        return lines[0]
+
+    return call

@@ -1,0 +1,48 @@
+"""Takes two updates on fixed batches under several settings, and saves what rank 0 ends with."""
+
+import sys
+
+import numpy as np
+import torch
+from support import tiny
+
+from her.agent.learner import Learner
+from her.agent.losses import Batch
+from her.stopwatch import Stopwatch
+from mpi_utils.world import World
+
+WORKERS, SAMPLES, INPUTS, ACTIONS = 4, 8, 5, 2
+CASES = {
+    "mean": {"grad_reduce": "mean"},
+    "mean, exact": {"grad_reduce": "mean", "exact": True},
+    "sgd sum": {"optimizer": "sgd"},
+    "sgd mean": {"optimizer": "sgd", "grad_reduce": "mean"},
+    "sgd mean, linear": {"optimizer": "sgd", "grad_reduce": "mean", "lr_scaling": "linear"},
+    "adam sum": {"adam_eps": 1e-3},
+    "adam mean": {"adam_eps": 1e-3, "grad_reduce": "mean"},
+    "adam mean, eps/N": {"adam_eps": 1e-3 / WORKERS, "grad_reduce": "mean"},
+}
+
+
+def joined_batch(workers):
+    shapes = [(INPUTS,), (ACTIONS,), (), (), (INPUTS,)]
+    generator = torch.Generator().manual_seed(0)
+    fields = [torch.rand(WORKERS, SAMPLES, *shape, generator=generator) for shape in shapes]
+    return Batch(*(field[list(workers)].flatten(0, 1) for field in fields), (-50.0, 50.0))
+
+
+if __name__ == "__main__":
+    world, results = World.start(), {}
+    share = world.share(WORKERS)
+    for name, settings in CASES.items():
+        config = tiny(num_workers=WORKERS, **settings)
+        learner = Learner(config, world, INPUTS, ACTIONS)
+        groups = [[worker] for worker in share] if config.exact else [share]
+        batches = [joined_batch(group) for group in groups]
+        losses = learner.update(batches, Stopwatch())
+        results[f"{name} losses"] = list(losses.values())
+        results[f"{name} gradient"] = learner.gradient.numpy().copy()
+        learner.update(batches, Stopwatch())
+        results[name] = learner.weights.numpy()
+    if world.is_root:
+        np.savez(sys.argv[1], **results)

@@ -1,0 +1,203 @@
+"""Tasks of users' own: what the start-up check finds, what it refuses, and that they are learnt."""
+
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from support import HER, log_of, python_example, run, tiny, tiny_flags, trainer_for
+from toy_tasks import RADIUS, Point, near
+
+import her
+from her.envs.check import check_task
+
+LEARNS = {
+    "n_epochs": 1,
+    "n_cycles": 30,
+    "n_batches": 15,
+    "batch_size": 128,
+    "buffer_size": 10_000,
+    "hidden_sizes": (32, 32),
+    "episodes_per_worker": 3,
+    "lr_actor": 0.003,
+    "lr_critic": 0.003,
+    "polyak": 0.5,
+    "gamma": 0.9,
+    "n_test_rollouts": 50,
+}
+
+
+def toy(name):
+    return f"toy_tasks:{name}-v0"
+
+
+def transitions(name, **changes):
+    trainer = trainer_for(tiny(env_name=toy(name), buffer_size=5000, **changes))
+    for _ in range(60):
+        trainer.team.collect()
+    return trainer.team.workers[0].sample(2000)
+
+
+def reached(batch):
+    return near(batch.next_states[:, 2:4], batch.next_states[:, 4:])
+
+
+@pytest.mark.parametrize(
+    ("name", "kwargs"),
+    [
+        ("Point", {"low": 10, "high": 14, "miss": 0, "hit": 1}),
+        ("Dense", {}),
+        ("EndsOnSuccess", {}),
+        ("SaysWhenItEnds", {"miss": 0, "hit": 1}),
+        ("ReadsInfo", {}),
+        ("ReusesArrays", {}),
+        ("HidesPosition", {}),
+    ],
+)
+def test_the_task_is_learnt(name, kwargs):
+    folder = her.train(tiny(env_name=toy(name), env_kwargs=kwargs, **LEARNS))
+    assert float(log_of(folder)[-1]["success_rate"]) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Point", {"reward_style": "batches", "reads_info": False, "termination_style": None}),
+        ("NoBatches", {"reward_style": "rows", "reads_info": False}),
+        ("ReadsInfo", {"reward_style": "rows", "reads_info": True}),
+        ("ReadsInfoQuietly", {"reads_info": True}),
+        ("BatchesOnly", {"reward_style": "batches", "reads_info": True}),
+        ("SaysWhenItEnds", {"termination_style": "rows", "success_key": "success"}),
+        ("LimitsItself", {"horizon": 12}),
+        ("MovingGoal", {"horizon": 15, "observes_achieved_goal": True}),
+    ],
+)
+def test_the_check_finds_how_to_treat_a_task(name, expected, capsys):
+    task = check_task(toy(name), {})
+    assert {key: getattr(task, key) for key in expected} == expected
+    err = capsys.readouterr().err
+    assert ("gets single rows" in err) == (task.reward_style == "rows")
+    assert "warning" not in err
+
+
+@pytest.mark.parametrize(
+    ("name", "kwargs", "message"),
+    [
+        (toy("UnfitSpace"), {"fault": "discrete"}, "action space is a Discrete"),
+        (toy("UnfitSpace"), {"fault": "unbounded"}, "actions are unbounded"),
+        (toy("UnfitSpace"), {"fault": "image"}, "'observation' has the shape (4, 4)"),
+        (toy("UnfitSpace"), {"fault": "goal sizes"}, "has 2 numbers and its desired_goal 3"),
+        (toy("UnfitSpace"), {"fault": "no goal"}, "lack 'achieved_goal'"),
+        ("Pendulum-v1", {}, "has no goals"),
+        (toy("SwapsGoals"), {}, "two goals swapped"),
+        (toy("OtherRewardInStep"), {}, "gives -1 where its step gives -10"),
+        (toy("NeverEndsAsItSays"), {}, "compute_terminated is true where its step goes on"),
+        (toy("NoSuccess"), {}, "'is_success' or 'success'"),
+        (toy("OldStep"), {}, "step must return (observation, reward, terminated, truncated"),
+        (toy("WrongShape"), {}, "with the shape (3,), but its space declares (2,)"),
+        (toy("Point"), {"colour": 1}, "unexpected keyword argument 'colour'"),
+        ("FetchPsuh-v4", {}, "Did you mean FetchPush-v4?"),
+        ("nowhere:Point-v0", {}, "Cannot import 'nowhere'"),
+        ("toy_tasks.py:Point-v0", {}, "not a module name"),
+    ],
+)
+def test_an_unfit_task_is_refused_by_name_before_any_file(refusal, name, kwargs, message):
+    assert message in refusal("train", *tiny_flags(env_name=name, env_kwargs=kwargs))
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("Unseeded", "does not replay"), ("StartsSolved", "solved from its first step")],
+)
+def test_a_doubtful_task_gets_a_warning(name, message, capsys):
+    check_task(toy(name), {})
+    assert message in capsys.readouterr().err
+
+
+def test_the_log_shows_a_goal_that_never_moves():
+    rates = [log_of(her.train(tiny(env_name=toy(name))))[0] for name in ("Stuck", "Point")]
+    assert float(rates[0]["goal_moved_rate"]) == 0
+    assert float(rates[1]["goal_moved_rate"]) > 0.5
+
+
+def test_the_reward_of_the_outermost_wrapper_is_the_one_used(monkeypatch):
+    class Doubled(gymnasium.RewardWrapper):
+        def reward(self, reward):
+            return 2 * reward
+
+        def compute_reward(self, *arguments):
+            return 2 * self.env.compute_reward(*arguments)
+
+    spec = gymnasium.envs.registration.EnvSpec(
+        "Doubled-v0", lambda: Doubled(Point()), None, False, 9
+    )
+    monkeypatch.setitem(gymnasium.registry, "Doubled-v0", spec)
+    assert set(transitions("Doubled").rewards) == {-2, 0}
+
+
+@pytest.mark.parametrize("name", ["EndsOnSuccess", "SaysWhenItEnds"])
+def test_termination_is_recomputed_for_the_new_goal(name):
+    for strategy in ("future", "random"):
+        batch = transitions(name, replay_strategy=strategy)
+        assert 0 < reached(batch).mean() < 1
+        np.testing.assert_array_equal(batch.discounts == 0, reached(batch))
+
+
+def test_termination_follows_a_dense_reward_as_far_as_real_endings_show():
+    batch = transitions("DenseEndsOnSuccess")
+    assert (batch.discounts[~reached(batch)] > 0).all()
+    assert (batch.discounts[batch.rewards > -0.8 * RADIUS] == 0).all()
+
+
+def test_an_ending_that_owes_nothing_to_the_goal_stays_terminal():
+    batch = transitions("Cliff")
+    at_the_wall = batch.next_states[:, 0] >= 1
+    assert at_the_wall.any()
+    np.testing.assert_array_equal(batch.discounts == 0, at_the_wall)
+
+
+def test_a_time_limit_bootstraps_and_every_step_is_stored():
+    trainer = trainer_for(tiny())
+    trainer.team.collect()
+    (worker,) = trainer.team.workers
+    assert worker.buffer.n_transitions == 2 * 15
+    assert (worker.sample(500).discounts == np.float32(0.98)).all()
+
+
+def test_each_step_keeps_the_goal_that_it_pursued():
+    batch = transitions("MovingGoal", replay_strategy="none")
+    assert len(np.unique(batch.states[:, 4])) > 2 * 120  # several goals an episode
+    np.testing.assert_array_equal(batch.rewards, reached(batch) - 1.0)
+
+
+def test_a_hindsight_reward_gets_the_info_of_its_own_step():
+    batch = transitions("ReadsInfo")
+    effort = ((0.25 * batch.actions) ** 2).sum(axis=1)
+    np.testing.assert_allclose(batch.rewards, reached(batch) - 1 - effort, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "clip_return", "expected"),
+    [
+        ({}, "auto", (-50, 0)),
+        ({"miss": 0, "hit": 1}, "auto", (0, 50)),
+        ({"miss": -2, "hit": 3}, "auto", (-100, 150)),
+        ({}, 7, (-7, 0)),
+        ({}, "none", (-np.inf, np.inf)),
+    ],
+)
+def test_targets_are_clipped_to_the_tasks_own_range(kwargs, clip_return, expected):
+    trainer = trainer_for(tiny(env_kwargs=kwargs, clip_return=clip_return, num_workers=2))
+    trainer.team.collect()
+    (batch,) = next(trainer.team.batches())
+    assert batch.return_bounds == pytest.approx(expected)
+
+
+def test_the_example_in_the_docs_trains_from_the_working_directory():
+    Path("slider.py").write_text(python_example("tasks.md"))
+    Path("scipy.py").write_text("raise SystemExit('a stray file shadowed a library')")
+    Path("rich.py").write_text(Path("scipy.py").read_text())
+    done = run([*HER, "train", *tiny_flags(env_name="slider:Slider-v0", run_dir="run", **LEARNS)])
+    assert done.returncode == 0, done.stderr
+    assert float(log_of("run")[-1]["success_rate"]) >= 0.8

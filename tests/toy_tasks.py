@@ -1,0 +1,269 @@
+"""Small goal environments. `Point` keeps the contract; each subclass bends it in one way."""
+
+import os
+import signal
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from mpi_utils.launcher import detect_launch
+
+RADIUS = 0.15
+
+
+def box(size, dtype=np.float64):
+    return spaces.Box(-np.inf, np.inf, (size,), dtype)
+
+
+def near(achieved, desired):
+    return np.linalg.norm(achieved - desired, axis=-1) < RADIUS
+
+
+class Point(gymnasium.Env):
+    """A point in a square, to be moved to a goal. `diary` names a folder to log episodes in."""
+
+    success_key = "is_success"
+
+    def __init__(self, low=-1.0, high=1.0, miss=-1.0, hit=0.0, diary=None):
+        self.action_space = spaces.Box(np.full(2, low, np.float32), np.full(2, high, np.float32))
+        entries = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict({entry: box(2) for entry in entries})
+        self.miss, self.hit, self.diary = miss, hit, diary
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.goal = self.np_random.uniform(-1, 1, (2, 2))
+        self.seed, self.t = seed, 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        low, high = self.action_space.low, self.action_space.high
+        move = 0.25 * (2 * (action - low) / (high - low) - 1)
+        self.position = np.clip(self.position + move, -1, 1)
+        self.t += 1
+        if self.diary:
+            with Path(self.diary, f"{os.getpid()}.txt").open("a") as file:
+                file.write(f"{self.seed}\n")
+        info = {self.success_key: bool(near(self.position, self.goal)), **self.more_info(move)}
+        return self.observe(), self.step_reward(info), self.ends(info), False, info
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return np.where(near(achieved_goal, desired_goal), self.hit, self.miss)
+
+    def step_reward(self, info):
+        return float(self.compute_reward(self.position, self.goal, info))
+
+    def observe(self):
+        return {
+            "observation": self.position.copy(),
+            "achieved_goal": self.position.copy(),
+            "desired_goal": self.goal.copy(),
+        }
+
+    def more_info(self, move):
+        return {}
+
+    def ends(self, info):
+        return False
+
+
+class Dense(Point):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -np.linalg.norm(achieved_goal - desired_goal, axis=-1)
+
+
+class EndsOnSuccess(Point):
+    """Like panda-gym: it has no compute_terminated."""
+
+    def ends(self, info):
+        return info[self.success_key]
+
+
+class DenseEndsOnSuccess(Dense, EndsOnSuccess):
+    pass
+
+
+class SaysWhenItEnds(EndsOnSuccess):
+    """Like PointMaze: one bool for a whole batch, and success under another key."""
+
+    success_key = "success"
+
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return bool(np.linalg.norm(achieved_goal - desired_goal) < RADIUS)
+
+
+class Cliff(Point):
+    """Ends at the right-hand wall, whatever the goal."""
+
+    def ends(self, info):
+        return bool(self.position[0] >= 1)
+
+
+class MovingGoal(Point):
+    """Returns a new goal with the step that is rewarded for the old one."""
+
+    def step(self, action):
+        _, *rest = super().step(action)
+        if self.t % 4 == 0:
+            self.goal = self.np_random.uniform(-1, 1, 2)
+        return self.observe(), *rest
+
+
+class ReadsInfo(Point):
+    def more_info(self, move):
+        return {"effort": {"squares": move**2}, "label": "step", "handle": object()}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return super().compute_reward(achieved_goal, desired_goal, info) - sum(
+            info["effort"]["squares"]
+        )
+
+
+class ReadsInfoQuietly(Point):
+    def more_info(self, move):
+        return {"cost": 0.25}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return super().compute_reward(achieved_goal, desired_goal, info) - info.get("cost", 0)
+
+
+class BatchesOnly(Point):
+    def more_info(self, move):
+        return {"cost": 0.25}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        costs = np.array([one["cost"] for one in info])
+        return super().compute_reward(achieved_goal, desired_goal, info) - costs
+
+    def step_reward(self, info):
+        return float(self.compute_reward(self.position[None], self.goal[None], [info])[0])
+
+
+class NoBatches(Point):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return 0.0 if np.linalg.norm(achieved_goal - desired_goal) < RADIUS else -1.0
+
+
+class ReusesArrays(Point):
+    def __init__(self):
+        super().__init__()
+        self.shared = {entry: np.zeros(2) for entry in self.observation_space}
+
+    def observe(self):
+        for entry, values in super().observe().items():
+            self.shared[entry][:] = values
+        return self.shared
+
+
+class HidesPosition(Point):
+    """Like AntMaze: only the achieved goal says where the agent is."""
+
+    def observe(self):
+        return {**super().observe(), "observation": np.zeros(2)}
+
+
+class LimitsItself(Point):
+    def step(self, action):
+        observation, reward, terminated, _, info = super().step(action)
+        return observation, reward, terminated, self.t == 12, info
+
+
+class Stuck(Point):
+    def step(self, action):
+        return super().step(np.zeros(2, np.float32))
+
+
+class StartsSolved(Stuck):
+    def reset(self, **kwargs):
+        super().reset(**kwargs)
+        self.goal = self.position.copy()
+        return self.observe(), {}
+
+
+class Unseeded(Point):
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
+
+
+class SwapsGoals(Point):
+    def compute_reward(self, desired_goal, achieved_goal, info):
+        return (achieved_goal - desired_goal)[..., 0]
+
+    def step_reward(self, info):
+        return float(self.compute_reward(self.goal, self.position, info))
+
+
+class OtherRewardInStep(Point):
+    def step_reward(self, info):
+        return 10 * super().step_reward(info)
+
+
+class NeverEndsAsItSays(Point):
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return achieved_goal[..., 0] > 0
+
+
+class NoSuccess(Point):
+    success_key = "solved"
+
+
+class OldStep(Point):
+    def step(self, action):
+        return super().step(action)[:4]
+
+
+class WrongShape(Point):
+    def observe(self):
+        return {**super().observe(), "observation": np.zeros(3)}
+
+
+class UnfitSpace(Point):
+    def __init__(self, fault):
+        super().__init__()
+        entries = dict(self.observation_space)
+        if fault == "discrete":
+            self.action_space = spaces.Discrete(3)
+        elif fault == "unbounded":
+            self.action_space = box(2)
+        elif fault == "image":
+            entries["observation"] = spaces.Box(0, 1, (4, 4))
+        elif fault == "goal sizes":
+            entries["desired_goal"] = box(3)
+        elif fault == "no goal":
+            del entries["achieved_goal"]
+        self.observation_space = spaces.Dict(entries)
+
+
+class Faulty(Point):
+    """Fails on the rank in TOY_FAULT="rank:kind", after this process has taken many steps."""
+
+    steps = 0
+
+    def __init__(self):
+        super().__init__()
+        rank, _, kind = os.environ.get("TOY_FAULT", "0:").partition(":")
+        launch = detect_launch()
+        self.fault = kind if int(rank) == (launch.rank if launch else 0) else ""
+        if self.fault == "start":
+            raise RuntimeError("the licence server is down")
+
+    def step(self, action):
+        Faulty.steps += 1
+        observation, reward, *rest = super().step(action)
+        fault = self.fault if Faulty.steps > 900 else ""
+        if fault == "raise":
+            raise RuntimeError("the gripper fell off")
+        if fault == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fault == "nan":
+            observation["observation"][0] = np.nan
+        return observation, np.nan if fault == "nan reward" else reward, *rest
+
+
+for task in list(globals().values()):
+    if isinstance(task, type) and issubclass(task, Point):
+        limit = None if task is LimitsItself else 15
+        gymnasium.register(f"{task.__name__}-v0", task, max_episode_steps=limit)
