@@ -1,0 +1,50 @@
+"""Measures speed and memory on FetchPush-v4 with the reference settings.
+
+    python experiments/benchmark.py [--rounds N] [cycle step buffer ranks memory]
+
+Run it with nothing else running. It needs the `benchmark` extra, an MPI, and two cores.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+
+for _pool in ("OMP", "OPENBLAS", "MKL"):
+    os.environ[f"{_pool}_NUM_THREADS"] = "1"
+
+import torch  # noqa: E402
+from benchmarks import memory, one_core, ranks  # noqa: E402
+
+from her.resources import compute_settings  # noqa: E402
+from her.versions import package_versions  # noqa: E402
+from mpi_utils.launcher import detect_launch  # noqa: E402
+
+ON_ONE_CORE = {"cycle": one_core.cycle, "step": one_core.step, "buffer": one_core.full_buffer}
+ON_TWO_RANKS = {"ranks": ranks.measure, "memory": memory.measure}
+
+
+def main() -> None:
+    sections = {**ON_ONE_CORE, **ON_TWO_RANKS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all if none")
+    parser.add_argument("--rounds", type=int, default=25, help="interleaved rounds (default: 25)")
+    arguments = parser.parse_args()
+    if not set(arguments.sections) <= set(sections) or arguments.rounds < 1:
+        parser.error(f"the sections are {', '.join(sections)}, and --rounds is at least 1")
+    is_rank = detect_launch() is not None
+    if not is_rank:
+        print(f"CPU: {torch.cpu.get_capabilities()['cpu_name']}, {os.cpu_count()} cores")
+        print(", ".join(f"{name} {version}" for name, version in package_versions().items()))
+        print(f"Medians of {arguments.rounds} interleaved rounds, with quartiles.", flush=True)
+    for name in arguments.sections or sections:
+        if name in ON_TWO_RANKS and not is_rank:
+            again = [sys.executable, __file__, name, f"--rounds={arguments.rounds}"]
+            subprocess.run(["mpirun", "-np", "2", *again], check=True)
+        else:
+            with compute_settings(threads=1):
+                sections[name](arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""Timings on two ranks, against rank 0 alone while rank 1 sleeps."""
+
+from benchmarks import subjects
+from benchmarks.timing import Subject, heading, interleave, report
+from her.trainer import Trainer
+from mpi_utils.world import World
+
+
+def measure(rounds: int) -> None:
+    world = World.start()
+    trainers = {
+        "2 workers, 1 rank": subjects.trainer(num_workers=2),
+        "2 workers, 2 ranks": subjects.trainer(world, num_workers=2),
+        "4 workers, 2 ranks": subjects.trainer(world, num_workers=4),
+        "4 workers, 2 ranks, exact": subjects.trainer(world, num_workers=4, exact=True),
+    }
+
+    def one_cycle(trainer: Trainer) -> Subject:
+        def run() -> None:
+            if world.is_root or trainer.world is world:
+                trainer.run_cycle()
+            world.wait()
+
+        return run
+
+    seconds = interleave({name: one_cycle(one) for name, one in trainers.items()}, rounds)
+    if not world.is_root:
+        return
+    heading("A cycle in fp32 on two cores; in brackets, rank 0's collect + update + allreduce")
+    for name, trainer in trainers.items():
+        spent = trainer.tally.stopwatch.seconds
+        phases = (
+            1e3 * spent[one] / trainer.tally.cycle for one in ("collect", "update", "allreduce")
+        )
+        report(f"{name} [{' + '.join(f'{ms:.0f}' for ms in phases)}]", 1e3 * seconds[name], "ms")
+    alone, spread, plain, exact = seconds.values()
+    report("2 workers: speed on 2 ranks against 1", alone / spread)
+    report("4 workers: time with --exact against without", exact / plain)

@@ -1,0 +1,107 @@
+"""The things that are timed: her, its peer, and the floor beneath both."""
+
+import functools
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+
+import her
+from benchmarks.timing import Subject, interleave
+from her.agent.kernels import has_native_bf16
+from her.agent.precision import settled_precision
+from her.envs.check import check_task
+from her.envs.make import Env
+from her.trainer import Trainer
+from mpi_utils.world import World
+
+TASK = "FetchPush-v4"
+STEPS, UPDATES, WIDTH = 100, 40, 256
+# Between hidden layers: 2 in each of 5 forward passes, 2 in each of 3 backward, 4 for the weights.
+_PRODUCTS_PER_UPDATE = 20
+_ACTIONS = np.random.default_rng(0).uniform(-1, 1, (2, STEPS // 2, 4)).astype(np.float32)
+
+
+def trainer(world: World | None = None, **settings: Any) -> Trainer:
+    config = her.Config(env_name=TASK, **settings)
+    settings["precision"] = settled_precision(config, bf16_is_native=has_native_bf16())
+    return Trainer(her.Config(env_name=TASK, **settings), check_task(TASK, {}), world or World())
+
+
+def fill_buffers(trainer: Trainer, share: float) -> None:
+    """Fill each buffer with copies of one real episode."""
+    trainer.team.collect()
+    for worker in trainer.team.workers:
+        buffer, horizon = worker.buffer, trainer.task.horizon
+        states, actions = buffer.states[: horizon + 1].copy(), buffer.actions[:horizon].copy()
+        while buffer.n_transitions < share * buffer.capacity:
+            buffer.add(states, actions, dead_end=False, infos=None)
+
+
+def stable_baselines3_cycle() -> Subject:
+    from stable_baselines3 import DDPG, HerReplayBuffer
+
+    model = DDPG(
+        "MultiInputPolicy",
+        her.make_env(TASK),
+        replay_buffer_class=HerReplayBuffer,
+        policy_kwargs={"net_arch": [WIDTH] * 3},
+        batch_size=WIDTH,
+        train_freq=STEPS,
+        gradient_steps=UPDATES,
+        learning_starts=STEPS - 1,
+        device="cpu",
+    )
+    return lambda: model.learn(STEPS, reset_num_timesteps=False)
+
+
+def random_steps(env: Env) -> Subject:
+    """Two episodes of random actions, resets included."""
+
+    def play() -> None:
+        for seed, actions in enumerate(_ACTIONS):
+            env.reset(seed=seed)
+            for action in actions:
+                env.step(action)
+
+    return play
+
+
+def bare_physics() -> Subject:
+    """The same two episodes, replayed from recorded states with nothing but `mj_step`."""
+    env: Any = her.make_env(TASK).unwrapped
+    model, data, everything = env.model, env.data, mujoco.mjtState.mjSTATE_INTEGRATION
+    states, step_physics = [], env._mujoco_step
+
+    def record(action: Any) -> None:
+        states.append(np.empty(mujoco.mj_stateSize(model, everything)))
+        mujoco.mj_getState(model, data, states[-1], everything)
+        step_physics(action)
+
+    env._mujoco_step = record
+    random_steps(env)()
+
+    def replay() -> None:
+        for state in states:
+            mujoco.mj_setState(model, data, state, everything)
+            mujoco.mj_step(model, data, env.n_substeps)
+
+    return replay
+
+
+def bare_products() -> Subject:
+    """A cycle's large fp32 products, on data that stays in the cache, by torch's fastest route."""
+    left, right = torch.randn(2, WIDTH, WIDTH)
+    routes: dict[str, Subject] = {"default": functools.partial(torch.mm, left, right)}
+    if hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        linear = torch.ops.mkldnn._linear_pointwise.default
+        routes["oneDNN"] = functools.partial(linear, left, right, None, "none", [], "")
+    seconds = interleave(routes, rounds=200)
+    product = routes[min(routes, key=lambda name: float(np.median(seconds[name])))]
+
+    def multiply() -> None:
+        for _ in range(UPDATES * _PRODUCTS_PER_UPDATE):
+            product()
+
+    return multiply
