@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from her.envs.ids import current_id
+from her.envs.ids import current_id, fetch_task
 from her.errors import InputError, did_you_mean
 from her.presets import preset_values
 from her.replay.strategies import STRATEGIES
@@ -81,6 +81,22 @@ class Config:
         0.3, EXPLORATION, "share of uniformly random actions", at_least=0, at_most=1
     )
 
+    n_step: int = setting(1, EXTRAS, "real steps in a target before it bootstraps", at_least=1)
+    goal_offset: bool = setting(False, EXTRAS, "add desired minus achieved goal to the inputs")
+
+    relative_inputs: bool = setting(False, FETCH, "see offsets, and no absolute x or y")
+    mirror: bool = setting(False, FETCH, "mirror half of each batch from left to right")
+    rotate: float = setting(
+        0.0, FETCH, "turn each sample by up to this many degrees", at_least=0, at_most=180
+    )
+    leash_share: float = setting(
+        0.0, FETCH, "share of episodes that pull the gripper to the object", at_least=0, at_most=1
+    )
+    leash_radius: float = setting(0.07, FETCH, "metres beyond which the leash pulls", at_least=0)
+    leash_spread: float = setting(
+        0.04, FETCH, "deviation of the leash's aim from the object, in metres", at_least=0
+    )
+
     n_epochs: int = setting(50, JOB, "epochs to train", at_least=1)
     total_steps: int | None = setting(
         None, JOB, "steps to train, over all workers, in place of --n-epochs", at_least=1
@@ -101,6 +117,12 @@ class Config:
             raise InputError("--resume-if-exists needs --run-dir, to know where to look.")
         if self.exact and self.threads > 1:
             raise InputError("--exact needs --threads 1: more threads add in another order.")
+        for name, field in FIELDS.items():
+            is_set = about(field).group == FETCH and getattr(self, name) != field.default
+            if is_set and not fetch_task(self.env_name):
+                raise InputError(f"{flag_name(name)} is for the Fetch tasks, not {self.env_name}.")
+        if self.leash_share and fetch_task(self.env_name) == "Reach":
+            raise InputError("--leash-share needs an object, and Reach has none.")
 
     @classmethod
     def from_preset(cls, name: str, **changes: Any) -> "Config":

@@ -10,6 +10,7 @@ from her.agent.normalizer import Normalizer
 from her.config import Config
 from her.envs.task import Task
 from her.errors import NonFiniteError
+from her.fetch.relative import relative_inputs
 from her.policy import Policy
 from her.runs.tally import Tally
 from her.team import Team
@@ -21,9 +22,7 @@ class Trainer:
 
     def __init__(self, config: Config, task: Task, world: World) -> None:
         self.config, self.task, self.world = config, task, world
-        inputs = Inputs.plain(
-            task.layout, config.clip_obs, with_achieved=not task.observes_achieved_goal
-        )
+        inputs = _inputs_for(config, task)
         normalizer = Normalizer(len(inputs), config.clip_range)
         self.learner = Learner(config, world, len(inputs), task.layout.action_size)
         self.policy = Policy(
@@ -51,3 +50,14 @@ class Trainer:
                 raise NonFiniteError("NaN or infinity in the weights or the normaliser.")
             digest.update(values.tobytes())
         return f"h{digest.hexdigest()[:16]}"
+
+
+def _inputs_for(config: Config, task: Task) -> Inputs:
+    if config.relative_inputs:
+        return relative_inputs(task, config.clip_obs)
+    return Inputs.plain(
+        task.layout,
+        config.clip_obs,
+        with_achieved=not task.observes_achieved_goal,
+        with_offset=config.goal_offset,
+    )

@@ -7,7 +7,8 @@ from her.config import Config
 from her.envs.reward_range import RewardRange
 from her.envs.task import Task
 from her.exploration import Exploration
-from her.replay.buffer import ReplayBuffer
+from her.fetch.symmetry import Symmetry
+from her.replay.buffer import ReplayBuffer, Steps
 from her.replay.sampler import Relabeller, Transitions
 from her.replay.strategies import STRATEGIES
 from her.rollout import Episode
@@ -37,6 +38,12 @@ class Worker:
             STRATEGIES[config.replay_strategy],
             config.replay_k,
             config.gamma,
+            config.n_step,
+        )
+        self._symmetry = (
+            Symmetry(self.envs[0], task.layout, mirror=config.mirror, degrees=config.rotate)
+            if config.mirror or config.rotate
+            else None
         )
 
     def plan_episode(self) -> tuple[int, Exploration]:
@@ -60,11 +67,10 @@ class Worker:
                 dead_end=unexplained and not succeeded,
                 infos=episode.infos,
             )
-        return self._relabel(self.buffer.steps_since(end_before), self._streams[Purpose.REPLAY])
+        return self._transitions(self.buffer.steps_since(end_before))
 
     def sample(self, count: int) -> Transitions:
-        rng = self._streams[Purpose.REPLAY]
-        return self._relabel(self.buffer.draw(count, rng), rng)
+        return self._transitions(self.buffer.draw(count, self._streams[Purpose.REPLAY]))
 
     def moved_goal(self, episode: Episode) -> bool:
         """Whether the achieved goal ended so far from its start that the reward can tell."""
@@ -90,6 +96,13 @@ class Worker:
         self.reward_range.load_state_dict(state["reward_range"])
         for purpose, rng in self._streams.items():
             rng.bit_generator.state = state["streams"][purpose.name]
+
+    def _transitions(self, steps: Steps) -> Transitions:
+        rng = self._streams[Purpose.REPLAY]
+        transitions = self._relabel(steps, rng)
+        if self._symmetry:
+            self._symmetry(transitions, rng)
+        return transitions
 
     def _goal_ended(self, episode: Episode) -> bool:
         """Whether `compute_terminated` accounts for the ending, by the goal before or after it."""

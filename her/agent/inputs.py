@@ -18,11 +18,15 @@ class Inputs:
     clip: float
 
     @classmethod
-    def plain(cls, layout: Layout, clip: float, *, with_achieved: bool) -> "Inputs":
-        """The observation and the desired goal, and the achieved goal if that is asked for."""
+    def plain(
+        cls, layout: Layout, clip: float, *, with_achieved: bool, with_offset: bool
+    ) -> "Inputs":
+        """The observation and the desired goal; on request the achieved goal, and their offset."""
         state = range(layout.state_size)
         achieved = state[layout.achieved] if with_achieved else ()
-        return cls((*state[layout.observation], *achieved, *state[layout.desired]), (), clip)
+        columns = (*state[layout.observation], *achieved, *state[layout.desired])
+        offset = zip(state[layout.desired], state[layout.achieved], strict=True)
+        return cls(columns, tuple(offset) if with_offset else (), clip)
 
     def __len__(self) -> int:
         return len(self.columns) + len(self.differences)

@@ -53,7 +53,7 @@ class GoalFunction:
         else:
             rows = [_NoInfo()] * len(achieved) if infos is None else infos
             results = [function(*row) for row in zip(achieved, desired, rows, strict=True)]
-        return np.asarray(results, dtype=np.float32).reshape(len(achieved))
+        return np.array(results, dtype=np.float32).reshape(len(achieved))
 
 
 def plain_info(info: Mapping[Any, Any]) -> dict[str, Any]:

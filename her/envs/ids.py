@@ -5,14 +5,20 @@ import re
 from her.errors import InputError
 
 _LIBRARY_PREFIX = "gymnasium_robotics:"
-_OLD_FETCH_ID = re.compile(r"(Fetch(?:Reach|Push|PickAndPlace|Slide)(?:Dense)?)(?:-v[0-3])?")
+_FETCH_ID = re.compile(r"(Fetch(Reach|Push|PickAndPlace|Slide)(?:Dense)?)(?:-v[0-4])?")
 
 
 def current_id(env_name: str) -> str:
     """The id to run: v4 for an older Fetch id, and any other id as it is."""
     env_name = env_name.removeprefix(_LIBRARY_PREFIX)
-    old = _OLD_FETCH_ID.fullmatch(env_name)
-    return f"{old[1]}-v4" if old else env_name
+    fetch = _FETCH_ID.fullmatch(env_name)
+    return f"{fetch[1]}-v4" if fetch else env_name
+
+
+def fetch_task(env_name: str) -> str | None:
+    """Reach, Push, PickAndPlace or Slide, if the id is that of a stock Fetch task."""
+    fetch = _FETCH_ID.fullmatch(current_id(env_name))
+    return fetch[2] if fetch else None
 
 
 def require_consent_to_import(stored: str, named: str | None, allow_import: bool) -> None:

@@ -4,7 +4,6 @@ The model, the physics calls, the reset and the reward are the library's own.
 """
 
 import math
-import re
 from typing import Any
 
 import gymnasium
@@ -13,9 +12,9 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from her.arrays import Array
+from her.envs.ids import fetch_task
 from her.envs.make import Env
 
-_STOCK_ID = re.compile(r"Fetch(Reach|Push|PickAndPlace|Slide)(Dense)?-v4")
 _METRES_PER_ACTION = 0.05
 _GRIPPER_ROTATION = np.array([1.0, 0.0, 1.0, 0.0])
 _GIMBAL_LOCK = 4 * np.finfo(np.float64).eps
@@ -24,7 +23,7 @@ _GIMBAL_LOCK = 4 * np.finfo(np.float64).eps
 def stepped_directly(env: Env) -> Env:
     """The same task, faster, if it is a stock Fetch task. Any other comes back as it is."""
     spec = env.spec
-    if spec is None or not _STOCK_ID.fullmatch(spec.id) or spec.max_episode_steps is None:
+    if spec is None or not fetch_task(spec.id) or spec.max_episode_steps is None:
         return env
     is_stock = type(env.unwrapped).__module__.startswith("gymnasium_robotics.")
     if not is_stock or spec.additional_wrappers or env.render_mode is not None:

@@ -33,26 +33,32 @@ class Relabeller:
     strategy: Strategy
     replay_k: float
     gamma: float
+    n_step: int = 1
 
     def __call__(self, steps: Steps, rng: np.random.Generator) -> Transitions:
         desired = self.task.layout.desired
         states = steps.states_at(steps.t)
         chosen = np.flatnonzero(rng.random(len(steps)) < self.replay_k / (self.replay_k + 1))
         states[chosen, desired] = self.strategy(steps[chosen], rng)
-        goals = states[:, desired]
-
-        next_states = steps.states_at(steps.t + 1)
-        next_states[:, desired] = goals
-        rewards, ended = self._judge(steps, steps.t, next_states)
-        discounts = np.where(ended, np.float32(0), np.float32(self.gamma))
         actions = steps.buffer.actions.take(steps.rows_at(steps.t), axis=0)
+
+        rewards, discounts, next_states = self._outcome(steps, steps.t, states[:, desired])
+        for ahead in range(1, self.n_step):
+            going = np.flatnonzero((discounts > 0) & (steps.t + ahead < steps.length))
+            if len(going):
+                later = self._outcome(steps[going], steps.t[going] + ahead, states[going, desired])
+                rewards[going] += discounts[going] * later[0]
+                discounts[going] *= later[1]
+                next_states[going] = later[2]
         return Transitions(states, actions, rewards, discounts, next_states)
 
-    def _judge(self, steps: Steps, t: Array, outcomes: Array) -> tuple[Array, Array]:
-        """The reward of step `t`, and whether it terminates, given the states that it leads to."""
+    def _outcome(self, steps: Steps, t: Array, goals: Array) -> tuple[Array, Array, Array]:
+        """The reward, discount and next state of step `t`, had it pursued these goals."""
         rows, layout = steps.rows_at(t), self.task.layout
+        next_states = steps.states_at(t + 1)
+        next_states[:, layout.desired] = goals
         infos = None if steps.buffer.infos is None else steps.buffer.infos[rows]
-        pairs = (outcomes[:, layout.achieved], outcomes[:, layout.desired], infos)
+        pairs = (next_states[:, layout.achieved], goals, infos)
         rewards = self.task.rewards(self.env, *pairs)
         self.reward_range.include(rewards)
         ended = (
@@ -60,4 +66,4 @@ class Relabeller:
             | self.task.terminations(self.env, *pairs)
             | self.reward_range.ends_episode(rewards)
         )
-        return rewards, ended
+        return rewards, np.where(ended, np.float32(0), np.float32(self.gamma)), next_states
