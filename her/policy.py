@@ -32,7 +32,10 @@ class Policy:
         states = self._checked_states(observation)
         actions = self.act(states.reshape(-1, self.layout.state_size))
         actions = actions.reshape(*states.shape[:-1], self.layout.action_size)
-        return self.layout.to_env_units(actions).astype(np.float32)
+        bounds = np.array([self.layout.action_low, self.layout.action_high])
+        # Rounding to float32 could cross a bound that only float64 can hold.
+        dtype = np.float32 if (bounds.astype(np.float32) == bounds).all() else np.float64
+        return self.layout.to_env_units(actions).astype(dtype)
 
     def __repr__(self) -> str:
         return f"<Policy for {self.env_name}>"

@@ -126,7 +126,9 @@ def _restore(run: Run) -> None:
     with agree_on(InputError, world):
         run.load()
         if config.total_steps is None and config.n_epochs < tally.epoch + (tally.cycle > 0):
-            raise InputError(f"{run.folder} is past --n-epochs {config.n_epochs} already.")
+            raise InputError(
+                f"{run.folder} is past --n-epochs {config.n_epochs}, which counts from its start."
+            )
     if not world.is_root:
         return
     _, facts = read_manifest(run.folder)

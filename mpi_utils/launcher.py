@@ -15,7 +15,8 @@ _LAUNCHERS = (
 _INSTALL_FIX = "Install one with `pip install mpich`, or load your cluster's MPI module."
 _MISMATCH_FIX = (
     "Start the job with the mpirun of that library (the mpich wheel puts its own beside `python`), "
-    "or set MPI4PY_LIBMPI to the launcher's libmpi. For srun, choose --mpi=pmi2 or --mpi=pmix."
+    "or set MPI4PY_LIBMPI to the folder of the launcher's libmpi. "
+    "For srun, choose --mpi=pmi2 or --mpi=pmix."
 )
 
 
@@ -62,7 +63,7 @@ def load_library() -> ModuleType:
         mpi4py.rc.finalize = True
         from mpi4py import MPI
     except (ImportError, RuntimeError, OSError) as error:
-        cause = str(error).splitlines()[0]
+        cause = "; ".join(str(error).splitlines()[:2])
         raise LauncherError(f"mpi4py found no MPI library ({cause}). {_INSTALL_FIX}") from error
     return MPI
 

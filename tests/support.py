@@ -129,7 +129,7 @@ class Mpi:
 
     @property
     def library(self):
-        return next((self.mpirun.parent.parent / "lib").glob("libmpi.*"))
+        return self.mpirun.parent.parent / "lib"
 
     def start(self, ranks, command, **variables):
         return start([self.mpirun, "-np", ranks, *command], {**self.variables, **variables})
@@ -144,13 +144,12 @@ class Mpi:
 
 
 _PREFIX = Path(sys.prefix)
-_SUFFIX = "dylib" if sys.platform == "darwin" else "so"
 MPICH = Mpi("MPICH", _PREFIX / "bin/mpirun", {})
 OPEN_MPI = Mpi(
     "Open MPI",
     _PREFIX / "openmpi/bin/mpirun",
     {
-        "MPI4PY_LIBMPI": str(_PREFIX / f"openmpi/lib/libmpi.{_SUFFIX}"),
+        "MPI4PY_LIBMPI": str(_PREFIX / "openmpi/lib"),
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import HER, TESTS, files_of, tiny, tiny_flags
+from support import HER, ROOT, TESTS, files_of, python_example, tiny, tiny_flags
 
 import her
 from her.config_file import read_config_file
@@ -166,3 +166,16 @@ def test_a_terminal_gets_a_progress_bar():
                 pass
     os.close(ours)
     assert all(part in shown.decode() for part in ("━", " 50%", "steps/s", "epoch 2/2"))
+
+
+def test_the_python_example_in_the_docs_runs(capsys):
+    example = python_example("python.md").replace("n_cycles=10", "n_cycles=1, n_test_rollouts=1")
+    exec(example, {})
+    assert "epoch 3/3" in capsys.readouterr().out
+
+
+def test_the_config_file_in_the_docs_is_valid():
+    page = (ROOT / "docs/running.md").read_text()
+    Path("a.toml").write_text(page.partition("```toml")[2].partition("```")[0])
+    preset, values = read_config_file(Path("a.toml"))
+    assert her.Config.from_preset(preset, **values).hidden_sizes == (128, 128)

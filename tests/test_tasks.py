@@ -152,7 +152,7 @@ def test_termination_follows_a_dense_reward_as_far_as_real_endings_show():
 
 def test_an_ending_that_owes_nothing_to_the_goal_stays_terminal():
     batch = transitions("Cliff")
-    at_the_wall = batch.next_states[:, 0] >= 1
+    at_the_wall = abs(batch.next_states[:, 0]) >= 1
     assert at_the_wall.any()
     np.testing.assert_array_equal(batch.discounts == 0, at_the_wall)
 

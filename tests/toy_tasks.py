@@ -96,10 +96,10 @@ class SaysWhenItEnds(EndsOnSuccess):
 
 
 class Cliff(Point):
-    """Ends at the right-hand wall, whatever the goal."""
+    """Ends at the left and right walls, whatever the goal."""
 
     def ends(self, info):
-        return bool(self.position[0] >= 1)
+        return bool(abs(self.position[0]) >= 1)
 
 
 class MovingGoal(Point):
