@@ -1,6 +1,7 @@
 """The `her` command: picks a subcommand, and turns its outcome into an exit status."""
 
 import argparse
+import io
 import os
 import sys
 import time
@@ -37,6 +38,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Only rank 0 reports: launchers pass its status on, and the user reads each message once."""
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # batch jobs often have an ASCII locale
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         takes_part = arguments.command in _COMMANDS_FOR_ALL_RANKS or launcher.is_first_process()

@@ -69,6 +69,13 @@ def test_an_ambiguous_or_broken_log_is_refused_with_its_cause(refusal, saved, me
     assert message in refusal("plot", make_run("run", saved), "-o", "curve.png")
 
 
+def test_a_column_of_remarks_is_kept_as_text():
+    saved = LOG.replace("\n", ",checked\n").replace("hash,checked", "hash,remarks")
+    table = her.load_runs(make_run("run", saved))
+    assert list(table["remarks"]) == ["checked", "checked"]
+    assert list(table["replica_hash"]) == ["h1e5", "h002"]
+
+
 def test_the_band_is_the_95_percent_t_interval_of_the_mean():
     runs = pd.DataFrame(
         {"run": [*"aabbcc"], "x": [0, 2, 0, 4, 0, 2], "y": [0.0, 0.1, 0.0, 0.4, 0.0, 0.3]}

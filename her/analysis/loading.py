@@ -52,6 +52,7 @@ def _load(folder: Path) -> pd.DataFrame | None:
     # As JSON text, so that pandas can group by it.
     settings = {**vars(config), "env_kwargs": json.dumps(config.env_kwargs, sort_keys=True)}
     described = pd.DataFrame([{"run": str(folder), **settings, "ranks": facts.get("ranks")}])
+    log = log.drop(columns=described.columns, errors="ignore")  # as in a table saved from here
     return (
         described[["run"]].join(log, how="cross").join(described.drop(columns="run"), how="cross")
     )

@@ -12,10 +12,10 @@ from her.files import read_text
 
 _COUNTS = ("epoch", "env_steps", "episodes", "updates")
 _REQUIRED = (*_COUNTS, "success_rate", "wall_time")
-_TEXT = ("replica_hash",)
 _SHARES = ("success_rate", "success_any", "train_success_rate", "goal_moved_rate")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
+_LOOKS_NUMERIC = re.compile(r"\W*\d")
 _FIX = "Save it with plain numbers, or restore it with `her train --resume`."
 
 
@@ -28,6 +28,15 @@ def read_progress(path: Path) -> pd.DataFrame:
         for cells in rows.values()
         for cell in cells
     )
+    # The hash, and any column of remarks that someone has added.
+    text_columns = {
+        name
+        for index, name in enumerate(header)
+        if name not in _REQUIRED
+        and not any(
+            _LOOKS_NUMERIC.match(cell) for row in rows.values() for cell in row[index : index + 1]
+        )
+    }
     records = []
     for line, cells in rows.items():
         if len(cells) < len(header) or any(cells[len(header) :]):
@@ -37,7 +46,7 @@ def read_progress(path: Path) -> pd.DataFrame:
         record: dict[str, str | float] = {}
         for name, cell in zip(header, cells, strict=False):
             try:
-                record[name] = cell if name in _TEXT else _number(name, cell, decimal_comma)
+                record[name] = cell if name in text_columns else _number(name, cell, decimal_comma)
             except ValueError as error:
                 if name:
                     where = f"{path}, line {line}: {name} is {cell!r}"
