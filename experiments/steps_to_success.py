@@ -13,7 +13,7 @@ import her
 
 
 def first_success(log: pd.DataFrame, level: float, column: str) -> float:
-    """The column at the first epoch that reaches the level. A run that never does gives infinity."""
+    """The column at the first epoch that reaches the level, or infinity if none does."""
     return float(min(log[column][log["success_rate"] >= level], default=math.inf))
 
 
@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("folders", nargs="+")
     parser.add_argument("--level", type=float, default=0.9, help="success rate (default: 0.9)")
     arguments = parser.parse_args()
-    print("| runs | thousand steps, by seed | median | thousand updates | seconds | final success |")
+    print("| runs | thousand steps, by seed | median | thousand updates | seconds | at the end |")
     print("|---|---|---|---|---|---|")
     for folder in arguments.folders:
         logs = [log for _, log in her.load_runs(folder).groupby(["seed", "run"])]

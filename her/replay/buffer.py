@@ -87,7 +87,8 @@ class ReplayBuffer:
 
     def _is_step(self, numbers: Array) -> Array:
         rows = numbers % self.n_rows
-        return np.less(self.step_numbers[rows], self.lengths[rows])
+        is_step: Array = self.step_numbers[rows] < self.lengths[rows]
+        return is_step
 
     def _steps(self, numbers: Array) -> "Steps":
         rows = numbers % self.n_rows
