@@ -22,10 +22,14 @@ exec ip netns exec "$host" unshare --uts sh -c "hostname $host; $*"
 END
 chmod +x "$scratch/enter"
 
+# Otherwise MPI finds that the two share their memory, and leaves the wire unused.
+export UCX_TLS=tcp,self UCX_NET_DEVICES=wire FI_PROVIDER=tcp
 settings="--exact --num-workers 3 --n-cycles 3 --n-epochs 2 --n-test-rollouts 10"
-"$scratch/enter" 10.77.0.1 "FI_PROVIDER=tcp mpirun -launcher rsh -launcher-exec $scratch/enter" \
+"$scratch/enter" 10.77.0.1 "mpirun -launcher rsh -launcher-exec $scratch/enter" \
     "-iface wire -hosts 10.77.0.1,10.77.0.2 -np 2 her train $settings --run-dir $scratch/two"
-echo "Bytes sent between the hosts: $(ip netns exec her-host2 cat /sys/class/net/wire/statistics/tx_bytes)"
+sent=$(ip netns exec her-host2 cat /sys/class/net/wire/statistics/tx_bytes)
+echo "The second host sent $sent bytes."
+test "$sent" -gt 100000000
 her train $settings --run-dir "$scratch/one" > /dev/null
 cmp "$scratch/one/policy.safetensors" "$scratch/two/policy.safetensors"
 echo "Two hosts and one process give the same policy."
