@@ -4,6 +4,7 @@
 set -eu
 scratch=$(mktemp -d)
 trap 'ip netns del her-host1; ip netns del her-host2; rm -r "$scratch"' EXIT
+trap "exit 1" INT TERM
 ip netns add her-host1
 ip netns add her-host2
 ip link add wire netns her-host1 type veth peer name wire netns her-host2
@@ -23,7 +24,8 @@ END
 chmod +x "$scratch/enter"
 
 # Otherwise MPI finds that the two share their memory, and leaves the wire unused.
-export UCX_TLS=tcp,self UCX_NET_DEVICES=wire FI_PROVIDER=tcp
+export UCX_TLS=tcp,self
+sleep 2  # until the link has come up
 settings="--exact --num-workers 3 --n-cycles 3 --n-epochs 2 --n-test-rollouts 10"
 "$scratch/enter" 10.77.0.1 "mpirun -launcher rsh -launcher-exec $scratch/enter" \
     "-iface wire -hosts 10.77.0.1,10.77.0.2 -np 2 her train $settings --run-dir $scratch/two"
