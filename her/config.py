@@ -86,8 +86,8 @@ class Config:
 
     relative_inputs: bool = setting(False, FETCH, "see offsets, and no absolute x or y")
     mirror: bool = setting(False, FETCH, "mirror half of each batch from left to right")
-    rotate: float = setting(
-        0.0, FETCH, "turn each sample by up to this many degrees", at_least=0, at_most=180
+    rotations: int = setting(
+        1, FETCH, "turn each sample by one of this many angles", at_least=1, at_most=360
     )
     leash_share: float = setting(
         0.0, FETCH, "share of episodes that pull the gripper to the object", at_least=0, at_most=1

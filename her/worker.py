@@ -41,8 +41,8 @@ class Worker:
             config.n_step,
         )
         self._symmetry = (
-            Symmetry(self.envs[0], task.layout, mirror=config.mirror, degrees=config.rotate)
-            if config.mirror or config.rotate
+            Symmetry(self.envs[0], task.layout, mirror=config.mirror, rotations=config.rotations)
+            if config.mirror or config.rotations > 1
             else None
         )
 

@@ -82,7 +82,7 @@ def test_a_transformed_push_is_what_the_simulator_does_in_the_transformed_scene(
     task = check_task("FetchPush-v4", {})
     batch = push_off_centre(task, task.build(), np.eye(2))
     real = push_off_centre(task, task.build(), np.array(turn))
-    symmetry = Symmetry(task.build(), task.layout, mirror=True, degrees=180)
+    symmetry = Symmetry(task.build(), task.layout, mirror=True, rotations=2)
     symmetry.transform(batch, np.full(8, sign), np.full(8, angle))
     np.testing.assert_allclose(batch.actions, real.actions, atol=1e-6)
     turns = [11, 12, 13, 17, 18, 19]
@@ -94,7 +94,7 @@ def test_a_transformed_push_is_what_the_simulator_does_in_the_transformed_scene(
 
 
 def test_symmetry_keeps_rewards_and_geometry_and_spreads_directions_evenly():
-    trainer = trainer_for(tiny(env_name="FetchPush-v4", mirror=True, rotate=180))
+    trainer = trainer_for(tiny(env_name="FetchPush-v4", mirror=True, rotations=360))
     trainer.team.collect()
     (worker,) = trainer.team.workers
     batch, layout = worker.sample(4000), trainer.task.layout
@@ -130,7 +130,8 @@ def test_the_leash_moves_the_cube_its_steps_count_and_evaluation_is_free_of_it()
 
 
 @pytest.mark.parametrize(
-    "flags", ["--preset fast", "--mirror", "--rotate 90", "--relative-inputs", "--leash-share 0.5"]
+    "flags",
+    ["--preset fast", "--mirror", "--rotations 4", "--relative-inputs", "--leash-share 0.5"],
 )
 def test_knowledge_of_fetch_is_refused_for_other_tasks(refusal, flags):
     message = refusal("train", "--env-name", "PointMaze_UMaze-v3", *flags.split())

@@ -17,10 +17,10 @@ from her.replay.sampler import Transitions
 
 
 class Symmetry:
-    def __init__(self, env: Env, layout: Layout, *, mirror: bool, degrees: float) -> None:
+    def __init__(self, env: Env, layout: Layout, *, mirror: bool, rotations: int) -> None:
         fetch: Any = env.unwrapped
         self._centre = fetch.initial_gripper_xpos[:2].astype(np.float32)
-        self._mirrored_share, self._largest_angle = 0.5 * mirror, np.radians(degrees)
+        self._mirrored_share, self._rotations = 0.5 * mirror, rotations
         self._at, self._thing = at, thing = columns_of(layout)
         self._points = [at.gripper, at.achieved, at.desired, *([thing.position] if thing else [])]
         self._vectors = [at.gripper_speed, *([thing.offset, thing.speed] if thing else [])]
@@ -29,7 +29,9 @@ class Symmetry:
         """Give each transition a transformation of its own, in place."""
         count = len(batch.actions)
         signs = np.where(rng.random(count) < self._mirrored_share, -1, 1).astype(np.float32)
-        angles = (self._largest_angle * rng.uniform(-1, 1, count)).astype(np.float32)
+        angles = (2 * np.pi / self._rotations * rng.integers(self._rotations, size=count)).astype(
+            np.float32
+        )
         self.transform(batch, signs, angles)
 
     def transform(self, batch: Transitions, signs: Array, angles: Array) -> None:
