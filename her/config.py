@@ -96,6 +96,7 @@ class Config:
     leash_spread: float = setting(
         0.04, FETCH, "deviation of the leash's aim from the object, in metres", at_least=0
     )
+    leash_grasp: bool = setting(False, FETCH, "within its radius, the leash closes the fingers")
 
     n_epochs: int = setting(50, JOB, "epochs to train", at_least=1)
     total_steps: int | None = setting(

@@ -16,11 +16,11 @@ class Exploration:
         self._noise = config.noise_eps * rng.standard_normal(shape)
         self._random_actions = rng.uniform(-1, 1, shape)
         self._is_random = rng.random(task.horizon) < config.random_eps
-        self._leash = Leash(config, rng) if config.leash_share else None
+        self._leash = Leash.draw(config, rng)
 
     def __call__(self, t: int, state: Array, action: Array) -> Array:
         if self._leash:
-            action = self._leash(t, state, action)
+            action = self._leash(state, action)
         noisy: Array = (
             self._random_actions[t] if self._is_random[t] else (action + self._noise[t]).clip(-1, 1)
         )

@@ -110,15 +110,15 @@ def test_symmetry_keeps_rewards_and_geometry_and_spreads_directions_evenly():
     np.testing.assert_allclose(counts, 1000, rtol=0.15)
 
 
-def test_the_leash_pulls_only_beyond_its_radius_and_in_its_share_of_episodes():
-    config = her.Config(env_name="FetchPush-v4", leash_share=0.25, leash_spread=0)
+@pytest.mark.parametrize(("grasp", "fingers"), [(False, 0.5), (True, -1)])
+def test_the_leash_pulls_only_beyond_its_radius_and_in_its_share_of_episodes(grasp, fingers):
+    config = tiny(env_name="FetchPush-v4", leash_share=0.25, leash_spread=0, leash_grasp=grasp)
     rng, near, far = np.random.default_rng(0), np.zeros(31), np.zeros(31)
     near[6:9], far[6:9] = [0.06, 0, 0], [0.2, -0.05, 0]
-    leashes = [Leash(config, rng) for _ in range(2000)]
-    assert not any(leash(0, near, np.zeros(4)).any() for leash in leashes)
-    pulls = [tuple(leash(0, far, np.zeros(4))) for leash in leashes]
-    assert set(pulls) == {(0, 0, 0, 0), (1, -0.5, 0, 1)}
-    assert pulls.count((1, -0.5, 0, 1)) == pytest.approx(500, rel=0.15)
+    leashes = list(filter(None, (Leash.draw(config, rng) for _ in range(2000))))
+    assert len(leashes) == pytest.approx(500, rel=0.15)
+    assert leashes[0](near, np.full(4, 0.5)).tolist() == [0.5, 0.5, 0.5, fingers]
+    assert leashes[0](far, np.full(4, 0.5)).tolist() == [1, -0.5, 0, 1]
 
 
 def test_the_leash_moves_the_cube_its_steps_count_and_evaluation_is_free_of_it():
