@@ -11,7 +11,7 @@ ACTIVATED := PATH="$(BIN):$$PATH"
 .PHONY: demo test lint install lock
 
 demo: install
-	$(ACTIVATED) mpirun -np 2 her train --env-name FetchReach-v4 --n-cycles 10 --n-epochs 5
+	$(ACTIVATED) mpirun -np 2 her train --preset fast --env-name FetchPush-v4
 
 test: $(VENV)/.dev-installed
 	$(ACTIVATED) pytest
