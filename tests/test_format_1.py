@@ -1,0 +1,49 @@
+"""A run folder of format 1 opens whole. Once released, the fixture never changes.
+
+It was made in tests/fixtures by:
+    her train --env-name FetchPush-v4 --run-dir format-1 --num-workers 2 --n-epochs 2 --n-cycles 1
+        --n-batches 2 --batch-size 8 --buffer-size 100 --hidden-sizes 8 8 --n-test-rollouts 2
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import TESTS, log_of, some_observations
+
+import her
+from her.runs.archive import load_state
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*the task may differ")
+
+
+@pytest.fixture
+def old_run():
+    return shutil.copytree(TESTS / "fixtures/format-1", Path("old"))
+
+
+def test_it_loads_and_plots(old_run, cli):
+    table = her.load_runs(old_run)
+    assert list(table["env_steps"]) == [200, 400]
+    assert set(table["hidden_sizes"]) == {(8, 8)}
+    assert cli("plot", old_run, "-o", "curve.png")[0] == 0
+
+
+def test_its_policy_acts_as_it_did_and_is_scored(old_run, cli):
+    action = her.load_policy(old_run)(some_observations(1, 25, 3))
+    np.testing.assert_allclose(action, [[0.34261, 0.068325, -0.17886, 0.515628]], atol=1e-5)
+    status, out, _ = cli("eval", old_run / "best.safetensors", "--episodes", 2, "--json")
+    assert (status, json.loads(out)["episodes"]) == (0, 2)
+
+
+def test_it_resumes_with_all_of_its_state(old_run):
+    before = log_of(old_run)
+    her.resume(old_run, n_epochs=3)
+    *kept, new = log_of(old_run)
+    assert [{name: row[name] for name in before[0]} for row in kept] == before
+    assert (new["epoch"], new["env_steps"], new["updates"]) == ("3", "600", "6")
+    shared = load_state(next(old_run.glob("checkpoint/*/shared.npz")))["shared"]
+    assert shared["normalizer"]["totals"][0] == 600
+    assert shared["learner"]["optimizer"]["steps"].tolist() == [6, 6]
