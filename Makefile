@@ -3,6 +3,7 @@ PYTHON ?= python3.11
 VENV ?= .venv
 # On Linux, TORCH=cuda takes torch's CUDA build, which is several GB.
 TORCH ?= cpu
+TASK ?= FetchPush-v4
 
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check -c requirements.lock
@@ -11,7 +12,7 @@ ACTIVATED := PATH="$(BIN):$$PATH"
 .PHONY: demo test lint install lock
 
 demo: install
-	$(ACTIVATED) mpirun -np 2 her train --preset fast --env-name FetchPush-v4
+	$(ACTIVATED) mpirun -np 2 her train --preset fast --env-name $(TASK)
 
 test: $(VENV)/.dev-installed
 	$(ACTIVATED) pytest

@@ -53,7 +53,7 @@ class Config:
         (256, 256, 256), LEARNING, "widths of the hidden layers", at_least=1
     )
     optimizer: Literal["adam", "sgd"] = setting("adam", LEARNING, "for actor and critic")
-    adam_eps: float = setting(1e-8, LEARNING, "Adam's epsilon", above=0)
+    adam_eps: float = setting(1e-8, LEARNING, "Adam's epsilon", at_least=1e-30)
     lr_actor: float = setting(0.001, LEARNING, "the actor's learning rate", above=0)
     lr_critic: float = setting(0.001, LEARNING, "the critic's learning rate", above=0)
     gamma: float = setting(0.98, LEARNING, "the discount", at_least=0, below=1)

@@ -5,7 +5,6 @@ import json
 import numbers
 import operator
 import os
-import sys
 import types
 import typing
 from collections.abc import Callable, Collection, Mapping
@@ -20,7 +19,7 @@ _BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
     "at_most": operator.le,
     "below": operator.lt,
 }
-_HUGE = sys.float_info.max
+_HUGE = 3e38  # beyond this, float32 has only infinity
 _KIND_NAMES = {
     bool: "true or false",
     int: "a whole number",

@@ -11,11 +11,12 @@ def train_until_done(run: Run, console: Console, stop_requested: Callable[[], bo
     trainer, tally, config = run.trainer, run.trainer.tally, run.trainer.config
     while not tally.is_finished(config):
         while not tally.is_epoch_over(config):
+            trainer.run_cycle()
+            console.show_cycle(tally)
+            # Asked after the cycle, so that even the shortest job gets further than the last.
             if trainer.world.any(stop_requested()):
                 run.save()
                 return False
-            trainer.run_cycle()
-            console.show_cycle(tally)
 
         console.show_epoch(run.close_epoch(), tally)
         if tally.epoch % config.save_interval == 0 or tally.is_finished(config):

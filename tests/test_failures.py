@@ -1,5 +1,6 @@
 """A failure on any rank ends the whole job, with its own cause."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -102,8 +103,9 @@ def test_help_is_printed_once_and_starts_no_mpi():
 
 
 def test_more_threads_than_cores_get_a_warning(cli):
-    _, _, err = cli("train", *tiny_flags(threads=1000, max_minutes=1e-9, hidden_sizes=(2,)))
-    assert "1 ranks of 1000 thread(s) share" in err
+    threads = os.cpu_count() + 1
+    _, _, err = cli("train", *tiny_flags(threads=threads, max_minutes=1e-9))
+    assert f"1 ranks of {threads} thread(s) share" in err
 
 
 def test_doctor_passes_under_a_launcher(mpi):

@@ -1,5 +1,6 @@
 """Evaluation, policy files, and `her eval`."""
 
+import dataclasses
 import json
 import pickle
 import sys
@@ -77,6 +78,13 @@ print({"mpi4py", "mujoco", "gymnasium"} & set(sys.modules))
     actions = np.load("actions.npy")
     np.testing.assert_array_equal(actions, trainer.policy(some_observations(20)))
     assert ((actions >= 10) & (actions <= 14)).all()
+
+
+def test_actions_stay_within_bounds_that_float32_cannot_hold(finished_run):
+    policy = her.load_policy(finished_run)
+    layout = dataclasses.replace(policy.layout, action_low=(0.1, 0.1), action_high=(0.1, 0.1))
+    assert dataclasses.replace(policy, layout=layout)(some_observations(1)).tolist() == [[0.1, 0.1]]
+    assert policy(some_observations(1)).dtype == np.float32
 
 
 def test_a_policy_takes_one_observation_or_a_batch(finished_run):

@@ -87,7 +87,7 @@ def test_a_signal_to_the_launcher_saves_and_gives_status_75(mpi, unbroken):
     [
         {"env_name": "toy_tasks:ReadsInfo-v0"},
         {"env_name": "toy_tasks:DenseEndsOnSuccess-v0", "optimizer": "sgd", "num_workers": 2},
-        {"env_name": "FetchPush-v4", "precision": "bf16", "episodes_per_worker": 1},
+        {"env_name": "FetchPush-v4", "precision": "bf16", "leash_share": 0.5, "rotations": 4},
     ],
     ids=lambda settings: settings["env_name"],
 )
@@ -109,12 +109,21 @@ def test_ctrl_c_in_the_middle_of_an_epoch_loses_nothing(monkeypatch, settings):
 
 def test_one_line_starts_goes_on_and_then_does_nothing(cli):
     line = ["train", *tiny_flags(run_dir="run", resume_if_exists=True)]
-    assert cli(*line, "--max-minutes", 1e-9)[0] == 75
-    assert cli(*line)[0] == 0
+    # However short its time, each job does one of the six cycles.
+    assert [cli(*line, "--max-minutes", 1e-9)[0] for _ in range(7)] == [75] * 6 + [0]
+    assert_same_run("run", her.train(tiny()))
     finished = files_of("run")
     assert cli(*line)[0] == 0
     assert files_of("run") == finished
     assert epochs_done() == 2
+
+
+def test_the_precision_that_auto_chose_is_recorded_and_kept(monkeypatch):
+    settings = {"hidden_sizes": (128, 128), "batch_size": 256, "precision": "auto", "n_cycles": 1}
+    for epochs, is_native in ((1, True), (2, False)):
+        monkeypatch.setattr("her.startup.has_native_bf16", lambda is_native=is_native: is_native)
+        her.train(tiny(**settings, n_epochs=epochs, run_dir="run", resume_if_exists=True))
+    assert list(her.load_runs("run")["precision"]) == ["bf16", "bf16"]
 
 
 def test_an_extended_run_equals_a_longer_one(finished_run, cli):

@@ -81,6 +81,8 @@ def test_a_config_validates_itself(wrong):
         ("--grad-reduce avg", "takes sum or mean, not 'avg'"),
         ("--gamma 1", "--gamma must be at least 0 and below 1"),
         ("--lr-actor nan", "--lr-actor takes a finite number"),
+        ("--lr-actor 1e39", "--lr-actor takes a finite number"),
+        ("--adam-eps 1e-50", "--adam-eps must be at least 1e-30"),
         ("--clip-return inf", "takes a finite number, auto or none"),
         ("--batch-size 2.5", "--batch-size takes a whole number"),
         ("--hidden-sizes 8 0", "--hidden-sizes must be at least 1"),

@@ -45,11 +45,12 @@ class Relabeller:
         rewards, discounts, next_states = self._outcome(steps, steps.t, states[:, desired])
         for ahead in range(1, self.n_step):
             going = np.flatnonzero((discounts > 0) & (steps.t + ahead < steps.length))
-            if len(going):
-                later = self._outcome(steps[going], steps.t[going] + ahead, states[going, desired])
-                rewards[going] += discounts[going] * later[0]
-                discounts[going] *= later[1]
-                next_states[going] = later[2]
+            if not len(going):
+                break
+            later = self._outcome(steps[going], steps.t[going] + ahead, states[going, desired])
+            later_rewards, later_discounts, next_states[going] = later
+            rewards[going] += discounts[going] * later_rewards
+            discounts[going] *= later_discounts
         return Transitions(states, actions, rewards, discounts, next_states)
 
     def _outcome(self, steps: Steps, t: Array, goals: Array) -> tuple[Array, Array, Array]:
