@@ -24,7 +24,11 @@ def test_a_shipped_policy_solves_the_stock_task(name):
 
 @pytest.mark.parametrize(
     ("folder", "preset"),
-    [("reference/push", "reference"), ("fast/push/seed11", "fast"), ("fast/pick-and-place/seed11", "fast")],
+    [
+        ("reference/push", "reference"),
+        ("fast/push/seed11", "fast"),
+        ("fast/pick-and-place/seed11", "fast"),
+    ],
 )
 def test_published_curves_were_made_with_todays_presets(folder, preset):
     folder = ROOT / "experiments/results" / folder

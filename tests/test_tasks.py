@@ -43,19 +43,20 @@ def reached(batch):
 
 
 @pytest.mark.parametrize(
-    ("name", "kwargs"),
+    ("name", "settings"),
     [
-        ("Point", {"low": 10, "high": 14, "miss": 0, "hit": 1}),
+        ("Point", {"env_kwargs": {"low": 10, "high": 14, "miss": 0, "hit": 1}}),
         ("Dense", {}),
         ("EndsOnSuccess", {}),
-        ("SaysWhenItEnds", {"miss": 0, "hit": 1}),
+        # Its returns are at most 1, so the default penalty would outweigh moving quickly.
+        ("SaysWhenItEnds", {"env_kwargs": {"miss": 0, "hit": 1}, "action_l2": 0.1}),
         ("ReadsInfo", {}),
         ("ReusesArrays", {}),
         ("HidesPosition", {}),
     ],
 )
-def test_the_task_is_learnt(name, kwargs):
-    folder = her.train(tiny(env_name=toy(name), env_kwargs=kwargs, **LEARNS))
+def test_the_task_is_learnt(name, settings):
+    folder = her.train(tiny(env_name=toy(name), **settings, **LEARNS))
     assert float(log_of(folder)[-1]["success_rate"]) >= 0.8
 
 
