@@ -2,7 +2,7 @@
 
     python experiments/check_exactness.py
 
-It takes about 6 minutes on 2 cores, and exits with 1 if any log differs.
+It takes about 4 minutes on 2 cores, and exits with 1 if any log differs.
 """
 
 import contextlib
