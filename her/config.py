@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from her.envs.ids import current_id, fetch_task
+from her.envs.ids import fetch_task
 from her.errors import InputError, did_you_mean
 from her.presets import preset_values
 from her.replay.strategies import STRATEGIES
@@ -130,7 +130,7 @@ class Config:
         """The preset's values for the task that `changes` names, with `changes` on top."""
         changes = by_field_name(changes)
         env_name = cls(env_name=changes.get("env_name", cls.env_name)).env_name
-        return cls(**overlay(preset_values(name, current_id(env_name)), changes))
+        return cls(**overlay(preset_values(name, env_name), changes))
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}

@@ -91,7 +91,7 @@ def summary(run: Run) -> str:
         "task": f"{task.name}: {_shape(task)}",
         "task check": _findings(task),
         "ranks": f"{world.size} ({world.library or 'no MPI'})",
-        "hosts": ", ".join(dict.fromkeys(world.hosts)),
+        "hosts": ", ".join(world.distinct_hosts),
         "workers": f"{workers}{', exact' if config.exact else ''}",
         "global batch": f"{workers * config.batch_size:,} ({config.batch_size:,} a worker), "
         f"gradient {config.grad_reduce}, {config.precision}",

@@ -74,7 +74,7 @@ def _running_ranks(world: World) -> Finding:
     world.sum_in_place(ones)
     if crowded := crowding(world, threads=1):
         return Finding("note", crowded)
-    hosts = ", ".join(dict.fromkeys(world.hosts))
+    hosts = ", ".join(world.distinct_hosts)
     return Finding("ok", f"{ones[0]:g} answer an Allreduce, on {hosts}")
 
 

@@ -38,7 +38,7 @@ def compute_settings(threads: int) -> Iterator[None]:
 def crowding(world: World, threads: int) -> str | None:
     """A warning, if some host's ranks have fewer cores than threads. Collective."""
     allowed = world.gather(_allowed_cores())
-    for host in dict.fromkeys(world.hosts):
+    for host in world.distinct_hosts:
         local = [cores for cores, name in zip(allowed, world.hosts, strict=True) if name == host]
         n_cores = len(set().union(*local))
         if len(local) * threads > n_cores:

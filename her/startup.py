@@ -102,7 +102,7 @@ def _new_folder(config: Config, world: World, cleanup: ExitStack) -> Path:
 def _job_facts(world: World) -> dict[str, object]:
     return {
         "ranks": world.size,
-        "hosts": list(dict.fromkeys(world.hosts)),
+        "hosts": world.distinct_hosts,
         "mpi_library": world.library,
         "versions": package_versions(),
         "commit": source_commit(),

@@ -32,7 +32,8 @@ class World:
         self.size: int = self._comm.Get_size() if self._comm else 1
         self.is_root = self.rank == 0
         self.library = launcher.library_name() if mpi else None
-        self.hosts = self.gather(socket.gethostname())
+        self.hosts = self.gather(socket.gethostname())  # one for each rank
+        self.distinct_hosts = list(dict.fromkeys(self.hosts))
 
     @classmethod
     def start(cls) -> "World":

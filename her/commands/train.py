@@ -6,7 +6,6 @@ import sys
 from her.commands.flags import add_setting_flags, typed_settings
 from her.config import Config, overlay
 from her.config_file import read_config_file
-from her.envs.ids import current_id
 from her.errors import InputError, NonFiniteError
 from her.files import user_path
 from her.job import UNFINISHED_STATUS, config_to_resume, run_job
@@ -48,5 +47,5 @@ def config_from(arguments: argparse.Namespace) -> Config:
         return Config.from_preset("reference" if preset is None else preset, **changes)
     if preset is not None:
         stored, _ = read_manifest(user_path(arguments.resume))
-        changes = overlay(preset_values(preset, current_id(stored.env_name)), changes)
+        changes = overlay(preset_values(preset, stored.env_name), changes)
     return config_to_resume(arguments.resume, changes, allow_import=arguments.allow_import)
