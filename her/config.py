@@ -83,6 +83,16 @@ class Config:
 
     n_step: int = setting(1, EXTRAS, "real steps in a target before it bootstraps", at_least=1)
     goal_offset: bool = setting(False, EXTRAS, "add desired minus achieved goal to the inputs")
+    layer_norm: bool = setting(False, EXTRAS, "normalise the critic's hidden layers")
+    move_bonus: float = setting(
+        0.0, EXTRAS, "share of a step's cost waived if the achieved goal moves", at_least=0, below=1
+    )
+    average_policy: bool = setting(
+        False, EXTRAS, "test and save the target actor, a moving average"
+    )
+    train_horizon: int | None = setting(
+        None, EXTRAS, "cut training episodes after this many steps", at_least=1
+    )
 
     relative_inputs: bool = setting(False, FETCH, "see offsets, and no absolute x or y")
     mirror: bool = setting(False, FETCH, "mirror half of each batch from left to right")
@@ -97,6 +107,10 @@ class Config:
         0.04, FETCH, "deviation of the leash's aim from the object, in metres", at_least=0
     )
     leash_grasp: bool = setting(False, FETCH, "within its radius, the leash closes the fingers")
+    coast: bool = setting(False, FETCH, "train Slide on where the puck will stop")
+    reward_radius: float = setting(
+        0.0, FETCH, "train on the distance to the goal, up to this many metres", at_least=0
+    )
 
     n_epochs: int = setting(50, JOB, "epochs to train", at_least=1)
     total_steps: int | None = setting(
@@ -124,6 +138,8 @@ class Config:
                 raise InputError(f"{flag_name(name)} is for the Fetch tasks, not {self.env_name}.")
         if self.leash_share and fetch_task(self.env_name) == "Reach":
             raise InputError("--leash-share needs an object, and Reach has none.")
+        if self.coast and fetch_task(self.env_name) != "Slide":
+            raise InputError(f"--coast is for Slide's puck, not {self.env_name}.")
 
     @classmethod
     def from_preset(cls, name: str, **changes: Any) -> "Config":

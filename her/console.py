@@ -87,6 +87,7 @@ def summary(run: Run) -> str:
     config, task, world = run.trainer.config, run.trainer.task, run.trainer.world
     workers, rates = workers_of(config), effective_learning_rates(config)
     episodes = workers * config.episodes_per_worker * config.n_cycles
+    horizon = task.cut_to(config.train_horizon).horizon
     lines = {
         "task": f"{task.name}: {_shape(task)}",
         "task check": _findings(task),
@@ -95,7 +96,7 @@ def summary(run: Run) -> str:
         "workers": f"{workers}{', exact' if config.exact else ''}",
         "global batch": f"{workers * config.batch_size:,} ({config.batch_size:,} a worker), "
         f"gradient {config.grad_reduce}, {config.precision}",
-        "an epoch": f"{episodes * task.horizon:,} steps (fewer if episodes end early), "
+        "an epoch": f"{episodes * horizon:,} steps (fewer if episodes end early), "
         f"{episodes:,} episodes, {config.n_cycles * config.n_batches:,} updates",
         "learning rates": f"actor {rates['actor']:g}, critic {rates['critic']:g} "
         f"({config.optimizer}, scaling {config.lr_scaling})",

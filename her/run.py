@@ -33,11 +33,11 @@ class Run:
         if self._evaluator:
             with tally.stopwatch.timing("eval"):
                 rng = stream(trainer.config.seed, Purpose.EVALUATION, tally.epoch)
-                scores = self._evaluator.score(trainer.policy, rng)._asdict()
+                scores = self._evaluator.score(trainer.result, rng)._asdict()
                 del scores["episodes"]
         row = tally.close_epoch(scores, replica_hash)
         if self._is_root:
-            self.record.add(row, policy_bytes(trainer.policy, trainer.config))
+            self.record.add(row, policy_bytes(trainer.result, trainer.config))
         trainer.world.wait()
         return row
 

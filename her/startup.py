@@ -37,7 +37,7 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
             plan = _plan(config, world, cleanup, bf16_is_native)
     config, task, stored = world.broadcast(plan)
     with agree_on(InputError, world):
-        check_memory(config, task, world)
+        check_memory(config, task.cut_to(config.train_horizon), world)
     if crowded := crowding(world, config.threads):
         warn(crowded)
 

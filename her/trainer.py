@@ -1,5 +1,6 @@
 """DDPG + HER on one rank: its workers, its replica of the agent, and one cycle of training."""
 
+import dataclasses
 import hashlib
 
 import numpy as np
@@ -28,7 +29,13 @@ class Trainer:
         self.policy = Policy(
             task.name, task.kwargs, task.layout, inputs, normalizer, self.learner.actor
         )
-        self.team = Team(config, task, world, self.policy)
+        # The one that is tested and saved.
+        self.result = (
+            dataclasses.replace(self.policy, actor=self.learner.average_actor)
+            if config.average_policy
+            else self.policy
+        )
+        self.team = Team(config, task.cut_to(config.train_horizon), world, self.policy)
         self.tally = Tally()
 
     def run_cycle(self) -> None:

@@ -7,9 +7,12 @@ from her.config import Config
 from her.envs.reward_range import RewardRange
 from her.envs.task import Task
 from her.exploration import Exploration
+from her.fetch.coasting import Coasting, LastingReward
+from her.fetch.distance_reward import DistanceReward
 from her.fetch.symmetry import Symmetry
 from her.replay.buffer import ReplayBuffer, Steps
-from her.replay.sampler import Relabeller, Transitions
+from her.replay.move_bonus import MoveBonus
+from her.replay.sampler import Relabeller, Shaping, Transitions
 from her.replay.strategies import STRATEGIES
 from her.rollout import Episode
 from her.seeding import Purpose, draw_seeds, stream
@@ -23,6 +26,8 @@ class Worker:
     def __init__(self, index: int, config: Config, task: Task) -> None:
         self.index, self._config, self._task = index, config, task
         self.envs = [task.build() for _ in range(min(config.episodes_per_worker, _MOST_ENVS))]
+        if config.coast:
+            self.envs = [Coasting(env) for env in self.envs]
         self.buffer = ReplayBuffer(
             task.layout, config.buffer_size, task.horizon, infos=task.reads_info
         )
@@ -39,6 +44,7 @@ class Worker:
             config.replay_k,
             config.gamma,
             config.n_step,
+            self._shapings(),
         )
         self._symmetry = (
             Symmetry(self.envs[0], task.layout, mirror=config.mirror, rotations=config.rotations)
@@ -96,6 +102,17 @@ class Worker:
         self.reward_range.load_state_dict(state["reward_range"])
         for purpose, rng in self._streams.items():
             rng.bit_generator.state = state["streams"][purpose.name]
+
+    def _shapings(self) -> list[Shaping]:
+        config, known = self._config, (self._task.layout, self.reward_range)
+        shapings: list[Shaping] = []
+        if config.reward_radius:
+            shapings.append(DistanceReward(*known, config.reward_radius))
+        if config.move_bonus:
+            shapings.append(MoveBonus(*known, config.move_bonus))
+        if config.coast:
+            shapings.append(LastingReward(config.gamma))
+        return shapings
 
     def _transitions(self, steps: Steps) -> Transitions:
         rng = self._streams[Purpose.REPLAY]

@@ -5,24 +5,33 @@ asks oneDNN for the products, and costs autograd one node in place of three for 
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-# Below about this many multiplications, calling oneDNN costs more than it saves.
-_SMALLEST_ONEDNN_PRODUCT = 2**20
+LAYER_NORM_EPS = 1e-5
+# Below about this many fp32 multiplications, calling oneDNN costs more than it saves.
+_SMALLEST_ONEDNN_PRODUCT = 2**23
 
 
-def mlp(inputs: Tensor, parameters: list[Tensor], dtype: torch.dtype) -> Tensor:
+class _Layer(NamedTuple):
+    """What the backward pass needs of a layer."""
+
+    inputs: Tensor
+    weight: Tensor
+    before_norm: tuple[Tensor, Tensor, Tensor] | None = None  # values, means, 1 / deviations
+
+
+def mlp(inputs: Tensor, parameters: list[Tensor], dtype: torch.dtype, layer_norm: bool) -> Tensor:
     """Layers given as weight, bias, weight, bias, ... The hidden ones compute in `dtype`.
 
     The last is always fp32: bf16 would round a value near -40 to the nearest quarter.
     """
     if torch.is_grad_enabled():
-        outputs: Tensor = _Mlp.apply(inputs, dtype, *parameters)  # type: ignore[no-untyped-call]
+        outputs: Tensor = _Mlp.apply(inputs, dtype, layer_norm, *parameters)  # type: ignore[no-untyped-call]
         return outputs
-    return _forward(inputs, parameters, dtype)[0]
+    return _forward(inputs, parameters, dtype, layer_norm)[0]
 
 
 @functools.cache
@@ -33,46 +42,65 @@ def has_native_bf16() -> bool:
 
 class _Mlp(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, dtype: torch.dtype, *parameters: Tensor) -> Tensor:
-        outputs, ctx.layers = _forward(inputs, list(parameters), dtype)
-        ctx.dtype = dtype
+    def forward(
+        ctx: Any, inputs: Tensor, dtype: torch.dtype, layer_norm: bool, *parameters: Tensor
+    ) -> Tensor:
+        outputs, ctx.layers = _forward(inputs, list(parameters), dtype, layer_norm)
         return outputs
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        wants_inputs, _, *wants_parameters = ctx.needs_input_grad
+        wants_inputs, _, _, *wants_parameters = ctx.needs_input_grad
         trains = any(wants_parameters)
         backwards: list[Tensor | None] = []
-        for depth, (values, weight) in reversed(list(enumerate(ctx.layers))):
+        for depth, (values, weight, before_norm) in reversed(list(enumerate(ctx.layers))):
+            if gradient.dtype is not weight.dtype:
+                gradient = gradient.to(weight.dtype)
+            if before_norm:
+                gradient = _through_norm(gradient, *before_norm)
             backwards += [gradient.sum(0), _product(gradient.T, values)] if trains else [None, None]
             if depth > 0:
-                gradient = _through_relu(_product(gradient, weight), values, 0).to(ctx.dtype)
+                gradient = _through_relu(_product(gradient, weight), values, 0)
         to_inputs = _product(gradient, weight) if wants_inputs else None
-        return to_inputs, None, *reversed(backwards)  # autograd casts each to its tensor's type
+        # Autograd casts each to its tensor's type.
+        return to_inputs, None, None, *reversed(backwards)
 
 
 def _forward(
-    values: Tensor, parameters: list[Tensor], dtype: torch.dtype
-) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
-    """The outputs, and each layer's inputs and weight for the backward pass."""
+    values: Tensor, parameters: list[Tensor], dtype: torch.dtype, layer_norm: bool
+) -> tuple[Tensor, list[_Layer]]:
     *hidden, last_weight, last_bias = parameters
     if dtype is not torch.float32:
         values, hidden = values.to(dtype), [parameter.to(dtype) for parameter in hidden]
     layers = []
     for weight, bias in zip(hidden[::2], hidden[1::2], strict=True):
-        layers.append((values, weight))
-        values = _linear_relu(values, weight, bias)
+        if layer_norm:
+            sums = _linear(values, weight, bias, relu=False)
+            normal, *moments = torch.native_layer_norm(sums, bias.shape, None, None, LAYER_NORM_EPS)
+            layers.append(_Layer(values, weight, (sums, moments[0], moments[1])))
+            values = normal.relu_()
+        else:
+            layers.append(_Layer(values, weight))
+            values = _linear(values, weight, bias, relu=True)
     values = values.float()
-    layers.append((values, last_weight))
+    layers.append(_Layer(values, last_weight))
     return torch.nn.functional.linear(values, last_weight, last_bias), layers
 
 
-def _linear_relu(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    if _suits_onednn(values, len(weight)):
-        fused: Tensor = _onednn_linear()(values, weight, bias, "relu", [], "")
+def _through_norm(gradient: Tensor, sums: Tensor, means: Tensor, scales: Tensor) -> Tensor:
+    to_sums: Tensor = torch.ops.aten.native_layer_norm_backward.default(
+        gradient, sums, sums.shape[1:], means, scales, None, None, [True, False, False]
+    )[0]
+    return to_sums
+
+
+def _linear(values: Tensor, weight: Tensor, bias: Tensor, *, relu: bool) -> Tensor:
+    if _suits_onednn(values, weight.shape[0]):
+        fused: Tensor = _onednn_linear()(values, weight, bias, "relu" if relu else "none", [], "")
         return fused
-    return torch.nn.functional.linear(values, weight, bias).relu_()
+    sums = torch.nn.functional.linear(values, weight, bias)
+    return sums.relu_() if relu else sums
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
@@ -84,8 +112,9 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _suits_onednn(left: Tensor, columns: int) -> bool:
-    is_supported = _has_onednn() if left.dtype is torch.float32 else has_native_bf16()
-    return is_supported and left.is_cpu and left.numel() * columns >= _SMALLEST_ONEDNN_PRODUCT
+    if left.dtype is not torch.float32:
+        return left.is_cpu and has_native_bf16()
+    return left.numel() * columns >= _SMALLEST_ONEDNN_PRODUCT and left.is_cpu and _has_onednn()
 
 
 @functools.cache

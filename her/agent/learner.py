@@ -44,7 +44,7 @@ class Learner:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(draw_seeds(stream(config.seed, Purpose.NETWORKS), 1)[0])
             actor = Actor(input_size, action_size, config.hidden_sizes)
-            critic = Critic(input_size, action_size, config.hidden_sizes)
+            critic = Critic(input_size, action_size, config.hidden_sizes, config.layer_norm)
         trained = nn.ModuleList([actor, critic])
         self._parameters = list(trained.parameters())
 
@@ -53,7 +53,9 @@ class Learner:
         self.weights = torch.tensor(world.broadcast(initial.numpy()))
         self.target_weights = self.weights.clone()
         nn.utils.vector_to_parameters(self.weights, self._parameters)
-        self.actor = _frozen(trained, self.weights)[0]  # for acting: plain layers, in fp32
+        # For acting: plain layers, in fp32.
+        self.actor = _frozen(trained, self.weights)[0]
+        self.average_actor = _frozen(trained, self.target_weights)[0]
         for module in trained.modules():
             if isinstance(module, Mlp):
                 module.kernel_dtype = (

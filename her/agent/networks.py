@@ -5,16 +5,17 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import layer_norm, linear
 
 from her.agent import kernels
 
 
 class Mlp(nn.Module):
-    """Linear layers with a ReLU after each but the last."""
+    """Linear layers with a ReLU after each but the last. Layer norm has no gain or bias."""
 
-    def __init__(self, sizes: Sequence[int]) -> None:
+    def __init__(self, sizes: Sequence[int], layer_norm: bool = False) -> None:
         super().__init__()
+        self.layer_norm = layer_norm
         self.layers = nn.ModuleList(nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes))
         self._weights: list[Tensor] = list(self.parameters())
         # The learner sets this on its copies. A policy always acts through the plain layers.
@@ -22,10 +23,13 @@ class Mlp(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         if self.kernel_dtype is not None:
-            return kernels.mlp(values, self._weights, self.kernel_dtype)
+            return kernels.mlp(values, self._weights, self.kernel_dtype, self.layer_norm)
         *hidden, last = self._pairs()
         for weight, bias in hidden:
-            values = linear(values, weight, bias).relu_()
+            values = linear(values, weight, bias)
+            if self.layer_norm:
+                values = layer_norm(values, bias.shape, eps=kernels.LAYER_NORM_EPS)
+            values = values.relu_()
         return linear(values, *last)
 
     def _pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
@@ -46,9 +50,15 @@ class Actor(nn.Module):
 class Critic(nn.Module):
     """From normalised inputs and an action in [-1, 1] to the expected return."""
 
-    def __init__(self, input_size: int, action_size: int, hidden_sizes: Sequence[int]) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        action_size: int,
+        hidden_sizes: Sequence[int],
+        layer_norm: bool = False,
+    ) -> None:
         super().__init__()
-        self.body = Mlp([input_size + action_size, *hidden_sizes, 1])
+        self.body = Mlp([input_size + action_size, *hidden_sizes, 1], layer_norm)
 
     def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
         values: Tensor = self.body(torch.cat([inputs, actions], dim=-1))

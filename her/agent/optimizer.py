@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from her.arrays import State
 
@@ -12,8 +11,8 @@ from her.arrays import State
 class FlatOptimizer:
     """Steps consecutive parts of `weights`, each at its own rate, along `gradient`.
 
-    It calls torch's functional Adam, since the `Optimizer` classes import torch's compiler, which
-    costs each rank a second and much memory.
+    It calls the kernel of torch's fused Adam itself. The `Optimizer` classes import torch's
+    compiler, which costs each rank a second and much memory, and they sort their tensors each step.
     """
 
     def __init__(
@@ -33,13 +32,14 @@ class FlatOptimizer:
         self._parts = list(zip(*parts, self._steps, rates, strict=True))
 
     def step(self) -> None:
+        if self._eps is not None:
+            self._steps += 1
         for weights, gradient, mean, mean_square, steps, rate in self._parts:
             if self._eps is None:
                 weights.add_(gradient, alpha=-rate)
                 continue
-            adam(
+            torch._fused_adam_(
                 *([weights], [gradient], [mean], [mean_square], [], [steps]),
-                fused=True,
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,

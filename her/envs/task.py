@@ -1,6 +1,6 @@
 """All that training knows about a task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,10 @@ class Task:
     @property
     def reads_info(self) -> bool:
         return self.info_bytes > 0
+
+    def cut_to(self, horizon: int | None) -> "Task":
+        """The same task, with episodes no longer than this."""
+        return replace(self, horizon=min(self.horizon, horizon or self.horizon))
 
     def build(self) -> Env:
         return build_env(self.name, self.kwargs)

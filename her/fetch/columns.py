@@ -25,9 +25,14 @@ class ObjectColumns(NamedTuple):
 
 
 _REACH = Columns(0, gripper_speed=5, fingers=3, finger_speeds=8, achieved=10, desired=13)
-_WITH_OBJECT = Columns(0, gripper_speed=20, fingers=9, finger_speeds=23, achieved=25, desired=28)
+WITH_OBJECT = Columns(0, gripper_speed=20, fingers=9, finger_speeds=23, achieved=25, desired=28)
 
 
 def columns_of(layout: Layout) -> tuple[Columns, ObjectColumns | None]:
-    has_object = layout.observation_size == _WITH_OBJECT.achieved
-    return (_WITH_OBJECT, ObjectColumns()) if has_object else (_REACH, None)
+    has_object = layout.observation_size == WITH_OBJECT.achieved
+    return (WITH_OBJECT, ObjectColumns()) if has_object else (_REACH, None)
+
+
+def plane(first: int) -> slice:
+    """The x and y of a quantity."""
+    return slice(first, first + 2)

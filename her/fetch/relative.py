@@ -14,7 +14,11 @@ def relative_inputs(task: Task, clip: float) -> Inputs:
         columns += [thing.position + 2, *_span(thing.offset, 3), *_span(thing.speed, 3)]
     if fetch_task(task.name) == "PickAndPlace":  # elsewhere the fingers and the goal's z are fixed
         columns += [*_span(at.fingers, 2), *_span(at.finger_speeds, 2), at.desired + 2]
-    to_goal = zip(_span(at.desired, 3), _span(at.achieved, 3), strict=True)
+    if fetch_task(task.name) == "Slide":  # the arm's reach limits a strike
+        columns += _span(at.gripper, 2)
+    # From the object itself, since --coast puts another point in place of the achieved goal.
+    moved = thing.position if thing else at.gripper
+    to_goal = zip(_span(at.desired, 3), _span(moved, 3), strict=True)
     return Inputs(tuple(columns), tuple(to_goal), clip)
 
 

@@ -1,5 +1,6 @@
 """Turns stored steps into transitions: new goals, and the rewards and endings that follow."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,10 @@ class Transitions:
     next_states: Array
 
 
+# Changes the rewards or discounts of single relabelled steps, in place.
+Shaping = Callable[[Transitions], None]
+
+
 @dataclass(frozen=True)
 class Relabeller:
     """Hindsight for one worker. It reads the buffer and never writes to it."""
@@ -34,29 +39,29 @@ class Relabeller:
     replay_k: float
     gamma: float
     n_step: int = 1
+    shapings: Sequence[Shaping] = ()
 
     def __call__(self, steps: Steps, rng: np.random.Generator) -> Transitions:
         desired = self.task.layout.desired
         states = steps.states_at(steps.t)
         chosen = np.flatnonzero(rng.random(len(steps)) < self.replay_k / (self.replay_k + 1))
         states[chosen, desired] = self.strategy(steps[chosen], rng)
-        actions = steps.buffer.actions.take(steps.rows_at(steps.t), axis=0)
 
-        rewards, discounts, next_states = self._outcome(steps, steps.t, states[:, desired])
+        summed = self._step(steps, steps.t, states)
         for ahead in range(1, self.n_step):
-            going = np.flatnonzero((discounts > 0) & (steps.t + ahead < steps.length))
+            going = np.flatnonzero((summed.discounts > 0) & (steps.t + ahead < steps.length))
             if not len(going):
                 break
-            later = self._outcome(steps[going], steps.t[going] + ahead, states[going, desired])
-            later_rewards, later_discounts, next_states[going] = later
-            rewards[going] += discounts[going] * later_rewards
-            discounts[going] *= later_discounts
-        return Transitions(states, actions, rewards, discounts, next_states)
+            later = self._step(steps[going], steps.t[going] + ahead, summed.next_states[going])
+            summed.rewards[going] += summed.discounts[going] * later.rewards
+            summed.discounts[going] *= later.discounts
+            summed.next_states[going] = later.next_states
+        return summed
 
-    def _outcome(self, steps: Steps, t: Array, goals: Array) -> tuple[Array, Array, Array]:
-        """The reward, discount and next state of step `t`, had it pursued these goals."""
+    def _step(self, steps: Steps, t: Array, states: Array) -> Transitions:
+        """Step `t` of each episode, had it pursued the goals in `states`."""
         rows, layout = steps.rows_at(t), self.task.layout
-        next_states = steps.states_at(t + 1)
+        goals, next_states = states[:, layout.desired], steps.states_at(t + 1)
         next_states[:, layout.desired] = goals
         infos = None if steps.buffer.infos is None else steps.buffer.infos[rows]
         pairs = (next_states[:, layout.achieved], goals, infos)
@@ -67,4 +72,9 @@ class Relabeller:
             | self.task.terminations(self.env, *pairs)
             | self.reward_range.ends_episode(rewards)
         )
-        return rewards, np.where(ended, np.float32(0), np.float32(self.gamma)), next_states
+        discounts = np.where(ended, np.float32(0), np.float32(self.gamma))
+        actions = steps.buffer.actions.take(rows, axis=0)
+        step = Transitions(states, actions, rewards, discounts, next_states)
+        for shape in self.shapings:
+            shape(step)
+        return step
