@@ -87,6 +87,9 @@ class Config:
     move_bonus: float = setting(
         0.0, EXTRAS, "share of a step's cost waived if the achieved goal moves", at_least=0, below=1
     )
+    moving_share: float = setting(
+        0.0, EXTRAS, "share of samples from before the achieved goal moves", at_least=0, at_most=1
+    )
     average_policy: bool = setting(
         False, EXTRAS, "test and save the target actor, a moving average"
     )

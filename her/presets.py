@@ -7,20 +7,35 @@ from her.errors import InputError, did_you_mean
 
 Values = dict[str, Any]
 
-_FOR_ANY_TASK: dict[str, Values] = {"reference": {}, "paper": {"num_workers": 19}}
-_FAST: Values = {
+# Small networks, many updates a step, and quick targets.
+_NIMBLE: Values = {
     "num_workers": 2,
     "episodes_per_worker": 1,
-    "n_cycles": 25,
-    "n_batches": 80,
     "n_test_rollouts": 50,
     "batch_size": 128,
     "hidden_sizes": (128, 128, 128),
     "gamma": 0.95,
     "polyak": 0.7,
-    "action_l2": 0.5,
     "random_eps": 0.2,
     "n_step": 2,
+}
+_TUNED: Values = {
+    **_NIMBLE,
+    "n_epochs": 30,
+    "n_batches": 50,
+    "action_l2": 0.3,
+    "goal_offset": True,
+    "layer_norm": True,
+    "move_bonus": 0.5,
+    "moving_share": 0.5,
+    "average_policy": True,
+}
+_FOR_ANY_TASK: dict[str, Values] = {"reference": {}, "paper": {"num_workers": 19}, "tuned": _TUNED}
+_FAST: Values = {
+    **_NIMBLE,
+    "n_cycles": 25,
+    "n_batches": 80,
+    "action_l2": 0.5,
     "relative_inputs": True,
     "mirror": True,
     "rotations": 360,
@@ -79,6 +94,7 @@ def preset_values(name: str, env_name: str) -> Values:
     )
     if values is None:
         raise InputError(
-            f"--preset fast is for the Fetch tasks {', '.join(_FAST_BY_TASK)}, not {env_name}."
+            f"--preset fast is for the Fetch tasks {', '.join(_FAST_BY_TASK)}, not {env_name}. "
+            "--preset tuned is for any task."
         )
     return dict(values)

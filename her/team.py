@@ -39,6 +39,7 @@ class Team:
         # depend on the rows around it, so in exact mode each worker is a group of its own.
         self._groups = [[worker] for worker in self.workers] if config.exact else [self.workers]
         self._return_bounds = (-math.inf, math.inf)
+        self._n_unreached = 0
 
     def collect(self) -> Collected:
         """Each worker plays and stores its episodes; then all ranks pool their statistics."""
@@ -60,11 +61,18 @@ class Team:
 
     def batches(self) -> Iterator[list[Batch]]:
         """For each update of a cycle, a batch for each group."""
+        self._n_unreached = 0
         per_draw = max(1, _ROWS_PER_DRAW // self._config.batch_size)
         for done in range(0, self._config.n_batches, per_draw):
             count = min(per_draw, self._config.n_batches - done)
             drawn = [self._draw(group, count) for group in self._groups]
             yield from map(list, zip(*drawn, strict=True))
+
+    def unreached_rate(self) -> float:
+        """Of all workers' samples in this cycle, the share that misses its goal. Collective."""
+        config, count = self._config, np.array([self._n_unreached])
+        self._world.sum_in_place(count)
+        return int(count[0]) / (workers_of(config) * config.n_batches * config.batch_size)
 
     def close(self) -> None:
         for worker in self.workers:
@@ -105,9 +113,11 @@ class Team:
     def _draw(self, group: list[Worker], count: int) -> list[Batch]:
         """`count` batches, each made of `batch_size` samples from every worker of the group."""
         size, prepare = self._config.batch_size, self._policy.network_inputs
+        samples = [worker.sample(count * size) for worker in group]
+        self._n_unreached += sum(one.n_unreached for one in samples)
         by_worker = [
             (prepare(one.states), one.actions, one.rewards, one.discounts, prepare(one.next_states))
-            for one in (worker.sample(count * size) for worker in group)
+            for one in samples
         ]
         fields = [
             torch.cat([torch.from_numpy(part).unflatten(0, (count, size)) for part in parts], dim=1)  # type: ignore[no-untyped-call]

@@ -46,7 +46,8 @@ class Trainer:
             for batches in self.team.batches():
                 tally.add_update(self.learner.update(batches, stopwatch))
             self.learner.update_targets()
-        tally.cycle += 1
+            unreached = {"goal_unreached_rate": self.team.unreached_rate()}
+            tally.close_cycle(unreached | self.learner.diagnostics())
 
     def replica_hash(self) -> str:
         """A digest of the networks and the normaliser, which must be equal on all ranks."""

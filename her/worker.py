@@ -12,6 +12,7 @@ from her.fetch.distance_reward import DistanceReward
 from her.fetch.symmetry import Symmetry
 from her.replay.buffer import ReplayBuffer, Steps
 from her.replay.move_bonus import MoveBonus
+from her.replay.moving_steps import draw_preferring_moves
 from her.replay.sampler import Relabeller, Shaping, Transitions
 from her.replay.strategies import STRATEGIES
 from her.rollout import Episode
@@ -76,7 +77,10 @@ class Worker:
         return self._transitions(self.buffer.steps_since(end_before))
 
     def sample(self, count: int) -> Transitions:
-        return self._transitions(self.buffer.draw(count, self._streams[Purpose.REPLAY]))
+        rng, share = self._streams[Purpose.REPLAY], self._config.moving_share
+        if share:
+            return self._transitions(draw_preferring_moves(self.buffer, count, share, rng))
+        return self._transitions(self.buffer.draw(count, rng))
 
     def moved_goal(self, episode: Episode) -> bool:
         """Whether the achieved goal ended so far from its start that the reward can tell."""
@@ -104,12 +108,12 @@ class Worker:
             rng.bit_generator.state = state["streams"][purpose.name]
 
     def _shapings(self) -> list[Shaping]:
-        config, known = self._config, (self._task.layout, self.reward_range)
+        config, layout = self._config, self._task.layout
         shapings: list[Shaping] = []
         if config.reward_radius:
-            shapings.append(DistanceReward(*known, config.reward_radius))
+            shapings.append(DistanceReward(layout, self.reward_range, config.reward_radius))
         if config.move_bonus:
-            shapings.append(MoveBonus(*known, config.move_bonus))
+            shapings.append(MoveBonus(layout, config.move_bonus))
         if config.coast:
             shapings.append(LastingReward(config.gamma))
         return shapings

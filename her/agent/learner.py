@@ -95,6 +95,15 @@ class Learner:
     def update_targets(self) -> None:
         self.target_weights.lerp_(self.weights, 1 - self._config.polyak)
 
+    def diagnostics(self) -> dict[str, float]:
+        """Columns for the log, about the latest update."""
+        steps = zip(("actor", "critic"), self._optimizer.last_steps(), strict=True)
+        return {
+            f"{network}_{name}": value
+            for network, step in steps
+            for name, value in step._asdict().items()
+        }
+
     def state_dict(self) -> State:
         return {
             "weights": self.weights.numpy(),

@@ -1,11 +1,22 @@
 """Adam and SGD over one flat vector of weights."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from her.arrays import State
+
+_BETA1, _BETA2 = 0.9, 0.999
+
+
+class LastStep(NamedTuple):
+    """What the latest step did to one part of the weights. Sizes are Euclidean norms."""
+
+    grad_norm: float
+    step_size: float
+    eps_share: float  # of Adam's denominators, those in which epsilon is the larger term
 
 
 class FlatOptimizer:
@@ -41,13 +52,25 @@ class FlatOptimizer:
             torch._fused_adam_(
                 *([weights], [gradient], [mean], [mean_square], [], [steps]),
                 amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
+                beta1=_BETA1,
+                beta2=_BETA2,
                 lr=rate,
                 weight_decay=0.0,
                 eps=self._eps,
                 maximize=False,
             )
+
+    def last_steps(self) -> list[LastStep]:
+        """One for each part, worked out from the gradient and the moments that it left."""
+        found = []
+        for _, gradient, mean, mean_square, steps, rate in self._parts:
+            direction, eps_share = gradient, 0.0
+            if self._eps is not None:
+                scales = (mean_square / (1 - _BETA2 ** int(steps))).sqrt_()
+                eps_share = int((scales < self._eps).count_nonzero()) / len(scales)
+                direction = mean / (1 - _BETA1 ** int(steps)) / scales.add_(self._eps)
+            found.append(LastStep(_norm(gradient), rate * _norm(direction), eps_share))
+        return found
 
     def state_dict(self) -> State:
         return {"moments": self._moments.numpy(), "steps": self._steps.numpy()}
@@ -55,3 +78,7 @@ class FlatOptimizer:
     def load_state_dict(self, state: State) -> None:
         self._moments.copy_(torch.from_numpy(state["moments"]))
         self._steps.copy_(torch.from_numpy(state["steps"]))
+
+
+def _norm(vector: Tensor) -> float:
+    return float(torch.linalg.vector_norm(vector, dtype=torch.float64))

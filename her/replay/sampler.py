@@ -22,6 +22,7 @@ class Transitions:
     rewards: Array
     discounts: Array  # 0 where the episode terminates
     next_states: Array
+    n_unreached: int = 0  # those whose own step earned less than the task's highest reward
 
 
 # Changes the rewards or discounts of single relabelled steps, in place.
@@ -74,7 +75,8 @@ class Relabeller:
         )
         discounts = np.where(ended, np.float32(0), np.float32(self.gamma))
         actions = steps.buffer.actions.take(rows, axis=0)
-        step = Transitions(states, actions, rewards, discounts, next_states)
+        unreached = int(np.count_nonzero(rewards < self.reward_range.highest))
+        step = Transitions(states, actions, rewards, discounts, next_states, unreached)
         for shape in self.shapings:
             shape(step)
         return step

@@ -17,6 +17,7 @@ class Tally:
     stopwatch: Stopwatch
     _counts: Counter[str]
     _loss_sums: dict[str, float]
+    _diagnostic_sums: dict[str, float]
 
     def __init__(self) -> None:
         self.epoch = 0  # finished ones
@@ -38,8 +39,11 @@ class Tally:
     def add_update(self, losses: Mapping[str, float]) -> None:
         self.updates += 1
         self._counts["updates"] += 1
-        for name, value in losses.items():
-            self._loss_sums[name] = self._loss_sums.get(name, 0.0) + value
+        _add(self._loss_sums, losses)
+
+    def close_cycle(self, diagnostics: Mapping[str, float]) -> None:
+        self.cycle += 1
+        _add(self._diagnostic_sums, diagnostics)
 
     def is_spent(self, config: Config) -> bool:
         """Whether the run has used up its budget of steps or epochs."""
@@ -66,6 +70,7 @@ class Tally:
             "train_success_rate": counts["successes"] / counts["episodes"],
             "goal_moved_rate": counts["goals_moved"] / counts["episodes"],
             **{name: total / counts["updates"] for name, total in self._loss_sums.items()},
+            **{name: total / self.cycle for name, total in self._diagnostic_sums.items()},
         }
         row = {
             "epoch": self.epoch,
@@ -85,6 +90,7 @@ class Tally:
             "position": [self.epoch, self.cycle, self.env_steps, self.episodes, self.updates],
             "counts": self._counts,
             "loss_sums": self._loss_sums,
+            "diagnostic_sums": self._diagnostic_sums,
             "seconds": self.stopwatch.seconds,
             "wall_time": self.wall_time,
         }
@@ -93,6 +99,7 @@ class Tally:
         self.epoch, self.cycle, self.env_steps, self.episodes, self.updates = state["position"]
         self._counts = Counter(state["counts"])
         self._loss_sums = state["loss_sums"]
+        self._diagnostic_sums = state["diagnostic_sums"]
         self.stopwatch.seconds = state["seconds"]
         self._started = time.monotonic() - state["wall_time"]
 
@@ -101,3 +108,9 @@ class Tally:
         self.stopwatch = Stopwatch()
         self._counts = Counter()
         self._loss_sums = {}
+        self._diagnostic_sums = {}
+
+
+def _add(sums: dict[str, float], values: Mapping[str, float]) -> None:
+    for name, value in values.items():
+        sums[name] = sums.get(name, 0.0) + value
