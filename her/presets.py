@@ -56,7 +56,7 @@ _FAST_BY_TASK: dict[str, Values] = {
     },
     "Slide": {
         **_FAST,
-        "total_steps": 70_000,
+        "total_steps": 80_000,
         "n_cycles": 200,
         "n_batches": 20,
         "n_test_rollouts": 100,
