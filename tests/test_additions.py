@@ -6,14 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import log_of, tiny, trainer_for
 from test_replay import GAMMA, capacities, episode_lengths, filled, sample
+from torch.nn.utils import parameters_to_vector
 
 import her
 from her.envs.check import check_task
 from her.fetch.leash import Leash
 from her.fetch.relative import relative_inputs
 from her.fetch.symmetry import Symmetry
+from her.replay.moving_steps import draw_preferring_moves
 from her.replay.sampler import Transitions
 from her.rollout import run_episodes
+from her.runs.archive import load_state
 
 
 @given(episode_lengths, capacities, st.booleans(), st.integers(1, 7))
@@ -42,6 +45,43 @@ def test_n_step_returns_stop_where_the_new_goal_ends_the_episode():
 def test_the_goal_offset_is_desired_minus_achieved():
     inputs = trainer_for(tiny(goal_offset=True)).policy.inputs
     assert inputs(np.array([1, 2, 3, 4, 10, 20])).tolist() == [1, 2, 10, 20, 7, 16]
+
+
+@pytest.mark.parametrize(("miss", "hit", "expected"), [(-1, 0, {-0.75, 0}), (0, 1, {0, 1})])
+def test_the_move_bonus_shrinks_the_cost_of_a_moving_step_only(miss, hit, expected):
+    def rewards(name):
+        settings = {"env_kwargs": {"miss": miss, "hit": hit}, "move_bonus": 0.25, "random_eps": 1}
+        trainer = trainer_for(tiny(env_name=f"toy_tasks:{name}-v0", **settings))
+        trainer.team.collect()
+        return set(trainer.team.workers[0].sample(500).rewards)
+
+    assert rewards("Point") == expected
+    assert rewards("Stuck") == {miss, hit}
+
+
+@pytest.mark.parametrize(("still", "expected"), [(1, 0.5 + 0.5 * 0.5), (19, 0.2 + 0.8 * 0.05)])
+def test_moving_steps_get_their_share_as_far_as_a_bounded_search_finds_them(still, expected):
+    buffer = filled([5], 100)
+    for _ in range(still):
+        buffer.add(np.full((6, 6), 9), np.zeros((5, 2)), dead_end=False, infos=None)
+    steps = draw_preferring_moves(buffer, 20_000, 0.5, np.random.default_rng(0))
+    by_batch = (steps.first_row == 0).reshape(4, 5000).mean(axis=1)
+    np.testing.assert_allclose(by_batch, expected, atol=0.02)
+
+
+@pytest.mark.parametrize("averaged", [False, True])
+def test_the_saved_policy_is_the_target_actor_on_request(averaged):
+    folder = her.train(tiny(average_policy=averaged))
+    learner = load_state(next(folder.glob("checkpoint/*/shared.npz")))["shared"]["learner"]
+    saved = parameters_to_vector(her.load_policy(folder).actor.parameters()).detach().numpy()
+    for name, is_saved in (("weights", not averaged), ("target_weights", averaged)):
+        assert np.array_equal(learner[name][: len(saved)], saved) == is_saved
+
+
+def test_the_tuned_preset_has_no_knowledge_of_fetch_and_learns_another_task():
+    settings = {"n_epochs": 1, "n_cycles": 25, "hidden_sizes": (32, 32), "lr_actor": 0.003}
+    folder = her.train(her.Config.from_preset("tuned", env_name="toy_tasks:Point-v0", **settings))
+    assert float(log_of(folder)[0]["success_rate"]) >= 0.9
 
 
 @pytest.mark.parametrize("name", ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4"])

@@ -86,9 +86,10 @@ def test_targets_move_once_a_cycle_by_one_minus_polyak():
 
 @pytest.mark.parametrize("sizes", [(7, 5, 3), (31, 256, 128, 4)], ids=["small", "oneDNN"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.1)])
-def test_kernels_equal_the_plain_layers(sizes, dtype, tolerance):
+@pytest.mark.parametrize("layer_norm", [False, True])
+def test_kernels_equal_the_plain_layers(sizes, dtype, tolerance, layer_norm):
     torch.manual_seed(0)
-    network, inputs = Mlp(sizes), torch.randn(200, sizes[0], requires_grad=True)
+    network, inputs = Mlp(sizes, layer_norm), torch.randn(300, sizes[0], requires_grad=True)
 
     def outputs_and_gradients():
         outputs = network(inputs)

@@ -105,7 +105,7 @@ EXACT_PUSH = {
     "episodes_per_worker": 1,
     "n_cycles": 2,
     "batch_size": 67,
-    "hidden_sizes": (129, 129),
+    "hidden_sizes": (355, 355),
     "n_test_rollouts": 1,
 }
 

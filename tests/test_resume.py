@@ -88,6 +88,7 @@ def test_a_signal_to_the_launcher_saves_and_gives_status_75(mpi, unbroken):
         {"env_name": "toy_tasks:ReadsInfo-v0"},
         {"env_name": "toy_tasks:DenseEndsOnSuccess-v0", "optimizer": "sgd", "num_workers": 2},
         {"env_name": "FetchPush-v4", "precision": "bf16", "leash_share": 0.5, "rotations": 4},
+        {"env_name": "FetchSlide-v4", "coast": True, "moving_share": 0.5, "average_policy": True},
     ],
     ids=lambda settings: settings["env_name"],
 )
