@@ -7,14 +7,9 @@ import argparse
 import math
 
 import numpy as np
-import pandas as pd
 
 import her
-
-
-def first_success(log: pd.DataFrame, level: float, column: str) -> float:
-    """The column at the first epoch that reaches the level, or infinity if none does."""
-    return float(min(log[column][log["success_rate"] >= level], default=math.inf))
+from her.analysis.measures import first_success
 
 
 def shown(value: float, unit: float = 1) -> str:

@@ -161,12 +161,16 @@ def workers_of(config: Config) -> int:
     return config.num_workers or 1
 
 
+def field_name(key: str) -> str:
+    name = key.strip().removeprefix("--").replace("-", "_").lower()
+    return _ALIASES.get(name, name)
+
+
 def by_field_name(values: Mapping[str, Any]) -> dict[str, Any]:
     """The same values under the names of their fields, however the keys were spelt."""
     renamed: dict[str, Any] = {}
     for key, value in values.items():
-        name = key.strip().removeprefix("--").replace("-", "_").lower()
-        name = _ALIASES.get(name, name)
+        name = field_name(key)
         if name not in FIELDS:
             raise InputError(f"There is no setting {key!r}.{did_you_mean(name, FIELDS)}")
         if name in renamed:

@@ -1,6 +1,8 @@
 """Reading text as people save it, and writing files that are whole or absent."""
 
 import codecs
+import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from her.errors import InputError
+from her.notices import warn
 
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
@@ -61,6 +64,18 @@ def write_whole(path: Path, content: bytes) -> None:
     if not (path.is_file() and path.read_bytes() == content):
         with replacing(path) as file:
             file.write(content)
+
+
+def try_lock(file: BinaryIO) -> bool:
+    """Lock the file until it is closed in every process. False if another holds the lock."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno in (errno.EAGAIN, errno.EACCES):
+            return False
+        folder = Path(file.name).parent
+        warn(f"{folder} cannot be locked ({error.strerror}). Run one job at a time in it.")
+    return True
 
 
 def sync_directory(path: Path) -> None:

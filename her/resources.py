@@ -37,7 +37,7 @@ def compute_settings(threads: int) -> Iterator[None]:
 
 def crowding(world: World, threads: int) -> str | None:
     """A warning, if some host's ranks have fewer cores than threads. Collective."""
-    allowed = world.gather(_allowed_cores())
+    allowed = world.gather(allowed_cores())
     for host in world.distinct_hosts:
         local = [cores for cores, name in zip(allowed, world.hosts, strict=True) if name == host]
         n_cores = len(set().union(*local))
@@ -76,7 +76,7 @@ def check_memory(config: Config, task: Task, world: World) -> None:
         )
 
 
-def _allowed_cores() -> set[int]:
+def allowed_cores() -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))

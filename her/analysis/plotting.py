@@ -1,8 +1,11 @@
 """Learning curves: a panel for each task, and a line for each setting."""
 
 import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import matplotlib
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -23,35 +26,27 @@ _PANELS_IN_A_ROW = 3
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
+class Panel(NamedTuple):
+    title: str
+    x: str
+    y: str
+    lines: Mapping[str, pd.DataFrame]  # by label, the runs that make up each
+
+
 def plot_curves(table: pd.DataFrame, x: str = "env_steps", y: str = "success_rate") -> Figure:
     """Draw the table that `load_runs` gives."""
     numeric = list(table.select_dtypes("number"))
     if y not in numeric:
         raise InputError(f"The logs have no numeric column {y!r}.{did_you_mean(y, numeric)}")
-    tasks = list(table.groupby("env_name"))
-    columns, rows = min(len(tasks), _PANELS_IN_A_ROW), math.ceil(len(tasks) / _PANELS_IN_A_ROW)
+    tasks = table.groupby("env_name")
+    return plot_panels([Panel(task, x, y, dict(conditions(runs))) for task, runs in tasks])
+
+
+def plot_panels(panels: Sequence[Panel], columns: int = _PANELS_IN_A_ROW) -> Figure:
+    columns, rows = min(len(panels), columns), math.ceil(len(panels) / columns)
     figure = Figure(figsize=(5.6 * columns, 4.2 * rows), layout="constrained")
-    for number, (env_name, runs) in enumerate(tasks, start=1):
-        axes = figure.add_subplot(rows, columns, number)
-        for index, (label, group) in enumerate(conditions(runs)):
-            _draw_condition(axes, group, x, y, label, index)
-        axes.set(title=env_name, xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS.get(y, y))
-        axes.set_xlim(left=0)
-        if "success" in y or y.endswith("_rate"):
-            axes.set_ylim(-0.02, 1.02)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.3)
-        axes.spines[["top", "right"]].set_visible(False)
-        has_band = len(axes.collections) > 0
-        title = "line: mean; band: its 95% t interval; faint: each run" if has_band else None
-        axes.legend(
-            title=title,
-            fontsize=8,
-            title_fontsize=8,
-            frameon=False,
-            loc="upper center",
-            bbox_to_anchor=(0.5, -0.16),
-        )
+    for number, panel in enumerate(panels, start=1):
+        _draw_panel(figure.add_subplot(rows, columns, number), panel)
     return figure
 
 
@@ -61,10 +56,35 @@ def save_figure(figure: Figure, path: Path) -> None:
         raise InputError(f"Cannot write {path}: its name must end in .{', .'.join(_FORMATS)}.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
+        # Journals refuse the Type 3 fonts that matplotlib embeds by default.
+        with replacing(path) as file, matplotlib.rc_context({"pdf.fonttype": 42}):
             figure.savefig(file, format=kind, dpi=130, bbox_inches="tight")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _draw_panel(axes: Axes, panel: Panel) -> None:
+    title, x, y, lines = panel
+    for index, (label, runs) in enumerate(lines.items()):
+        if len(runs):
+            _draw_condition(axes, runs, x, y, label, index)
+    axes.set(title=title, xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS.get(y, y))
+    axes.set_xlim(left=0)
+    if "success" in y or y.endswith("_rate"):
+        axes.set_ylim(-0.02, 1.02)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    has_band = len(axes.collections) > 0
+    if axes.lines:
+        axes.legend(
+            title="line: mean; band: its 95% t interval; faint: each run" if has_band else None,
+            fontsize=8,
+            title_fontsize=8,
+            frameon=False,
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.16),
+        )
 
 
 def _draw_condition(axes: Axes, runs: pd.DataFrame, x: str, y: str, label: str, index: int) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,13 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(text)
 
     return read
+
+
+def positive_number(text: str) -> float:
+    value = _number_or_word(text)
+    if isinstance(value, str) or not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"takes a number above 0, not {text!r}")
+    return value
 
 
 def _how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Making, naming and locking a run folder."""
 
-import errno
-import fcntl
 import itertools
 import re
 import time
@@ -10,8 +8,7 @@ from typing import BinaryIO
 
 from her.config import FIELDS, Config, experiment_of
 from her.errors import InputError
-from her.files import PARTIAL_SUFFIX, user_path
-from her.notices import warn
+from her.files import PARTIAL_SUFFIX, try_lock, user_path
 
 MANIFEST = "config.json"
 PROGRESS = "progress.csv"
@@ -87,16 +84,9 @@ def lock(folder: Path) -> BinaryIO:
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
     deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-    while True:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno not in (errno.EAGAIN, errno.EACCES):
-                warn(f"{folder} cannot be locked ({error.strerror}). Run one job at a time in it.")
-                return file
-            if time.monotonic() > deadline:
-                file.close()
-                raise InputError(f"Another job is running in {folder}.") from error
-            time.sleep(0.1)
-        else:
-            return file
+    while not try_lock(file):
+        if time.monotonic() > deadline:
+            file.close()
+            raise InputError(f"Another job is running in {folder}.")
+        time.sleep(0.1)
+    return file

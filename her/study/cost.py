@@ -1,0 +1,80 @@
+"""What a study's runs will cost, scaled up from a short cycle on this machine."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from contextlib import closing
+from typing import NamedTuple
+
+from her.agent.kernels import has_native_bf16
+from her.agent.precision import settled_precision
+from her.config import Config, workers_of
+from her.envs.check import check_task
+from her.envs.ids import current_id
+from her.resources import compute_settings
+from her.runs.tally import Tally
+from her.study.plan import Condition
+from her.trainer import Trainer
+from mpi_utils.world import World
+
+_TIMED_UPDATES = 5
+
+
+class Cost(NamedTuple):
+    """Of one run. Where episodes end early, it differs."""
+
+    steps: int
+    updates: int
+    core_seconds: float
+
+
+class _Pace(NamedTuple):
+    horizon: int
+    seconds_per_step: float
+    seconds_per_sample: float
+
+
+def costs_of(conditions: Iterable[Condition]) -> dict[str, Cost]:
+    """By condition. Each task is checked on the way, so a wrong one is refused before any run."""
+    paces: dict[str, _Pace] = {}
+    costs = {}
+    for condition in conditions:
+        probe = _probe_for(condition.config)
+        if repr(probe) not in paces:
+            paces[repr(probe)] = _measure(probe)
+        costs[condition.name] = _scaled_up(condition.config, paces[repr(probe)])
+    return costs
+
+
+def _probe_for(config: Config) -> Config:
+    return Config(
+        env_name=current_id(config.env_name),
+        env_kwargs=config.env_kwargs,
+        hidden_sizes=config.hidden_sizes,
+        precision=settled_precision(config, bf16_is_native=has_native_bf16()),
+        n_batches=_TIMED_UPDATES,
+    )
+
+
+def _measure(probe: Config) -> _Pace:
+    task = check_task(probe.env_name, probe.env_kwargs)
+    probe = dataclasses.replace(probe, buffer_size=probe.episodes_per_worker * task.horizon)
+    with compute_settings(threads=1), closing((trainer := Trainer(probe, task, World())).team):
+        trainer.run_cycle()  # to warm up
+        tally = trainer.tally = Tally()
+        trainer.run_cycle()
+    seconds, samples = tally.stopwatch.seconds, probe.n_batches * probe.batch_size
+    return _Pace(task.horizon, seconds["collect"] / tally.env_steps, seconds["update"] / samples)
+
+
+def _scaled_up(config: Config, pace: _Pace) -> Cost:
+    horizon = min(pace.horizon, config.train_horizon or pace.horizon)
+    steps_per_cycle = workers_of(config) * config.episodes_per_worker * horizon
+    cycles = config.n_epochs * config.n_cycles
+    if config.total_steps:
+        cycles = math.ceil(config.total_steps / steps_per_cycle)
+    steps, updates = cycles * steps_per_cycle, cycles * config.n_batches
+    test_steps = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * pace.horizon
+    samples = updates * workers_of(config) * config.batch_size
+    seconds = (steps + test_steps) * pace.seconds_per_step + samples * pace.seconds_per_sample
+    return Cost(steps, updates, seconds)

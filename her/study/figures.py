@@ -1,0 +1,45 @@
+"""The figures of a study's report."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from her.analysis.plotting import Panel, plot_panels
+from her.study.results import Results
+
+_DIAGNOSTICS = (
+    "goal_moved_rate",
+    "goal_unreached_rate",
+    "actor_grad_norm",
+    "critic_grad_norm",
+    "actor_step_size",
+    "critic_step_size",
+    "actor_eps_share",
+    "critic_eps_share",
+)
+
+
+def figures_of(results: Results) -> dict[str, Figure]:
+    by_panel: dict[str, dict[str, pd.DataFrame]] = {}
+    for condition in results.study.conditions:
+        runs = results.logs[results.logs["condition"] == condition.name]
+        if len(runs):
+            by_panel.setdefault(condition.panel, {})[condition.name] = runs
+
+    figures = {
+        name: plot_panels([Panel(title, x, "success_rate", by_panel[title]) for title in by_panel])
+        for name, x in (("steps", "env_steps"), ("updates", "updates"))
+    }
+    diagnostics = [
+        Panel(title, "env_steps", y, {name: _with(y, runs) for name, runs in conditions.items()})
+        for title, conditions in by_panel.items()
+        for y in _DIAGNOSTICS
+        if y in results.logs
+    ]
+    if diagnostics:
+        figures["diagnostics"] = plot_panels(diagnostics, columns=4)
+    return figures
+
+
+def _with(column: str, runs: pd.DataFrame) -> pd.DataFrame:
+    """A failed run has no diagnostics after its failure."""
+    return runs.dropna(subset=column)

@@ -1,0 +1,79 @@
+"""What a study is: conditions, seeds, and the runs that they multiply out to."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from her.config import Config
+
+REPORT = "report"
+_QUICK = {"n_epochs": 2, "total_steps": None, "n_cycles": 1, "n_batches": 2, "n_test_rollouts": 2}
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    config: Config
+    ranks: int
+    panel: str  # of the report's figures
+
+    @property
+    def folder_name(self) -> str:
+        return re.sub(r"[^\w.=+-]+", "_", self.name).strip("._")
+
+    @property
+    def cores(self) -> int:
+        return self.ranks * self.config.threads
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    number: int
+    condition: Condition
+    seed: int
+    folder: Path
+
+    def __str__(self) -> str:
+        return f"run {self.number} ({self.condition.name}, seed {self.seed})"
+
+    @property
+    def config(self) -> Config:
+        return dataclasses.replace(self.condition.config, seed=self.seed)
+
+    # These lie beside the run folder, which must be empty until the run starts.
+    @property
+    def output_file(self) -> Path:
+        return self.folder.with_suffix(".log")
+
+    @property
+    def failure_file(self) -> Path:
+        return self.folder.with_suffix(".failed")
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    conditions: tuple[Condition, ...]
+    seeds: tuple[int, ...]
+    comparisons: tuple[tuple[str, str], ...]  # the first condition of each, minus the second
+    measure: str  # the one that decides
+    margin: float  # a difference in it that is smaller than this counts as none
+    level: float  # the success rate that counts as solved
+
+    def runs(self, folder: Path) -> list[PlannedRun]:
+        """Seed by seed, so that a study which is cut short has whole pairs to compare."""
+        pairs = [(condition, seed) for seed in self.seeds for condition in self.conditions]
+        return [
+            PlannedRun(number, condition, seed, folder / condition.folder_name / f"seed{seed}")
+            for number, (condition, seed) in enumerate(pairs)
+        ]
+
+    def quick(self) -> "Study":
+        """Every condition on one seed, for a few updates: a test of the file, and no result."""
+        conditions = tuple(
+            dataclasses.replace(one, config=Config(**{**vars(one.config), **_QUICK}))
+            for one in self.conditions
+        )
+        name = f"{self.name}-quick"
+        return dataclasses.replace(self, name=name, conditions=conditions, seeds=self.seeds[:1])
