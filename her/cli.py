@@ -13,7 +13,7 @@ from typing import NoReturn
 for _pool in ("OMP", "OPENBLAS", "MKL"):
     os.environ.setdefault(f"{_pool}_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
 
-from her.commands import doctor, evaluate, plot, study, train  # noqa: E402
+from her.commands import doctor, evaluate, export, plot, study, train  # noqa: E402
 from her.errors import InputError, did_you_mean  # noqa: E402
 from her.notices import warn  # noqa: E402
 from her.versions import package_versions  # noqa: E402
@@ -21,7 +21,14 @@ from mpi_utils import launcher  # noqa: E402
 from mpi_utils.guard import OUTPUT_FLUSH_SECONDS  # noqa: E402
 
 WRONG_INPUT_STATUS = 2
-_COMMANDS = {"train": train, "eval": evaluate, "plot": plot, "study": study, "doctor": doctor}
+_COMMANDS = {
+    "train": train,
+    "eval": evaluate,
+    "plot": plot,
+    "study": study,
+    "export": export,
+    "doctor": doctor,
+}
 _COMMANDS_FOR_ALL_RANKS = ("train", "doctor")
 _WAIT_FOR_RANK_0_SECONDS = 4
 

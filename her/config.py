@@ -17,6 +17,9 @@ WORKERS = "workers and reduction"
 LEARNING = "learning"
 REPLAY = "replay"
 EXPLORATION = "exploration"
+TD3 = "td3"
+SAC = "sac"
+DEMOS = "demonstrations"
 EXTRAS = "additions to DDPG + HER, for any task"
 FETCH = "additions that know about Fetch"
 JOB = "length and housekeeping (these may change on resume)"
@@ -48,6 +51,7 @@ class Config:
     )
     exact: bool = setting(False, WORKERS, "give the same bits on any number of ranks")
 
+    algorithm: Literal["ddpg", "td3", "sac"] = setting("ddpg", LEARNING, "beneath HER")
     batch_size: int = setting(256, LEARNING, "transitions a worker in each update", at_least=1)
     hidden_sizes: tuple[int, ...] = setting(
         (256, 256, 256), LEARNING, "widths of the hidden layers", at_least=1
@@ -72,14 +76,29 @@ class Config:
 
     buffer_size: int = setting(1_000_000, REPLAY, "transitions that each worker keeps", at_least=1)
     replay_strategy: str = setting(
-        "future", REPLAY, "where hindsight goals come from", choices=STRATEGIES
+        "future", REPLAY, f"the source of hindsight goals: {', '.join(STRATEGIES)} or module:name"
     )
+    strategy_kwargs: dict[str, Any] = setting({}, REPLAY, "options for your own strategy, as JSON")
     replay_k: float = setting(4.0, REPLAY, "a share of k/(k+1) is relabelled", at_least=0)
 
     noise_eps: float = setting(0.2, EXPLORATION, "Gaussian noise on actions in [-1, 1]", at_least=0)
     random_eps: float = setting(
         0.3, EXPLORATION, "share of uniformly random actions", at_least=0, at_most=1
     )
+
+    policy_delay: int = setting(2, TD3, "critic updates for each of the actor", at_least=1)
+    target_noise: float = setting(0.2, TD3, "Gaussian noise on the target's action", at_least=0)
+    target_noise_clip: float = setting(0.5, TD3, "limit on that noise", at_least=0)
+
+    initial_temperature: float = setting(0.1, SAC, "the first weight of entropy", above=0)
+    target_entropy: float | Literal["auto"] = setting(
+        "auto", SAC, "which the temperature steers for; auto is minus the action's size"
+    )
+
+    demos: str | None = setting(None, DEMOS, "an .npz file of episodes to learn from")
+    demo_batch_size: int = setting(32, DEMOS, "of each worker's batch, those from it", at_least=1)
+    bc_weight: float = setting(1000.0, DEMOS, "weight of the behaviour-cloning loss", at_least=0)
+    q_filter: bool = setting(True, DEMOS, "clone only the actions that the critic prefers")
 
     n_step: int = setting(1, EXTRAS, "real steps in a target before it bootstraps", at_least=1)
     goal_offset: bool = setting(False, EXTRAS, "add desired minus achieved goal to the inputs")
@@ -127,6 +146,8 @@ class Config:
     resume_if_exists: bool = setting(False, JOB, "go on with the run in --run-dir, if there is one")
     save_interval: int = setting(1, JOB, "epochs between checkpoints", at_least=1)
     threads: int = setting(1, JOB, "compute threads a rank", at_least=1, at_most=1024)
+    device: Literal["cpu", "cuda"] = setting("cpu", JOB, "where the updates are computed")
+    tensorboard: bool = setting(False, JOB, "write the log for TensorBoard too")
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -135,10 +156,28 @@ class Config:
             raise InputError("--resume-if-exists needs --run-dir, to know where to look.")
         if self.exact and self.threads > 1:
             raise InputError("--exact needs --threads 1: more threads add in another order.")
+        if ":" not in self.replay_strategy and self.replay_strategy not in STRATEGIES:
+            raise InputError(
+                f"--replay-strategy takes {', '.join(STRATEGIES)} or module:name, not "
+                f"{self.replay_strategy!r}.{did_you_mean(self.replay_strategy, STRATEGIES)}"
+            )
+        if self.demos and self.demo_batch_size >= self.batch_size:
+            raise InputError("--demo-batch-size is a part of --batch-size, and must be smaller.")
+        self._refuse_idle_settings()
+
+    def _refuse_idle_settings(self) -> None:
+        """A setting that would do nothing, or harm, is a mistake that must not pass in silence."""
+        unmet = {
+            FETCH: not fetch_task(self.env_name) and f"the Fetch tasks, not {self.env_name}",
+            TD3: self.algorithm != "td3" and "--algorithm td3",
+            SAC: self.algorithm != "sac" and "--algorithm sac",
+            DEMOS: not self.demos and "a run with --demos",
+        }
         for name, field in FIELDS.items():
-            is_set = about(field).group == FETCH and getattr(self, name) != field.default
-            if is_set and not fetch_task(self.env_name):
-                raise InputError(f"{flag_name(name)} is for the Fetch tasks, not {self.env_name}.")
+            if (need := unmet.get(about(field).group)) and getattr(self, name) != field.default:
+                raise InputError(f"{flag_name(name)} is for {need}.")
+        if self.coast and self.demos:
+            raise InputError("--coast changes the achieved goal, so --demos would not fit it.")
         if self.leash_share and fetch_task(self.env_name) == "Reach":
             raise InputError("--leash-share needs an object, and Reach has none.")
         if self.coast and fetch_task(self.env_name) != "Slide":

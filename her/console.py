@@ -48,7 +48,8 @@ class Console:
 
     def show_end(self, *, finished: bool) -> None:
         folder, tally = shlex.quote(str(self._run.folder)), self._run.trainer.tally
-        consent = " --allow-import" if ":" in self._config.env_name else ""
+        modules = self._config.env_name + ("" if finished else self._config.replay_strategy)
+        consent = " --allow-import" if ":" in modules else ""
         if finished:
             self._say(
                 f"Finished: {tally.env_steps:,} steps in {_clock(tally.wall_time)}. "
@@ -96,6 +97,7 @@ def summary(run: Run) -> str:
         "workers": f"{workers}{', exact' if config.exact else ''}",
         "global batch": f"{workers * config.batch_size:,} ({config.batch_size:,} a worker), "
         f"gradient {config.grad_reduce}, {config.precision}",
+        "algorithm": f"{config.algorithm}, on {config.device}",
         "an epoch": f"{episodes * horizon:,} steps (fewer if episodes end early), "
         f"{episodes:,} episodes, {config.n_cycles * config.n_batches:,} updates",
         "learning rates": f"actor {rates['actor']:g}, critic {rates['critic']:g} "

@@ -1,28 +1,23 @@
 """Tries each thing that training depends on, and says how to fix what fails."""
 
-import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from her.errors import InputError
+from her.opengl import offscreen_backend
+from her.trial import failure_of
 from her.versions import package_versions
 from mpi_utils import launcher
 from mpi_utils.guard import abort_on_failure
 from mpi_utils.world import World
 
-_PATIENCE_SECONDS = 60
 _JOIN_TWO_RANKS = """
 from mpi_utils.world import World
 assert World.start().size == 2, "each process ran alone"
-"""
-_RENDER_A_FRAME = """
-import mujoco
-with mujoco.Renderer(mujoco.MjModel.from_xml_string("<mujoco/>"), 8, 8) as renderer:
-    renderer.render()
 """
 
 
@@ -86,7 +81,7 @@ def _launcher_on_path() -> Finding:
             "there is no mpirun on the PATH. Activate the environment that has the mpich wheel, "
             "or load your cluster's MPI module.",
         )
-    if failure := _failure_of([mpirun, "-np", "2", sys.executable, "-c", _JOIN_TWO_RANKS], {}):
+    if failure := failure_of([mpirun, "-np", "2", sys.executable, "-c", _JOIN_TWO_RANKS], {}):
         return Finding("FAIL", f"{mpirun} cannot start 2 ranks: {failure}")
     return Finding("ok", f"{mpirun} starts 2 ranks that find each other")
 
@@ -105,33 +100,7 @@ def _simulator() -> Finding:
 
 
 def _rendering() -> Finding:
-    chosen = os.environ.get("MUJOCO_GL")
-    for backend in (
-        [chosen] if chosen else ["cgl"] if sys.platform == "darwin" else ["egl", "osmesa"]
-    ):
-        if not _failure_of([sys.executable, "-c", _RENDER_A_FRAME], {"MUJOCO_GL": backend}):
-            return Finding("ok", f"works with MUJOCO_GL={backend}")
-    return Finding(
-        "note",
-        "no OpenGL without a display. Training needs none. For pictures, install libosmesa6, "
-        "or libegl1 and libgl1-mesa-dri, and set MUJOCO_GL to osmesa or egl.",
-    )
-
-
-def _failure_of(command: list[str], variables: dict[str, str]) -> str | None:
-    """Why a command failed, or None. In a process of its own, a crash cannot end the report."""
     try:
-        done = subprocess.run(
-            command,
-            env={**os.environ, **variables},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=_PATIENCE_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        return f"no answer in {_PATIENCE_SECONDS} s. Check that this host's name resolves."
-    if done.returncode == 0:
-        return None
-    causes = [line for line in done.stderr.splitlines() if "Error: " in line]
-    return causes[0].partition("Error: ")[2] if causes else " ".join(done.stderr.split())[:400]
+        return Finding("ok", f"works with MUJOCO_GL={offscreen_backend()}")
+    except InputError as error:
+        return Finding("note", f"{error} Training needs none.")

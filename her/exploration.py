@@ -13,7 +13,9 @@ class Exploration:
 
     def __init__(self, config: Config, task: Task, rng: np.random.Generator) -> None:
         shape = (task.horizon, task.layout.action_size)
-        self._noise = config.noise_eps * rng.standard_normal(shape)
+        self.normal = rng.standard_normal(shape)
+        # SAC's actor scales the normal numbers itself.
+        self._noise = self.normal * (0 if config.algorithm == "sac" else config.noise_eps)
         self._random_actions = rng.uniform(-1, 1, shape)
         self._is_random = rng.random(task.horizon) < config.random_eps
         self._leash = Leash.draw(config, rng)

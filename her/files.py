@@ -4,6 +4,7 @@ import codecs
 import errno
 import fcntl
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,21 @@ PARTIAL_SUFFIX = ".partial"
 def user_path(path: PathLike) -> Path:
     """The path with `~` expanded, which shells do not do after `=` or inside a file."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's form raises on an unknown user)
+
+
+def output_path(path: PathLike, *suffixes: str) -> Path:
+    """Where a result is to go, checked before the work. The suffix guards against a slip."""
+    file = user_path(path)
+    if file.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {file}: its name must end in {', '.join(suffixes)}.")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=file.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}.") from error
+    if file.is_dir():
+        raise InputError(f"Cannot write {file}: it is a folder.")
+    return file
 
 
 def read_bytes(path: Path) -> bytes:

@@ -16,6 +16,7 @@ from mpi_utils.guard import StopSignals, abort_on_failure, agree_on
 from mpi_utils.world import World
 
 UNFINISHED_STATUS = 75
+OnEpoch = Callable[[dict[str, Any]], object]
 
 
 class Outcome(NamedTuple):
@@ -23,16 +24,23 @@ class Outcome(NamedTuple):
     finished: bool
 
 
-def train(config: Config) -> Path:
-    """Train, and return the run folder. Under mpirun, call it on every rank."""
+def train(config: Config, on_epoch: OnEpoch | None = None) -> Path:
+    """Train, and return the run folder. Under mpirun, call it on every rank.
+
+    On rank 0, `on_epoch` gets each row of the log. It stops the run by returning True.
+    """
     if not isinstance(config, Config):
         raise InputError(f"train takes a her.Config, not a {type(config).__name__}.")
-    return _call(lambda: config)
+    return _call(lambda: config, on_epoch)
 
 
-def resume(path: PathLike, *, allow_import: bool = False, **changes: Any) -> Path:
+def resume(
+    path: PathLike, *, allow_import: bool = False, on_epoch: OnEpoch | None = None, **changes: Any
+) -> Path:
     """Go on with the run in a folder, or extend it, as in `resume(path, n_epochs=100)`."""
-    return _call(lambda: config_to_resume(path, by_field_name(changes), allow_import=allow_import))
+    return _call(
+        lambda: config_to_resume(path, by_field_name(changes), allow_import=allow_import), on_epoch
+    )
 
 
 def config_to_resume(path: PathLike, changes: dict[str, Any], *, allow_import: bool) -> Config:
@@ -42,7 +50,9 @@ def config_to_resume(path: PathLike, changes: dict[str, Any], *, allow_import: b
     return resumed_config(user_path(path), changes, allow_import=allow_import)
 
 
-def run_job(read_config: Callable[[], Config], signals: StopSignals) -> Outcome:
+def run_job(
+    read_config: Callable[[], Config], signals: StopSignals, on_epoch: OnEpoch | None = None
+) -> Outcome:
     """Wrong input raises on all ranks. Any other failure on one of several ends them all."""
     started = time.monotonic()
     world = World.start()
@@ -55,6 +65,7 @@ def run_job(read_config: Callable[[], Config], signals: StopSignals) -> Outcome:
 
         # Imported only now, so that a rank whose import fails can still end the job.
         from her.console import console_for
+        from her.listeners import after_each_epoch
         from her.resources import compute_settings
         from her.startup import open_run
         from her.training import train_until_done
@@ -62,17 +73,21 @@ def run_job(read_config: Callable[[], Config], signals: StopSignals) -> Outcome:
         cleanup.enter_context(compute_settings(config.threads))
         run = open_run(config, world, cleanup)
         deadline = started + 60 * (config.max_minutes or math.inf)
-        with console_for(run) as console:
-            finished = train_until_done(
-                run, console, lambda: signals.received is not None or time.monotonic() > deadline
-            )
+
+        def stop_requested() -> bool:
+            return signals.received is not None or time.monotonic() > deadline
+
+        with console_for(run) as console, after_each_epoch(run, on_epoch) as listeners:
+            finished = train_until_done(run, console, stop_requested, listeners)
             console.show_end(finished=finished)
     return Outcome(run.folder, finished)
 
 
-def _call(read_config: Callable[[], Config]) -> Path:
+def _call(read_config: Callable[[], Config], on_epoch: OnEpoch | None) -> Path:
+    if not (on_epoch is None or callable(on_epoch)):
+        raise InputError(f"on_epoch takes a function of the log's row, not {on_epoch!r}.")
     with StopSignals().listening() as signals:
-        outcome = run_job(read_config, signals)
+        outcome = run_job(read_config, signals, on_epoch)
     # The run is saved. The signal was meant for the whole program, so it must not be swallowed.
     if signals.received == signal.SIGINT:
         raise KeyboardInterrupt

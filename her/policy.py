@@ -49,6 +49,14 @@ class Policy:
             ).numpy()
         return actions
 
+    def sample(self, states: Array, noise: Array) -> Array:
+        """The same from SAC's actor in training, for some standard normal noise."""
+        actor: Any = self.actor
+        with torch.no_grad():
+            inputs = torch.from_numpy(self.network_inputs(states)).clone()
+            actions: Array = actor.sample(inputs, torch.tensor(noise))[0].numpy()
+        return actions
+
     def network_inputs(self, states: Array) -> Array:
         return self.normalizer(self.inputs(states))
 

@@ -27,6 +27,7 @@ from her.versions import FORMAT, require_known_format, simulator_mismatch, simul
 
 _METADATA_KEY = "her"
 _ACTOR_PREFIX = "actor."
+_FOREIGN_SUFFIXES = (".pt", ".pth")
 
 
 def policy_bytes(policy: Policy, config: Config) -> bytes:
@@ -38,6 +39,9 @@ def policy_bytes(policy: Policy, config: Config) -> bytes:
         "action_high": np.array(policy.layout.action_high),
         **{_ACTOR_PREFIX + name: one.numpy() for name, one in policy.actor.state_dict().items()},
     }
+    # Of SAC's actor, only the means are kept. So every algorithm has the same kind of file.
+    for name in list(arrays)[-2:]:
+        arrays[name] = arrays[name][: policy.layout.action_size]
     # The writer scrambles arrays that are not contiguous.
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     description = {
@@ -57,11 +61,22 @@ def policy_bytes(policy: Policy, config: Config) -> bytes:
     return safetensors.numpy.save(arrays, metadata={_METADATA_KEY: json.dumps(description)})
 
 
-def load_policy(path: PathLike) -> Policy:
-    """Load a policy file, or the latest policy of a run folder. No code in it is run."""
+def load_policy(
+    path: PathLike, env_name: str | None = None, env_kwargs: dict[str, Any] | None = None
+) -> Policy:
+    """Load a policy file, or the latest policy of a run folder. No code in it is run.
+
+    `env_name` and `env_kwargs` are read only for a model.pt, which does not name its task.
+    """
     file = user_path(path)
     if file.is_dir():
         file /= LATEST_POLICY
+    if file.suffix.lower() in _FOREIGN_SUFFIXES and file.is_file():
+        if env_name is None:
+            raise InputError(f"{file} does not say which task it is for. Give --env-name.")
+        from her.foreign_policy import load_foreign_policy
+
+        return load_foreign_policy(file, env_name, env_kwargs or {})
     description, arrays = _read(file)
     try:
         policy = _assemble(description, arrays)

@@ -60,7 +60,8 @@ def check_memory(config: Config, task: Task, world: World) -> None:
     workers = sum(len(share_of(workers_of(config), world.size, rank)) for rank in ranks)
     buffer = ReplayBuffer.bytes_when_full(layout, config.buffer_size, task.horizon)
     widths = [layout.state_size + layout.action_size, *config.hidden_sizes]
-    weights = 2 * sum(n_in * n_out for n_in, n_out in pairwise(widths))
+    n_networks = 2 if config.algorithm == "ddpg" else 3
+    weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
     copies = _COPIES_OF_EACH_WEIGHT + (workers_of(config) if config.exact else 0)
     needs = {
         "--buffer-size": workers * (buffer + config.buffer_size * task.info_bytes),

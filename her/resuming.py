@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from her.config import Config, experiment_of, overlay
-from her.envs.ids import current_id, require_consent_to_import
+from her.envs.ids import current_id
 from her.errors import InputError
+from her.imports import require_consent_to_import
 from her.runs.manifest import read_manifest
 from her.settings import flag_name
 
@@ -32,5 +33,6 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
             f"Resuming {folder} cannot change the experiment: {listed}. "
             "Keep the run's own settings, or start a new run."
         )
-    require_consent_to_import(stored.env_name, changes.get("env_name"), allow_import)
+    for name in ("env_name", "replay_strategy"):
+        require_consent_to_import(flag_name(name), before[name], changes.get(name), allow_import)
     return config

@@ -7,7 +7,7 @@ import operator
 import os
 import types
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -37,7 +37,6 @@ class About:
     group: str
     help: str
     bounds: Mapping[str, float]
-    choices: Collection[str]
     aliases: tuple[str, ...]
 
 
@@ -46,12 +45,11 @@ def setting(
     group: str,
     help: str,
     *,
-    choices: Collection[str] = (),
     aliases: tuple[str, ...] = (),
     **bounds: float,
 ) -> Any:
     """Declare a field. Bounds are `at_least`, `above`, `at_most` and `below`."""
-    metadata = {"about": About(group, help, bounds, choices, aliases)}
+    metadata = {"about": About(group, help, bounds, aliases)}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, hash=False, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
@@ -78,13 +76,12 @@ def kinds_of(field: dataclasses.Field[Any]) -> list[Any]:
 def words_of(field: dataclasses.Field[Any]) -> list[str]:
     """The fixed words that a field takes."""
     literals = [member for member in _members(field) if typing.get_origin(member) is Literal]
-    return [*about(field).choices, *(word for one in literals for word in typing.get_args(one))]
+    return [word for one in literals for word in typing.get_args(one)]
 
 
 def checked(field: dataclasses.Field[Any], value: Any) -> Any:
     """The value in the field's own type, or an error that says what the field takes."""
-    words = words_of(field)
-    kinds = [] if about(field).choices else kinds_of(field)
+    kinds, words = kinds_of(field), words_of(field)
     if (isinstance(value, str) and value in words) or (value is None and types.NoneType in kinds):
         return value
     for kind in kinds:

@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from her.agent.device import device_for
 from her.agent.kernels import has_native_bf16
 from her.agent.learner import effective_learning_rates
 from her.agent.precision import settled_precision
@@ -13,13 +14,16 @@ from her.envs.check import check_task
 from her.envs.make import announce_current_id
 from her.envs.task import Task
 from her.errors import InputError
-from her.files import user_path
+from her.files import read_bytes, user_path, write_whole
+from her.imports import require_extra
 from her.notices import notice, warn
+from her.replay.demos import demos_buffer
+from her.replay.user_strategy import find_strategy
 from her.resources import check_memory, crowding
 from her.resuming import resumed_config
 from her.run import Run
 from her.runs.checkpoint import drop_unused_snapshots, has_checkpoint
-from her.runs.folder import PROGRESS, holds_run, lock, make_folder, require_unused
+from her.runs.folder import DEMOS, PROGRESS, holds_run, lock, make_folder, require_unused
 from her.runs.manifest import read_manifest, write_manifest
 from her.trainer import Trainer
 from her.versions import package_versions, simulator_mismatch, source_commit
@@ -35,17 +39,22 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     with agree_on(InputError, world):
         if world.is_root:
             plan = _plan(config, world, cleanup, bf16_is_native)
-    config, task, stored = world.broadcast(plan)
+    config, task, stored, demos_file = world.broadcast(plan)
     with agree_on(InputError, world):
+        device_for(config, world)
+        find_strategy(config)
+        demos = demos_buffer(demos_file, Path(config.demos), task.layout) if config.demos else None
         check_memory(config, task.cut_to(config.train_horizon), world)
     if crowded := crowding(world, config.threads):
         warn(crowded)
 
-    trainer = Trainer(config, task, world)
+    trainer = Trainer(config, task, world, demos)
     folder = stored or _new_folder(config, world, cleanup)
     run = cleanup.enter_context(closing(Run(trainer, folder)))
     with agree_on(InputError, world):
         _await_folder(folder, world)
+    if demos and world.is_root:
+        write_whole(folder / DEMOS, demos_file)  # so that resuming does not depend on the original
     if world.broadcast(has_checkpoint(folder)):
         _restore(run)
     else:
@@ -55,8 +64,8 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
 
 def _plan(
     config: Config, world: World, cleanup: ExitStack, bf16_is_native: bool
-) -> tuple[Config, Task, Path | None]:
-    """The settled config, the checked task, and the folder if it holds this run already."""
+) -> tuple[Config, Task, Path | None, bytes]:
+    """The settled config, the checked task, the folder if it holds this run already, the demos."""
     config = dataclasses.replace(config, env_name=announce_current_id(config.env_name))
     stored = None if config.run_dir is None else user_path(config.run_dir)
     if stored and config.resume_if_exists and holds_run(stored):
@@ -73,7 +82,7 @@ def _plan(
             num_workers=config.num_workers or world.size,
             precision=settled_precision(config, bf16_is_native=bf16_is_native),
         )
-    if config.precision == "bf16" and not bf16_is_native:
+    if config.precision == "bf16" and config.device == "cpu" and not bf16_is_native:
         warn("bf16 is not native on every rank's CPU, so it will be slower than fp32.")
     if world.size > (config.num_workers or 0):
         other_fix = "the run's workers are fixed" if stored else "or raise --num-workers"
@@ -81,7 +90,19 @@ def _plan(
             f"{world.size} ranks are more than the {config.num_workers} worker(s): "
             f"lower mpirun's -np to {config.num_workers} ({other_fix})."
         )
-    return config, check_task(config.env_name, config.env_kwargs), stored
+    if config.tensorboard:
+        require_extra("tensorboard", "tensorboard", "--tensorboard")
+    task = check_task(config.env_name, config.env_kwargs)
+    return config, task, stored, _read_demos(config, task, stored)
+
+
+def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:
+    if config.demos is None:
+        return b""
+    if task.reads_info:
+        raise InputError(f"--demos holds no `info`, and the rewards of {task.name} read it.")
+    has_copy = stored and ((stored / DEMOS).exists() or has_checkpoint(stored))
+    return read_bytes(stored / DEMOS if stored and has_copy else user_path(config.demos))
 
 
 def _new_folder(config: Config, world: World, cleanup: ExitStack) -> Path:

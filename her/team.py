@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from her.agent.losses import Batch
 from her.arrays import Array
+from her.batching import draw_batches
 from her.config import Config, workers_of
 from her.envs.make import Env
 from her.envs.task import Task
 from her.policy import Policy
+from her.replay.buffer import ReplayBuffer
+from her.replay.user_strategy import Context
 from her.rollout import Episode, run_episodes
 from her.worker import Worker
 from mpi_utils.reduce import gather_by_worker
@@ -32,9 +34,19 @@ class Collected(NamedTuple):
 
 
 class Team:
-    def __init__(self, config: Config, task: Task, world: World, policy: Policy) -> None:
+    def __init__(
+        self,
+        config: Config,
+        task: Task,
+        world: World,
+        policy: Policy,
+        context: Context,
+        demos: ReplayBuffer | None,
+    ) -> None:
         self._config, self._task, self._world, self._policy = config, task, world, policy
-        self.workers = [Worker(index, config, task) for index in world.share(workers_of(config))]
+        self.workers = [
+            Worker(index, config, task, context, demos) for index in world.share(workers_of(config))
+        ]
         # A group shares its calls to the networks. That is faster, but the last bits of a row
         # depend on the rows around it, so in exact mode each worker is a group of its own.
         self._groups = [[worker] for worker in self.workers] if config.exact else [self.workers]
@@ -54,25 +66,37 @@ class Team:
         self._policy.normalizer.add(sums.sum(axis=0))
         for worker in self.workers:
             worker.reward_range.merge(ranges)
-        self._return_bounds = self.workers[0].reward_range.return_bounds(
-            self._config.gamma, self._config.clip_return
-        )
+        gamma, clip = self._config.gamma, self._config.clip_return
+        if self._config.algorithm == "sac" and clip == "auto":
+            clip = "none"  # its values hold entropy too, which the rewards do not bound
+        self._return_bounds = self.workers[0].reward_range.return_bounds(gamma, clip)
         return Collected(*map(int, counts.sum(axis=0)))
 
     def batches(self) -> Iterator[list[Batch]]:
         """For each update of a cycle, a batch for each group."""
-        self._n_unreached = 0
-        per_draw = max(1, _ROWS_PER_DRAW // self._config.batch_size)
-        for done in range(0, self._config.n_batches, per_draw):
-            count = min(per_draw, self._config.n_batches - done)
-            drawn = [self._draw(group, count) for group in self._groups]
-            yield from map(list, zip(*drawn, strict=True))
+        config, prepare, self._n_unreached = self._config, self._policy.network_inputs, 0
+        per_draw = max(1, _ROWS_PER_DRAW // config.batch_size)
+        for done in range(0, config.n_batches, per_draw):
+            count = min(per_draw, config.n_batches - done)
+            drawn = [
+                draw_batches(group, count, config, prepare, self._return_bounds)
+                for group in self._groups
+            ]
+            self._n_unreached += sum(unreached for _, unreached in drawn)
+            yield from map(list, zip(*(batches for batches, _ in drawn), strict=True))
 
-    def unreached_rate(self) -> float:
-        """Of all workers' samples in this cycle, the share that misses its goal. Collective."""
-        config, count = self._config, np.array([self._n_unreached])
-        self._world.sum_in_place(count)
-        return int(count[0]) / (workers_of(config) * config.n_batches * config.batch_size)
+    def diagnostics(self) -> dict[str, float]:
+        """Columns for the log, about this cycle's samples of all workers. Collective."""
+        config, unreached = self._config, np.array([self._n_unreached])
+        self._world.sum_in_place(unreached)
+        samples = workers_of(config) * config.n_batches * config.batch_size
+        columns = {"goal_unreached_rate": int(unreached[0]) / samples}
+        if self.workers[0].strategy.has_columns:
+            by_rank = self._world.gather([worker.strategy.columns() for worker in self.workers])
+            rows = [row for of_rank in by_rank for row in of_rank]
+            for name in dict.fromkeys(name for row in rows for name in row):
+                columns[name] = float(np.mean([row[name] for row in rows if name in row]))
+        return columns
 
     def close(self) -> None:
         for worker in self.workers:
@@ -92,7 +116,12 @@ class Team:
         seeds, explorations = zip(*(worker.plan_episode() for worker, _ in seats), strict=True)
 
         def act(t: int, running: list[int], states: Array) -> Array:
-            moves = zip(running, states, self._policy.act(states), strict=True)
+            if self._config.algorithm == "sac":
+                noise = np.array([explorations[seat].normal[t] for seat in running], np.float32)
+                actions = self._policy.sample(states, noise)
+            else:
+                actions = self._policy.act(states)
+            moves = zip(running, states, actions, strict=True)
             return np.array([explorations[seat](t, state, action) for seat, state, action in moves])
 
         envs = [env for _, env in seats]
@@ -109,18 +138,3 @@ class Team:
         )
         sums = self._policy.normalizer.sums_of(self._policy.inputs(fresh.states))
         return np.concatenate([counts, worker.reward_range.as_row(), sums])
-
-    def _draw(self, group: list[Worker], count: int) -> list[Batch]:
-        """`count` batches, each made of `batch_size` samples from every worker of the group."""
-        size, prepare = self._config.batch_size, self._policy.network_inputs
-        samples = [worker.sample(count * size) for worker in group]
-        self._n_unreached += sum(one.n_unreached for one in samples)
-        by_worker = [
-            (prepare(one.states), one.actions, one.rewards, one.discounts, prepare(one.next_states))
-            for one in samples
-        ]
-        fields = [
-            torch.cat([torch.from_numpy(part).unflatten(0, (count, size)) for part in parts], dim=1)  # type: ignore[no-untyped-call]
-            for parts in zip(*by_worker, strict=True)
-        ]
-        return [Batch._make([*batch, self._return_bounds]) for batch in zip(*fields, strict=True)]

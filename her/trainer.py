@@ -1,18 +1,23 @@
-"""DDPG + HER on one rank: its workers, its replica of the agent, and one cycle of training."""
+"""HER on one rank: its workers, its replica of the agent, and one cycle of training."""
 
 import dataclasses
 import hashlib
 
 import numpy as np
+import torch
 
+from her.agent.device import device_for
 from her.agent.inputs import Inputs
 from her.agent.learner import Learner
 from her.agent.normalizer import Normalizer
+from her.arrays import Array
 from her.config import Config
 from her.envs.task import Task
 from her.errors import NonFiniteError
 from her.fetch.relative import relative_inputs
 from her.policy import Policy
+from her.replay.buffer import ReplayBuffer
+from her.replay.user_strategy import Context
 from her.runs.tally import Tally
 from her.team import Team
 from mpi_utils.world import World
@@ -21,11 +26,18 @@ from mpi_utils.world import World
 class Trainer:
     """It touches no file. Building it and running a cycle are collective."""
 
-    def __init__(self, config: Config, task: Task, world: World) -> None:
+    def __init__(
+        self, config: Config, task: Task, world: World, demos: ReplayBuffer | None = None
+    ) -> None:
         self.config, self.task, self.world = config, task, world
         inputs = _inputs_for(config, task)
         normalizer = Normalizer(len(inputs), config.clip_range)
-        self.learner = Learner(config, world, len(inputs), task.layout.action_size)
+        if demos:
+            steps = demos.steps_since(0)
+            normalizer.add(normalizer.sums_of(inputs(steps.states_at(steps.t))))
+        self.learner = Learner(
+            config, world, len(inputs), task.layout.action_size, device=device_for(config, world)
+        )
         self.policy = Policy(
             task.name, task.kwargs, task.layout, inputs, normalizer, self.learner.actor
         )
@@ -35,8 +47,10 @@ class Trainer:
             if config.average_policy
             else self.policy
         )
-        self.team = Team(config, task.cut_to(config.train_horizon), world, self.policy)
         self.tally = Tally()
+        context = Context(lambda: self.tally.env_steps, self._values)
+        played = task.cut_to(config.train_horizon)
+        self.team = Team(config, played, world, self.policy, context, demos)
 
     def run_cycle(self) -> None:
         tally, stopwatch = self.tally, self.tally.stopwatch
@@ -45,9 +59,8 @@ class Trainer:
         with stopwatch.timing("update"):
             for batches in self.team.batches():
                 tally.add_update(self.learner.update(batches, stopwatch))
-            self.learner.update_targets()
-            unreached = {"goal_unreached_rate": self.team.unreached_rate()}
-            tally.close_cycle(unreached | self.learner.diagnostics())
+            self.learner.close_cycle()
+            tally.close_cycle(self.team.diagnostics() | self.learner.diagnostics())
 
     def replica_hash(self) -> str:
         """A digest of the networks and the normaliser, which must be equal on all ranks."""
@@ -58,6 +71,9 @@ class Trainer:
                 raise NonFiniteError("NaN or infinity in the weights or the normaliser.")
             digest.update(values.tobytes())
         return f"h{digest.hexdigest()[:16]}"
+
+    def _values(self, states: Array) -> Array:
+        return self.learner.values(torch.from_numpy(self.policy.network_inputs(states))).numpy()
 
 
 def _inputs_for(config: Config, task: Task) -> Inputs:

@@ -4,9 +4,15 @@ from collections.abc import Callable
 
 from her.console import Console
 from her.run import Run
+from her.runs.record import Row
 
 
-def train_until_done(run: Run, console: Console, stop_requested: Callable[[], bool]) -> bool:
+def train_until_done(
+    run: Run,
+    console: Console,
+    stop_requested: Callable[[], bool],
+    on_epoch: Callable[[Row], bool],
+) -> bool:
     """Train to the end of the budget and return True, or save on request and return False."""
     trainer, tally, config = run.trainer, run.trainer.tally, run.trainer.config
     while not tally.is_finished(config):
@@ -18,7 +24,11 @@ def train_until_done(run: Run, console: Console, stop_requested: Callable[[], bo
                 run.save()
                 return False
 
-        console.show_epoch(run.close_epoch(), tally)
+        row = run.close_epoch()
+        console.show_epoch(row, tally)
         if tally.epoch % config.save_interval == 0 or tally.is_finished(config):
             run.save()
+        if on_epoch(row) and not tally.is_finished(config):
+            run.save()
+            return False
     return True

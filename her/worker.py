@@ -7,16 +7,15 @@ from her.config import Config
 from her.envs.reward_range import RewardRange
 from her.envs.task import Task
 from her.exploration import Exploration
-from her.fetch.coasting import Coasting, LastingReward
-from her.fetch.distance_reward import DistanceReward
+from her.fetch.coasting import Coasting
 from her.fetch.symmetry import Symmetry
 from her.replay.buffer import ReplayBuffer, Steps
-from her.replay.move_bonus import MoveBonus
 from her.replay.moving_steps import draw_preferring_moves
-from her.replay.sampler import Relabeller, Shaping, Transitions
-from her.replay.strategies import STRATEGIES
+from her.replay.sampler import Relabeller, Transitions
+from her.replay.user_strategy import Context, WorkerStrategy
 from her.rollout import Episode
 from her.seeding import Purpose, draw_seeds, stream
+from her.shaping import shapings_for
 
 # More episodes a cycle are played in rounds: each environment costs memory and start-up time.
 _MOST_ENVS = 4
@@ -24,7 +23,9 @@ _SMALLEST_REWARD_CHANGE = 1e-3
 
 
 class Worker:
-    def __init__(self, index: int, config: Config, task: Task) -> None:
+    def __init__(
+        self, index: int, config: Config, task: Task, context: Context, demos: ReplayBuffer | None
+    ) -> None:
         self.index, self._config, self._task = index, config, task
         self.envs = [task.build() for _ in range(min(config.episodes_per_worker, _MOST_ENVS))]
         if config.coast:
@@ -32,7 +33,9 @@ class Worker:
         self.buffer = ReplayBuffer(
             task.layout, config.buffer_size, task.horizon, infos=task.reads_info
         )
+        self._demos = demos
         self.reward_range = RewardRange()
+        self.strategy = WorkerStrategy(config, context)
         self._streams = {
             purpose: stream(config.seed, purpose, index)
             for purpose in (Purpose.RESETS, Purpose.EXPLORATION, Purpose.REPLAY)
@@ -41,11 +44,11 @@ class Worker:
             task,
             self.envs[0],
             self.reward_range,
-            STRATEGIES[config.replay_strategy],
+            self.strategy,
             config.replay_k,
             config.gamma,
             config.n_step,
-            self._shapings(),
+            shapings_for(config, task.layout, self.reward_range),
         )
         self._symmetry = (
             Symmetry(self.envs[0], task.layout, mirror=config.mirror, rotations=config.rotations)
@@ -82,6 +85,14 @@ class Worker:
             return self._transitions(draw_preferring_moves(self.buffer, count, share, rng))
         return self._transitions(self.buffer.draw(count, rng))
 
+    def sample_demos(self, count: int) -> Transitions:
+        assert self._demos is not None
+        return self._transitions(self._demos.draw(count, self._streams[Purpose.REPLAY]))
+
+    def noise(self, shape: tuple[int, ...]) -> Array:
+        """Standard normal numbers, for the losses."""
+        return self._streams[Purpose.REPLAY].standard_normal(shape, np.float32)
+
     def moved_goal(self, episode: Episode) -> bool:
         """Whether the achieved goal ended so far from its start that the reward can tell."""
         achieved = episode.states[:, self._task.layout.achieved]
@@ -98,25 +109,16 @@ class Worker:
         return {
             "buffer": self.buffer.state_dict(),
             "reward_range": self.reward_range.state_dict(),
+            "strategy": self.strategy.state_dict(),
             "streams": {name.name: rng.bit_generator.state for name, rng in self._streams.items()},
         }
 
     def load_state_dict(self, state: State) -> None:
         self.buffer.load_state_dict(state["buffer"])
         self.reward_range.load_state_dict(state["reward_range"])
+        self.strategy.load_state_dict(state["strategy"])
         for purpose, rng in self._streams.items():
             rng.bit_generator.state = state["streams"][purpose.name]
-
-    def _shapings(self) -> list[Shaping]:
-        config, layout = self._config, self._task.layout
-        shapings: list[Shaping] = []
-        if config.reward_radius:
-            shapings.append(DistanceReward(layout, self.reward_range, config.reward_radius))
-        if config.move_bonus:
-            shapings.append(MoveBonus(layout, config.move_bonus))
-        if config.coast:
-            shapings.append(LastingReward(config.gamma))
-        return shapings
 
     def _transitions(self, steps: Steps) -> Transitions:
         rng = self._streams[Purpose.REPLAY]

@@ -28,9 +28,9 @@ def test_norms_are_those_of_the_gradient_and_of_the_change_in_the_weights(optimi
 
 def test_epsilon_dominates_where_the_gradient_is_smaller_than_it():
     gradient = torch.tensor([0, -0.009, 0.011, 5])
-    optimizer = FlatOptimizer(torch.zeros(4), gradient, [4], [1.0], adam_eps=0.01)
+    optimizer = FlatOptimizer(torch.zeros(4), gradient, {"all": 4}, {"all": 1.0}, adam_eps=0.01)
     optimizer.step()
-    assert optimizer.last_steps()[0].eps_share == 0.5
+    assert optimizer.last_step("all").eps_share == 0.5
 
 
 def test_a_goal_that_never_moves_is_unreached_only_where_it_is_not_relabelled():

@@ -5,16 +5,15 @@ import sys
 import numpy as np
 import pytest
 import torch
-from on_ranks.reductions import ACTIONS, INPUTS, WORKERS, joined_batch
+from on_ranks.reductions import ACTIONS, ALGORITHMS, INPUTS, WORKERS, joined_batch
 from support import TESTS, tiny
 
 from her.agent.learner import Learner, effective_learning_rates
-from her.agent.losses import LOSSES
 from mpi_utils.world import World, share_of
 
 
 @pytest.fixture(scope="module")
-def results(mpi, tmp_path_factory):
+def all_results(mpi, tmp_path_factory):
     path = tmp_path_factory.mktemp("reductions") / "results.npz"
     done = mpi.run(3, [sys.executable, TESTS / "on_ranks/reductions.py", path])
     assert done.returncode == 0, done.stderr
@@ -22,13 +21,25 @@ def results(mpi, tmp_path_factory):
         return dict(saved)
 
 
+@pytest.fixture(params=ALGORITHMS)
+def algorithm(request):
+    return request.param
+
+
+@pytest.fixture
+def results(all_results, algorithm):
+    return {name.removeprefix(f"{algorithm}: "): value for name, value in all_results.items()}
+
+
 @pytest.mark.parametrize("case", ["mean", "mean, exact"])
-def test_mean_over_workers_is_the_gradient_of_the_joined_batch(results, case):
-    config = tiny()
-    networks = Learner(config, World(), INPUTS, ACTIONS).networks
-    losses = [loss(networks, joined_batch(range(WORKERS)), config) for loss in LOSSES.values()]
+def test_mean_over_workers_is_the_gradient_of_the_joined_batch(results, algorithm, case):
+    config = tiny(algorithm=algorithm)
+    learner = Learner(config, World(), INPUTS, ACTIONS)
+    networks, batch = learner.networks, joined_batch(range(WORKERS))
+    losses = [loss(networks, batch, config) for loss in learner.losses.values()]
     sum(losses).backward()
     weights = [*networks.actor.parameters(), *networks.critic.parameters()]
+    weights += [networks.log_temperature] if algorithm == "sac" else []
     expected = torch.cat([weight.grad.flatten() for weight in weights])
     np.testing.assert_allclose(results[f"{case} gradient"], expected, rtol=1e-4, atol=1e-7)
     np.testing.assert_allclose(results[f"{case} losses"], [x.item() for x in losses], rtol=1e-5)

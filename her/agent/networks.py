@@ -1,13 +1,16 @@
 """The actor and the critic. Any torch module with the same inputs and outputs can replace them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, linear
+from torch.nn.functional import layer_norm, linear, softplus
 
 from her.agent import kernels
+
+_LOG_DEVIATION_RANGE = (-20.0, 2.0)
 
 
 class Mlp(nn.Module):
@@ -63,3 +66,46 @@ class Critic(nn.Module):
     def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
         values: Tensor = self.body(torch.cat([inputs, actions], dim=-1))
         return values.squeeze(-1)
+
+
+class TwinCritic(nn.Module):
+    """Two critics. Their values come as two rows."""
+
+    def __init__(
+        self, input_size: int, action_size: int, hidden_sizes: Sequence[int], layer_norm: bool
+    ) -> None:
+        super().__init__()
+        shape = (input_size, action_size, hidden_sizes, layer_norm)
+        self.twins = nn.ModuleList([Critic(*shape), Critic(*shape)])
+
+    def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
+        return torch.stack([twin(inputs, actions) for twin in self.twins])
+
+
+class GaussianActor(nn.Module):
+    """The tanh of a Gaussian. Called, it is an `Actor` that takes the tanh of the mean."""
+
+    def __init__(self, input_size: int, action_size: int, hidden_sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.body = Mlp([input_size, *hidden_sizes, 2 * action_size])  # means, log deviations
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.tanh(self.body(inputs).chunk(2, dim=-1)[0])
+
+    def sample(self, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The actions for this standard normal noise, and the logarithms of their densities."""
+        means, log_deviations = self.body(inputs).chunk(2, dim=-1)
+        log_deviations = log_deviations.clamp(*_LOG_DEVIATION_RANGE)
+        drawn = means + log_deviations.exp() * noise
+        gaussian = -noise.square() / 2 - log_deviations - math.log(2 * math.pi) / 2
+        # The logarithm of tanh's slope, in a form that stays finite where the slope rounds to 0.
+        squashing = 2 * (math.log(2) - drawn - softplus(-2 * drawn))
+        return torch.tanh(drawn), (gaussian - squashing).sum(dim=-1)
+
+
+class Temperature(nn.Module):
+    """The weight of entropy in SAC, kept positive by learning its logarithm."""
+
+    def __init__(self, initial: float) -> None:
+        super().__init__()
+        self.logarithm = nn.Parameter(torch.tensor(math.log(initial)))

@@ -1,6 +1,6 @@
 """Adam and SGD over one flat vector of weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -20,7 +20,7 @@ class LastStep(NamedTuple):
 
 
 class FlatOptimizer:
-    """Steps consecutive parts of `weights`, each at its own rate, along `gradient`.
+    """Steps named, consecutive parts of `weights`, each at its own rate, along `gradient`.
 
     It calls the kernel of torch's fused Adam itself. The `Optimizer` classes import torch's
     compiler, which costs each rank a second and much memory, and they sort their tensors each step.
@@ -30,50 +30,47 @@ class FlatOptimizer:
         self,
         weights: Tensor,
         gradient: Tensor,
-        sizes: Sequence[int],
-        rates: Sequence[float],
+        sizes: Mapping[str, int],
+        rates: Mapping[str, float],
         *,
         adam_eps: float | None,
     ) -> None:
         """With no `adam_eps`, this is plain SGD."""
-        self._eps = adam_eps
-        self._moments = torch.zeros(2, len(weights))
-        self._steps = torch.zeros(len(sizes))
-        parts = (vector.split(list(sizes)) for vector in (weights, gradient, *self._moments))
-        self._parts = list(zip(*parts, self._steps, rates, strict=True))
+        self._eps, self._rates = adam_eps, rates
+        self._moments = weights.new_zeros(2, len(weights))
+        self._steps = weights.new_zeros(len(sizes))
+        parts = (one.split(list(sizes.values())) for one in (weights, gradient, *self._moments))
+        self._parts = dict(zip(sizes, zip(*parts, self._steps, strict=True), strict=True))
 
-    def step(self) -> None:
-        if self._eps is not None:
-            self._steps += 1
-        for weights, gradient, mean, mean_square, steps, rate in self._parts:
+    def step(self, is_due: Callable[[str], bool] = lambda name: True) -> None:
+        for name in filter(is_due, self._parts):
+            weights, gradient, mean, mean_square, steps = self._parts[name]
             if self._eps is None:
-                weights.add_(gradient, alpha=-rate)
+                weights.add_(gradient, alpha=-self._rates[name])
                 continue
             torch._fused_adam_(
-                *([weights], [gradient], [mean], [mean_square], [], [steps]),
+                *([weights], [gradient], [mean], [mean_square], [], [steps.add_(1)]),
                 amsgrad=False,
                 beta1=_BETA1,
                 beta2=_BETA2,
-                lr=rate,
+                lr=self._rates[name],
                 weight_decay=0.0,
                 eps=self._eps,
                 maximize=False,
             )
 
-    def last_steps(self) -> list[LastStep]:
-        """One for each part, worked out from the gradient and the moments that it left."""
-        found = []
-        for _, gradient, mean, mean_square, steps, rate in self._parts:
-            direction, eps_share = gradient, 0.0
-            if self._eps is not None:
-                scales = (mean_square / (1 - _BETA2 ** int(steps))).sqrt_()
-                eps_share = int((scales < self._eps).count_nonzero()) / len(scales)
-                direction = mean / (1 - _BETA1 ** int(steps)) / scales.add_(self._eps)
-            found.append(LastStep(_norm(gradient), rate * _norm(direction), eps_share))
-        return found
+    def last_step(self, name: str) -> LastStep:
+        """Worked out from the gradient and the moments that it left."""
+        _, gradient, mean, mean_square, steps = self._parts[name]
+        direction, eps_share = gradient, 0.0
+        if self._eps is not None:
+            scales = (mean_square / (1 - _BETA2 ** int(steps))).sqrt_()
+            eps_share = int((scales < self._eps).count_nonzero()) / len(scales)
+            direction = mean / (1 - _BETA1 ** int(steps)) / scales.add_(self._eps)
+        return LastStep(_norm(gradient), self._rates[name] * _norm(direction), eps_share)
 
     def state_dict(self) -> State:
-        return {"moments": self._moments.numpy(), "steps": self._steps.numpy()}
+        return {"moments": self._moments.cpu().numpy(), "steps": self._steps.cpu().numpy()}
 
     def load_state_dict(self, state: State) -> None:
         self._moments.copy_(torch.from_numpy(state["moments"]))

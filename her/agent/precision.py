@@ -13,6 +13,8 @@ def settled_precision(config: Config, *, bf16_is_native: bool) -> Literal["fp32"
     """A rule, not a timing, so that the same machine always makes the same choice."""
     if config.precision != "auto":
         return config.precision
+    if config.device != "cpu":
+        return "fp32"
     sizes = config.hidden_sizes
     largest = config.batch_size * max((a * b for a, b in pairwise(sizes)), default=0)
     return "bf16" if bf16_is_native and largest >= _SMALLEST_BF16_PRODUCT else "fp32"

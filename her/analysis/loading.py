@@ -50,7 +50,10 @@ def _load(folder: Path) -> pd.DataFrame | None:
     if not (folder / PROGRESS).exists() or (log := read_progress(folder / PROGRESS)).empty:
         return None
     # As JSON text, so that pandas can group by it.
-    settings = {**vars(config), "env_kwargs": json.dumps(config.env_kwargs, sort_keys=True)}
+    settings = {
+        name: json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
+        for name, value in vars(config).items()
+    }
     described = pd.DataFrame([{"run": str(folder), **settings, "ranks": facts.get("ranks")}])
     log = log.drop(columns=described.columns, errors="ignore")  # as in a table saved from here
     return (

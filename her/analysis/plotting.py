@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter
 
 from her.analysis.curves import conditions, mean_curve
 from her.errors import InputError, did_you_mean
-from her.files import replacing
+from her.files import output_path, replacing
 
 _AXIS_LABELS = {
     "env_steps": "environment steps, over all workers",
@@ -21,7 +21,6 @@ _AXIS_LABELS = {
     "wall_time": "wall time (s)",
     "success_rate": "test success rate",
 }
-_FORMATS = ("png", "pdf", "svg")
 _PANELS_IN_A_ROW = 3
 _LINE_STYLES = ("-", "--", ":", "-.")
 
@@ -51,11 +50,8 @@ def plot_panels(panels: Sequence[Panel], columns: int = _PANELS_IN_A_ROW) -> Fig
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in _FORMATS:
-        raise InputError(f"Cannot write {path}: its name must end in .{', .'.join(_FORMATS)}.")
+    kind = output_path(path, ".png", ".pdf", ".svg").suffix.lower().removeprefix(".")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         # Journals refuse the Type 3 fonts that matplotlib embeds by default.
         with replacing(path) as file, matplotlib.rc_context({"pdf.fonttype": 42}):
             figure.savefig(file, format=kind, dpi=130, bbox_inches="tight")

@@ -9,13 +9,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 from her.commands.flags import json_object, whole_number
-from her.envs.ids import require_consent_to_import
+from her.files import output_path, write_whole
+from her.imports import require_consent_to_import, require_extra
+from her.opengl import offscreen_backend, window_backend
+
+_EPISODES, _WATCHED_EPISODES = 100, 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", help="a policy file, or a run folder for its latest policy")
     parser.add_argument(
-        "--episodes", type=whole_number(1), default=100, metavar="N", help="(default: 100)"
+        "--episodes",
+        type=whole_number(1),
+        metavar="N",
+        help=f"(default: {_EPISODES}, or {_WATCHED_EPISODES} to watch)",
     )
     parser.add_argument(
         "--seed", type=whole_number(0), default=0, metavar="S", help="picks them (default: 0)"
@@ -28,20 +35,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-import", action="store_true", help="import the module that the policy names"
     )
+    parser.add_argument("--record", metavar="FILE", help="keep the episodes as demos, in an .npz")
+    shown = parser.add_mutually_exclusive_group()
+    shown.add_argument("--video", metavar="FILE", help="film the episodes, as .gif or .mp4")
+    shown.add_argument("--render", action="store_true", help="show the episodes in a window")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from her.envs.make import announce_current_id
-    from her.evaluation import score_policy
-    from her.policy_file import load_policy
+    record = None if arguments.record is None else output_path(arguments.record, ".npz")
+    video = None if arguments.video is None else output_path(arguments.video, ".gif", ".mp4")
+    if video:
+        require_extra("imageio", "video", "--video")
+        if video.suffix.lower() == ".mp4":
+            require_extra("imageio_ffmpeg", "video", "An MP4")
+    if is_watched := bool(video or arguments.render):
+        os.environ["MUJOCO_GL"] = offscreen_backend() if video else window_backend()
 
-    policy = load_policy(arguments.path)
-    if arguments.env_name is None:
-        require_consent_to_import(policy.env_name, None, arguments.allow_import)
-    env_name = announce_current_id(arguments.env_name or policy.env_name)
-    env_kwargs = policy.env_kwargs if arguments.env_kwargs is None else arguments.env_kwargs
+    from her.envs.make import announce_current_id
+    from her.evaluation import Score
+    from her.policy_file import load_policy
+    from her.replay.demos import demos_bytes
+    from her.scoring import play_stored_policy
+
+    count = arguments.episodes or (_WATCHED_EPISODES if is_watched else _EPISODES)
     with _task_output_to_stderr():
-        score = score_policy(policy, env_name, env_kwargs, arguments.episodes, arguments.seed)
+        env_name = arguments.env_name and announce_current_id(arguments.env_name)
+        policy = load_policy(arguments.path, env_name, arguments.env_kwargs)
+        if not env_name:
+            require_consent_to_import("--env-name", policy.env_name, None, arguments.allow_import)
+            env_name = announce_current_id(policy.env_name)
+        env_kwargs = policy.env_kwargs if arguments.env_kwargs is None else arguments.env_kwargs
+        episodes = play_stored_policy(
+            policy,
+            env_name,
+            env_kwargs,
+            count,
+            arguments.seed,
+            video=video,
+            window=arguments.render,
+        )
+    if record:
+        write_whole(record, demos_bytes(episodes, policy.layout))
+    score = Score.of(episodes)
     if arguments.json:
         print(json.dumps({"env_name": env_name, "seed": arguments.seed, **score._asdict()}))
     else:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from her.config import FIELDS
+from her.config import FIELDS, JOB
 from her.settings import about, flag_name, kinds_of, words_of
 
 _PLACEHOLDERS = {int: "N", float: "X", tuple: "N", dict: "JSON", str: "TEXT"}
@@ -26,6 +26,14 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
             help=about(field).help.replace("%", "%%") + _shown_default(field),
             **_how_to_read(field),
         )
+    groups[JOB].add_argument(
+        "--cuda",
+        dest="device",
+        action="store_const",
+        const="cuda",
+        default=argparse.SUPPRESS,
+        help="the same as --device cuda",
+    )
 
 
 def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -59,7 +67,7 @@ def positive_number(text: str) -> float:
 
 
 def _how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:
-    kinds, words = [] if about(field).choices else kinds_of(field), words_of(field)
+    kinds, words = kinds_of(field), words_of(field)
     if bool in kinds:
         return {"action": argparse.BooleanOptionalAction}
     shown = [_PLACEHOLDERS[kind] for kind in kinds if kind in _PLACEHOLDERS] + words

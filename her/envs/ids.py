@@ -2,8 +2,6 @@
 
 import re
 
-from her.errors import InputError
-
 _LIBRARY_PREFIX = "gymnasium_robotics:"
 _FETCH_ID = re.compile(r"(Fetch(Reach|Push|PickAndPlace|Slide)(?:Dense)?)(?:-v[0-4])?")
 
@@ -19,13 +17,3 @@ def fetch_task(env_name: str) -> str | None:
     """Reach, Push, PickAndPlace or Slide, if the id is that of a stock Fetch task."""
     fetch = _FETCH_ID.fullmatch(current_id(env_name))
     return fetch[2] if fetch else None
-
-
-def require_consent_to_import(stored: str, named: str | None, allow_import: bool) -> None:
-    """Importing a module runs its code, so a stored file alone must not be able to cause it."""
-    module, colon, _ = stored.partition(":")
-    if colon and named != stored and not allow_import:
-        raise InputError(
-            f"The stored task {stored} needs the module {module!r}, and importing it runs its "
-            f"code. If you trust it, add --allow-import or --env-name {stored}."
-        )

@@ -49,6 +49,11 @@ class Layout:
         scaled: Array = np.minimum(np.maximum(centre + half_range * actions, low), high)
         return scaled
 
+    def from_env_units(self, actions: Array) -> Array:
+        _, _, centre, half_range = self._bounds
+        scaled: Array = (actions - centre) / np.where(half_range > 0, half_range, 1)
+        return scaled
+
     @cached_property
     def _bounds(self) -> tuple[Array, Array, Array, Array]:
         low, high = np.array(self.action_low), np.array(self.action_high)

@@ -1,8 +1,5 @@
 """Builds an environment from its name."""
 
-import importlib
-import sys
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -10,6 +7,7 @@ import gymnasium
 from her.envs.ids import current_id
 from her.envs.library import load_robotics
 from her.errors import InputError, did_you_mean
+from her.imports import import_user_module
 from her.notices import notice
 
 Env = gymnasium.Env[Any, Any]
@@ -40,23 +38,10 @@ def registered_id(env_name: str) -> str:
     load_robotics()
     module, colon, env_id = env_name.rpartition(":")
     if colon:
-        _import_task_module(module)
+        import_user_module(module)
     if env_id not in gymnasium.registry:
         hint = did_you_mean(env_id, map(current_id, gymnasium.registry))
         if not colon:
             hint += " A task from another package or your own file is named as module:Id."
         raise InputError(f"There is no task {env_id!r}.{hint}")
     return env_id
-
-
-def _import_task_module(module: str) -> None:
-    if not all(part.isidentifier() for part in module.split(".")) or module.endswith(".py"):
-        raise InputError(f"{module!r} is not a module name. Write my_task:Id for my_task.py.")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # last, so that no stray file shadows a library
-    try:
-        importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"Cannot import {module!r}: {error}. It must be installed or in the working directory."
-        ) from error

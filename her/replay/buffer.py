@@ -122,6 +122,16 @@ class Steps:
     def achieved_at(self, t: Array) -> Array:
         return self.states_at(t)[:, self.buffer.layout.achieved]
 
+    def desired_at(self, t: Array) -> Array:
+        return self.states_at(t)[:, self.buffer.layout.desired]
+
+    def observation_at(self, t: Array) -> Array:
+        return self.states_at(t)[:, self.buffer.layout.observation]
+
+    def draw_others(self, count: int, rng: np.random.Generator) -> "Steps":
+        """Steps from anywhere in the same buffer."""
+        return self.buffer.draw(count, rng)
+
 
 def _rows_for(capacity: int, horizon: int) -> int:
     return capacity + -(-capacity // horizon)

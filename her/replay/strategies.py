@@ -28,13 +28,13 @@ def episode(steps: Steps, rng: Generator) -> Array:
 
 def random(steps: Steps, rng: Generator) -> Array:
     """A goal achieved by any step in the buffer."""
-    others = steps.buffer.draw(len(steps), rng)
+    others = steps.draw_others(len(steps), rng)
     return others.achieved_at(others.t + 1)
 
 
 def none(steps: Steps, rng: Generator) -> Array:
     """The goal that was really pursued, which leaves plain DDPG."""
-    return steps.states_at(steps.t)[:, steps.buffer.layout.desired]
+    return steps.desired_at(steps.t)
 
 
 STRATEGIES: dict[str, Strategy] = {

@@ -15,6 +15,8 @@ PROGRESS = "progress.csv"
 LATEST_POLICY = "policy.safetensors"
 BEST_POLICY = "best.safetensors"
 CHECKPOINT = "checkpoint"
+DEMOS = "demos.npz"
+TENSORBOARD = "tensorboard"
 _LOCK = ".lock"
 # Open MPI's ranks outlive a killed mpirun by a second, and a requeued job may be quicker than that.
 _LOCK_PATIENCE_SECONDS = 3.0
@@ -66,7 +68,7 @@ def run_name(config: Config) -> str:
         f"{name.replace('_', '-')}={value}"
         for name, value in experiment_of(vars(config)).items()
         if value != FIELDS[name].default
-        and name not in ("env_name", "env_kwargs", "num_workers", "seed")
+        and name not in ("env_name", "env_kwargs", "strategy_kwargs", "num_workers", "seed")
     ]
     parts = [
         config.env_name.rpartition(":")[2],

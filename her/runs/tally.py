@@ -16,8 +16,7 @@ class Tally:
     cycle: int  # finished ones, in this epoch
     stopwatch: Stopwatch
     _counts: Counter[str]
-    _loss_sums: dict[str, float]
-    _diagnostic_sums: dict[str, float]
+    _sums: dict[str, list[float]]  # for each column that is a mean: its total, and of how many
 
     def __init__(self) -> None:
         self.epoch = 0  # finished ones
@@ -38,12 +37,11 @@ class Tally:
 
     def add_update(self, losses: Mapping[str, float]) -> None:
         self.updates += 1
-        self._counts["updates"] += 1
-        _add(self._loss_sums, losses)
+        self._add(losses)
 
     def close_cycle(self, diagnostics: Mapping[str, float]) -> None:
         self.cycle += 1
-        _add(self._diagnostic_sums, diagnostics)
+        self._add(diagnostics)
 
     def is_spent(self, config: Config) -> bool:
         """Whether the run has used up its budget of steps or epochs."""
@@ -69,8 +67,7 @@ class Tally:
             **scores,
             "train_success_rate": counts["successes"] / counts["episodes"],
             "goal_moved_rate": counts["goals_moved"] / counts["episodes"],
-            **{name: total / counts["updates"] for name, total in self._loss_sums.items()},
-            **{name: total / self.cycle for name, total in self._diagnostic_sums.items()},
+            **{name: total / count for name, (total, count) in self._sums.items()},
         }
         row = {
             "epoch": self.epoch,
@@ -89,8 +86,7 @@ class Tally:
         return {
             "position": [self.epoch, self.cycle, self.env_steps, self.episodes, self.updates],
             "counts": self._counts,
-            "loss_sums": self._loss_sums,
-            "diagnostic_sums": self._diagnostic_sums,
+            "sums": self._sums,
             "seconds": self.stopwatch.seconds,
             "wall_time": self.wall_time,
         }
@@ -98,8 +94,7 @@ class Tally:
     def load_state_dict(self, state: State) -> None:
         self.epoch, self.cycle, self.env_steps, self.episodes, self.updates = state["position"]
         self._counts = Counter(state["counts"])
-        self._loss_sums = state["loss_sums"]
-        self._diagnostic_sums = state["diagnostic_sums"]
+        self._sums = state["sums"]
         self.stopwatch.seconds = state["seconds"]
         self._started = time.monotonic() - state["wall_time"]
 
@@ -107,10 +102,9 @@ class Tally:
         self.cycle = 0
         self.stopwatch = Stopwatch()
         self._counts = Counter()
-        self._loss_sums = {}
-        self._diagnostic_sums = {}
+        self._sums = {}
 
-
-def _add(sums: dict[str, float], values: Mapping[str, float]) -> None:
-    for name, value in values.items():
-        sums[name] = sums.get(name, 0.0) + value
+    def _add(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            total, count = self._sums.get(name, (0.0, 0))
+            self._sums[name] = [total + value, count + 1]

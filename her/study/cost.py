@@ -50,6 +50,7 @@ def _probe_for(config: Config) -> Config:
     return Config(
         env_name=current_id(config.env_name),
         env_kwargs=config.env_kwargs,
+        algorithm=config.algorithm,
         hidden_sizes=config.hidden_sizes,
         precision=settled_precision(config, bf16_is_native=has_native_bf16()),
         n_batches=_TIMED_UPDATES,

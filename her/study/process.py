@@ -100,12 +100,10 @@ def _flags(config: Config) -> list[str]:
     flags, defaults = [], Config()
     for name in FIELDS:
         value, flag = getattr(config, name), flag_name(name)
-        # The task is always named, since that is the consent to import its module.
-        is_default = value == getattr(defaults, name) and name != "env_name"
-        if is_default or (name == "n_epochs" and config.total_steps):
+        if value == getattr(defaults, name) or (name == "n_epochs" and config.total_steps):
             continue
-        if value is True:
-            flags.append(flag)
+        if isinstance(value, bool):
+            flags.append(flag if value else flag_name(f"no_{name}"))
         elif isinstance(value, tuple):
             flags += [flag, *map(str, value)]
         else:

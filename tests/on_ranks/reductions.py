@@ -1,5 +1,6 @@
 """Takes two updates on fixed batches under several settings, and saves what rank 0 ends with."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -12,6 +13,7 @@ from her.stopwatch import Stopwatch
 from mpi_utils.world import World
 
 WORKERS, SAMPLES, INPUTS, ACTIONS = 4, 8, 5, 2
+ALGORITHMS = {"ddpg": {}, "td3": {"policy_delay": 1}, "sac": {}}
 CASES = {
     "mean": {"grad_reduce": "mean"},
     "mean, exact": {"grad_reduce": "mean", "exact": True},
@@ -25,16 +27,19 @@ CASES = {
 
 
 def joined_batch(workers):
-    shapes = [(INPUTS,), (ACTIONS,), (), (), (INPUTS,)]
+    shapes = [(INPUTS,), (ACTIONS,), (), (), (INPUTS,), (ACTIONS,), (ACTIONS,)]
     generator = torch.Generator().manual_seed(0)
     fields = [torch.rand(WORKERS, SAMPLES, *shape, generator=generator) for shape in shapes]
-    return Batch(*(field[list(workers)].flatten(0, 1) for field in fields), (-50.0, 50.0))
+    *joined, noise, next_noise = (field[list(workers)].flatten(0, 1) for field in fields)
+    return Batch(*joined, (-50.0, 50.0), noise, next_noise)
 
 
 if __name__ == "__main__":
     world, results = World.start(), {}
     share = world.share(WORKERS)
-    for name, settings in CASES.items():
+    for algorithm, case in itertools.product(ALGORITHMS, CASES):
+        name = f"{algorithm}: {case}"
+        settings = {"algorithm": algorithm, **ALGORITHMS[algorithm], **CASES[case]}
         config = tiny(num_workers=WORKERS, **settings)
         learner = Learner(config, world, INPUTS, ACTIONS)
         groups = [[worker] for worker in share] if config.exact else [share]

@@ -1,0 +1,47 @@
+"""What sets DDPG, TD3 and SAC apart: their networks and their losses. The learner is the same."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import nn
+
+from her.agent import losses, sac, td3
+from her.agent.cloning import cloning_loss
+from her.agent.losses import Loss
+from her.agent.networks import Actor, Critic, GaussianActor, Temperature, TwinCritic
+from her.config import Config
+
+
+class Algorithm(NamedTuple):
+    actor: Callable[..., nn.Module]
+    critic: Callable[..., nn.Module]
+    losses: tuple[Loss, ...]  # each name is also a column of progress.csv
+    needs_noise: bool = False  # in its batches
+
+
+ALGORITHMS = {
+    "ddpg": Algorithm(Actor, Critic, (losses.critic_loss, losses.actor_loss)),
+    "td3": Algorithm(Actor, TwinCritic, (td3.critic_loss, td3.actor_loss), needs_noise=True),
+    "sac": Algorithm(
+        GaussianActor,
+        TwinCritic,
+        (sac.critic_loss, sac.actor_loss, sac.temperature_loss),
+        needs_noise=True,
+    ),
+}
+
+
+def networks_for(config: Config, input_size: int, action_size: int) -> nn.ModuleDict:
+    """All that is trained."""
+    algorithm, shape = ALGORITHMS[config.algorithm], (input_size, action_size, config.hidden_sizes)
+    networks = nn.ModuleDict()
+    networks["actor"] = algorithm.actor(*shape)
+    networks["critic"] = algorithm.critic(*shape, config.layer_norm)
+    if config.algorithm == "sac":
+        networks["temperature"] = Temperature(config.initial_temperature)
+    return networks
+
+
+def losses_for(config: Config) -> dict[str, Loss]:
+    chosen = (*ALGORITHMS[config.algorithm].losses, *([cloning_loss] if config.demos else []))
+    return {loss.__name__: loss for loss in chosen}
