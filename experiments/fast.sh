@@ -1,6 +1,6 @@
 #!/bin/sh
 # The runs behind docs/fast.md, on seeds that the preset was not tuned on.
-#     experiments/fast.sh push|pick-and-place|variations|policies [FOLDER]
+#     experiments/fast.sh push|pick-and-place|slide|tuned|variations|policies [FOLDER]
 set -eu
 out=${2:-runs/fast}
 seeds="11 12 13 14 15"
@@ -11,12 +11,13 @@ train() {
     mpirun -np "$ranks" her train --preset fast --run-dir "$out/$name" --resume-if-exists "$@"
 }
 
-# Push with one change. It runs on one rank, so that several can run side by side.
+# Push without the averaged policy, and with one more change.
 vary() {
     variation=$1
     shift
     for seed in $seeds; do
-        train 1 "variations/$variation/seed$seed" --env-name FetchPush-v4 --seed "$seed" "$@"
+        train 1 "variations/$variation/seed$seed" --env-name FetchPush-v4 --seed "$seed" \
+            --no-average-policy "$@"
     done
 }
 
@@ -37,7 +38,16 @@ pick-and-place)
         train 1 "pick-and-place/seed$seed" --env-name FetchPickAndPlace-v4 --seed "$seed"
     done
     ;;
+slide)
+    for seed in $seeds; do train 1 "slide/seed$seed" --env-name FetchSlide-v4 --seed "$seed"; done
+    ;;
+tuned)
+    for seed in $seeds; do
+        train 1 "tuned/push/seed$seed" --preset tuned --env-name FetchPush-v4 --seed "$seed"
+    done
+    ;;
 variations)
+    vary none
     vary no-relative-inputs --no-relative-inputs
     vary no-symmetries --no-mirror --rotations 1
     vary no-leash --leash-share 0
@@ -50,7 +60,7 @@ policies)
     ship FetchPickAndPlace-v4 --n-epochs 7
     ;;
 *)
-    echo "usage: $0 push|pick-and-place|variations|policies [FOLDER]" >&2
+    echo "usage: $0 push|pick-and-place|slide|tuned|variations|policies [FOLDER]" >&2
     exit 2
     ;;
 esac

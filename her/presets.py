@@ -42,7 +42,14 @@ _FAST: Values = {
 }
 _FAST_BY_TASK: dict[str, Values] = {
     "Reach": {**_FAST, "n_epochs": 3, "n_cycles": 10},
-    "Push": {**_FAST, "n_epochs": 8, "lr_actor": 0.002, "lr_critic": 0.002, "leash_share": 0.8},
+    "Push": {
+        **_FAST,
+        "n_epochs": 8,
+        "lr_actor": 0.002,
+        "lr_critic": 0.002,
+        "average_policy": True,
+        "leash_share": 0.8,
+    },
     "PickAndPlace": {
         **_FAST,
         "n_epochs": 14,

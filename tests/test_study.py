@@ -60,7 +60,7 @@ def test_conditions_and_grid_multiply_and_compare_within_a_panel():
         ("seeds = [1]", "state num_workers"),
         (f"seeds = 5\n{BASE}", "seeds = [1, 2, 3]"),
         (f"seeds = [1, 1]\n{BASE}", "different seeds"),
-        (f"{BASE}seeds = [1]", "above the first table"),
+        (f"{BASE}seeds = [1]\nmargin = 0.1", "above the first table"),
         ("seeds = [1]\nnum_workers = 2", "Put it under [base]"),
         (f"seeds = [1]\nmargn = 0.1\n{BASE}", "Did you mean margin?"),
         (f"seeds = [1]\nmargin = 5\n{BASE}", "from 0 to 1"),
@@ -136,6 +136,12 @@ def test_jobs_of_an_array_run_at_once_and_the_last_one_reports(cli):
     jobs = [start([*STUDY, "--only", number]) for number in (0, 1)]
     assert [finish(job).returncode for job in jobs] == [0, 0]
     assert list(pd.read_csv("runs/s/report/conditions.csv")["seeds"]) == [2]
+
+
+def test_a_condition_may_have_fewer_seeds():
+    runs = read_study(ROOT / "experiments/studies/sum_vs_mean.toml").runs(Path())
+    assert [one.seed for one in runs if one.condition.name == "mean-linear"] == [1, 2, 3, 4, 5]
+    assert len(runs) == 25
 
 
 def test_the_study_file_in_the_docs_is_valid():

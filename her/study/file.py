@@ -15,7 +15,7 @@ Table = dict[str, Any]
 
 _KEYS = ("seeds", "base", "conditions", "grid", "compare", "panels", "measure", "margin", "level")
 _MEASURES = ("area", "final")
-_BESIDE_SETTINGS = ("preset", "ranks")
+_BESIDE_SETTINGS = ("preset", "ranks", "seeds")
 _SET_BY_THE_STUDY = ("seed", "run_dir", "save_dir", "resume_if_exists", "max_minutes")
 
 
@@ -39,9 +39,6 @@ def _known_keys(table: Table) -> Table:
 
 
 def _study(name: str, table: Table) -> Study:
-    seeds = table.get("seeds")
-    if not (_is_list_of(int, seeds) and seeds and min(seeds) >= 0 and len({*seeds}) == len(seeds)):
-        raise InputError("list different seeds above the first table, as in seeds = [1, 2, 3].")
     panels = table.get("panels", [])
     if not _is_list_of(str, panels):
         raise InputError('panels lists settings, as in panels = ["num_workers"].')
@@ -55,12 +52,13 @@ def _study(name: str, table: Table) -> Study:
         raise InputError(f"measure is {' or '.join(_MEASURES)}, not {measure!r}.")
     comparisons = tuple(_comparisons(table.get("compare"), conditions))
     margin, level = _share(table, "margin", 0), _share(table, "level", 0.9)
-    return Study(name, conditions, tuple(seeds), comparisons, measure, margin, level)
+    return Study(name, conditions, comparisons, measure, margin, level)
 
 
 def _conditions(table: Table, panels: list[str]) -> Iterator[Condition]:
     """Each named condition, at each point of the grid."""
     base, grid = (_settings(table.get(key, {}), f"[{key}]") for key in ("base", "grid"))
+    base.setdefault("seeds", table.get("seeds"))
     for name, values in grid.items():
         if not (isinstance(values, list) and values):
             raise InputError(f"under [grid], {name} needs a list of values.")
@@ -80,13 +78,17 @@ def _conditions(table: Table, panels: list[str]) -> Iterator[Condition]:
 
 def _condition(name: str, settings: Table, panels: list[str]) -> Condition:
     preset, ranks = settings.pop("preset", "reference"), settings.pop("ranks", 1)
+    seeds = settings.pop("seeds")
+    if not (_is_list_of(int, seeds) and seeds and min(seeds) >= 0 and len({*seeds}) == len(seeds)):
+        raise InputError("list different seeds, as in seeds = [1, 2, 3].")
     if "num_workers" not in settings:
         raise InputError("state num_workers, so that the result does not depend on the machine.")
     config = Config.from_preset(preset, **settings)
     if type(ranks) is not int or not 1 <= ranks <= (config.num_workers or 1):
         raise InputError(f"ranks is from 1 to its {config.num_workers} worker(s), not {ranks!r}.")
     split = _assignments({setting: getattr(config, setting) for setting in panels})
-    return Condition(name, config, ranks, ", ".join([current_id(config.env_name), *split]))
+    panel = ", ".join([current_id(config.env_name), *split])
+    return Condition(name, config, ranks, panel, tuple(seeds))
 
 
 def _settings(value: Any, where: str) -> Table:
@@ -95,7 +97,11 @@ def _settings(value: Any, where: str) -> Table:
     try:
         settings = by_field_name({key: table[key] for key in table if key not in beside})
     except InputError as error:
-        hints = [f" Put {key} above the first table." for key in table if key in _KEYS]
+        hints = [
+            f" Put {key} above the first table."
+            for key in table
+            if key in _KEYS and key not in beside
+        ]
         raise InputError(f"{where}: {hints[0].strip() if hints else error}") from error
     if taken := [name for name in _SET_BY_THE_STUDY if name in settings]:
         raise InputError(f"{where} sets {taken[0]}, which the study sets for each run.")

@@ -17,6 +17,7 @@ class Condition:
     config: Config
     ranks: int
     panel: str  # of the report's figures
+    seeds: tuple[int, ...]
 
     @property
     def folder_name(self) -> str:
@@ -55,7 +56,6 @@ class PlannedRun:
 class Study:
     name: str
     conditions: tuple[Condition, ...]
-    seeds: tuple[int, ...]
     comparisons: tuple[tuple[str, str], ...]  # the first condition of each, minus the second
     measure: str  # the one that decides
     margin: float  # a difference in it that is smaller than this counts as none
@@ -63,7 +63,8 @@ class Study:
 
     def runs(self, folder: Path) -> list[PlannedRun]:
         """Seed by seed, so that a study which is cut short has whole pairs to compare."""
-        pairs = [(condition, seed) for seed in self.seeds for condition in self.conditions]
+        seeds = dict.fromkeys(seed for one in self.conditions for seed in one.seeds)
+        pairs = [(one, seed) for seed in seeds for one in self.conditions if seed in one.seeds]
         return [
             PlannedRun(number, condition, seed, folder / condition.folder_name / f"seed{seed}")
             for number, (condition, seed) in enumerate(pairs)
@@ -72,8 +73,9 @@ class Study:
     def quick(self) -> "Study":
         """Every condition on one seed, for a few updates: a test of the file, and no result."""
         conditions = tuple(
-            dataclasses.replace(one, config=Config(**{**vars(one.config), **_QUICK}))
+            dataclasses.replace(
+                one, config=Config(**{**vars(one.config), **_QUICK}), seeds=one.seeds[:1]
+            )
             for one in self.conditions
         )
-        name = f"{self.name}-quick"
-        return dataclasses.replace(self, name=name, conditions=conditions, seeds=self.seeds[:1])
+        return dataclasses.replace(self, name=f"{self.name}-quick", conditions=conditions)
