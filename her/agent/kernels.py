@@ -61,7 +61,8 @@ class _Mlp(torch.autograd.Function):
                 gradient = _through_norm(gradient, *before_norm)
             backwards += [gradient.sum(0), _product(gradient.T, values)] if trains else [None, None]
             if depth > 0:
-                gradient = _through_relu(_product(gradient, weight), values, 0)
+                gradient = _product(gradient, weight)
+                _through_relu(gradient, values, 0, grad_input=gradient)
         to_inputs = _product(gradient, weight) if wants_inputs else None
         # Autograd casts each to its tensor's type.
         return to_inputs, None, None, *reversed(backwards)
@@ -128,4 +129,4 @@ def _onednn_linear() -> Any:
     return torch.ops.mkldnn._linear_pointwise.default
 
 
-_through_relu = torch.ops.aten.threshold_backward.default
+_through_relu = torch.ops.aten.threshold_backward.grad_input
