@@ -56,8 +56,9 @@ variations)
     ;;
 policies)
     ship FetchReach-v4 --n-epochs 1
-    ship FetchPush-v4 --n-epochs 5
+    ship FetchPush-v4 --n-epochs 4
     ship FetchPickAndPlace-v4 --n-epochs 7
+    ship FetchSlide-v4 --n-cycles 200 --seed 11
     ;;
 *)
     echo "usage: $0 push|pick-and-place|slide|tuned|variations|policies [FOLDER]" >&2
