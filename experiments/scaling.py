@@ -18,8 +18,8 @@ from her.analysis.measures import first_success
 
 WORKERS = (1, 2, 4, 8)
 LEVEL = 0.9
-# An Allreduce on 2 ranks, with the wait for the slower one: see docs/speed.md.
-ALLREDUCE_SECONDS = 0.3e-3
+# An Allreduce with its wait for the slower rank, as measured in results/fast/push on 2 ranks.
+ALLREDUCE_SECONDS = 0.5e-3
 
 
 def run(folder: Path, seeds: list[int]) -> None:

@@ -1,16 +1,28 @@
-"""The policies and logs that the repository ships."""
+"""The policies, logs, studies and notebook that the repository ships."""
 
 import json
+import os
+import sys
+from pathlib import Path
 
+import nbformat
 import pytest
-from support import ROOT
+from nbclient import NotebookClient
+from support import ROOT, run
 
 import her
-from her.config import experiment_of
+from her.config import EXTRAS, FETCH, FIELDS, experiment_of
+from her.settings import about
+from her.study.file import read_study
+
+STUDIES = ROOT / "experiments/studies"
+PLAIN = her.Config()
 
 
 @pytest.mark.filterwarnings("ignore:.*the task may differ")
-@pytest.mark.parametrize("name", ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4"])
+@pytest.mark.parametrize(
+    "name", ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
+)
 def test_a_shipped_policy_solves_the_stock_task(name):
     policy = her.load_policy(ROOT / f"experiments/policies/{name}.safetensors")
     env, successes = her.make_env(name), 0
@@ -19,7 +31,7 @@ def test_a_shipped_policy_solves_the_stock_task(name):
         for _ in range(50):
             observation, *_, info = env.step(policy(observation))
         successes += info["is_success"]
-    assert successes >= 13
+    assert successes >= (10 if "Slide" in name else 13)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +40,8 @@ def test_a_shipped_policy_solves_the_stock_task(name):
         ("reference/push", "reference"),
         ("fast/push/seed11", "fast"),
         ("fast/pick-and-place/seed11", "fast"),
+        ("fast/slide/seed11", "fast"),
+        ("fast/tuned/push/seed11", "tuned"),
     ],
 )
 def test_published_curves_were_made_with_todays_presets(folder, preset):
@@ -37,4 +51,34 @@ def test_published_curves_were_made_with_todays_presets(folder, preset):
     assert her.Config(**stored) == her.Config(
         **experiment_of(vars(her.Config.from_preset(preset, **chosen)))
     )
-    assert her.load_runs(folder)["success_rate"].max() >= 0.9
+    assert her.load_runs(folder)["success_rate"].max() >= (0.75 if "slide" in folder.parts else 0.9)
+
+
+def test_the_notebook_redraws_every_figure():
+    notebook = nbformat.read(ROOT / "plots/curves.ipynb", as_version=4)
+    committed = figures_in(notebook)
+    NotebookClient(notebook, resources={"metadata": {"path": ROOT / "plots"}}).execute()
+    names = [path.stem for path in (ROOT / "plots").glob("*.png")]
+    assert figures_in(notebook) == committed >= len(names)
+    assert all(any(f'"{name}"' in cell.source for cell in notebook.cells) for name in names)
+
+
+def figures_in(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    return sum("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.parametrize("file", sorted(STUDIES.glob("*.toml")), ids=lambda file: file.stem)
+def test_a_study_keeps_to_the_reference_algorithm(file):
+    for condition in read_study(file).conditions:
+        changed = {name for name in FIELDS if vars(condition.config)[name] != vars(PLAIN)[name]}
+        assert not {about(FIELDS[name]).group for name in changed} & {EXTRAS, FETCH}
+
+
+@pytest.mark.parametrize("name", ["sum_vs_mean", "single_process"])
+def test_the_quick_form_of_a_study_runs_every_condition(name):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = run([ROOT / "experiments/study.sh", name, "--quick"], {"PATH": path})
+    assert done.returncode == 0, done.stderr
+    runs = her.load_runs(f"runs/{name}-quick")
+    assert runs["run"].nunique() == len(read_study(STUDIES / f"{name}.toml").conditions)
