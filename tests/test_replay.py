@@ -117,6 +117,7 @@ def test_every_step_is_as_likely_as_any_other_whatever_its_episodes_length():
 def test_full_length_episodes_fill_the_capacity_exactly_in_float32():
     buffer = filled([HORIZON] * 9, 20)
     assert buffer.n_transitions == 20
-    assert all(array.dtype == np.float32 for array in vars(sample(buffer, 3)).values())
+    *arrays, _ = vars(sample(buffer, 3)).values()
+    assert [array.dtype for array in arrays] == [np.float32] * 5
     stored = [value for value in buffer.state_dict().values() if isinstance(value, np.ndarray)]
     assert sum(array.nbytes for array in stored) == buffer.bytes_when_full(LAYOUT, 20, HORIZON)

@@ -56,8 +56,8 @@ def markdown(results: Results) -> str:
         parts += [
             "## Differences, paired by seed",
             _rendered(_readable(results.differences), "github"),
-            f"The verdict is on the interval of the {study.measure}: no difference if it lies "
-            f"within {study.margin:g} of 0, else higher or lower if it leaves out 0. The "
+            f"The verdict reads the interval under {study.measure!r}: no difference if it lies "
+            f"within the margin of {study.margin:g}, else higher or lower if it leaves out 0. The "
             "intervals are not corrected for the number of comparisons.",
         ]
     return "\n\n".join(parts) + "\n"
