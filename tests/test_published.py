@@ -2,13 +2,14 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
-from support import ROOT, run
+from support import ROOT
 
 import her
 from her.config import EXTRAS, FETCH, FIELDS, experiment_of
@@ -75,10 +76,12 @@ def test_a_study_keeps_to_the_reference_algorithm(file):
         assert not {about(FIELDS[name]).group for name in changed} & {EXTRAS, FETCH}
 
 
-@pytest.mark.parametrize("name", ["sum_vs_mean", "single_process"])
+@pytest.mark.parametrize("name", ["sum_vs_mean_reach", "sum_vs_mean", "single_process"])
 def test_the_quick_form_of_a_study_runs_every_condition(name):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = run([ROOT / "experiments/study.sh", name, "--quick"], {"PATH": path})
+    # Not through `run`, whose patience is for one job, where this has up to 23.
+    command, variables = [ROOT / "experiments/study.sh", name, "--quick"], {"PATH": path}
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, timeout=900)
     assert done.returncode == 0, done.stderr
     runs = her.load_runs(f"runs/{name}-quick")
     assert runs["run"].nunique() == len(read_study(STUDIES / f"{name}.toml").conditions)
