@@ -82,7 +82,7 @@ def _list_runs(runs: list[PlannedRun], cores: int) -> None:
     from her.study.cost import costs_of
     from her.study.standing import standing_of
 
-    costs = costs_of({one.condition.name: one.condition for one in runs}.values())
+    costs = costs_of(runs)
     rows, hours_left = [], 0.0
     for one in runs:
         standing, (steps, updates, seconds) = standing_of(one), costs[one.condition.name]

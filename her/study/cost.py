@@ -11,9 +11,10 @@ from her.agent.precision import settled_precision
 from her.config import Config, workers_of
 from her.envs.check import check_task
 from her.envs.ids import current_id
+from her.envs.task import Task
 from her.resources import compute_settings
 from her.runs.tally import Tally
-from her.study.plan import Condition
+from her.study.plan import PlannedRun
 from her.trainer import Trainer
 from mpi_utils.world import World
 
@@ -29,16 +30,16 @@ class Cost(NamedTuple):
 
 
 class _Pace(NamedTuple):
-    horizon: int
+    task: Task
     seconds_per_step: float
     seconds_per_sample: float
 
 
-def costs_of(conditions: Iterable[Condition]) -> dict[str, Cost]:
+def costs_of(runs: Iterable[PlannedRun]) -> dict[str, Cost]:
     """By condition. Each task is checked on the way, so a wrong one is refused before any run."""
     paces: dict[str, _Pace] = {}
     costs = {}
-    for condition in conditions:
+    for condition in {run.condition.name: run.condition for run in runs}.values():
         probe = _probe_for(condition.config)
         if repr(probe) not in paces:
             paces[repr(probe)] = _measure(probe)
@@ -65,17 +66,17 @@ def _measure(probe: Config) -> _Pace:
         tally = trainer.tally = Tally()
         trainer.run_cycle()
     seconds, samples = tally.stopwatch.seconds, probe.n_batches * probe.batch_size
-    return _Pace(task.horizon, seconds["collect"] / tally.env_steps, seconds["update"] / samples)
+    return _Pace(task, seconds["collect"] / tally.env_steps, seconds["update"] / samples)
 
 
 def _scaled_up(config: Config, pace: _Pace) -> Cost:
-    horizon = min(pace.horizon, config.train_horizon or pace.horizon)
+    horizon = pace.task.cut_to(config.train_horizon).horizon
     steps_per_cycle = workers_of(config) * config.episodes_per_worker * horizon
     cycles = config.n_epochs * config.n_cycles
     if config.total_steps:
         cycles = math.ceil(config.total_steps / steps_per_cycle)
     steps, updates = cycles * steps_per_cycle, cycles * config.n_batches
-    test_steps = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * pace.horizon
+    test_steps = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * pace.task.horizon
     samples = updates * workers_of(config) * config.batch_size
     seconds = (steps + test_steps) * pace.seconds_per_step + samples * pace.seconds_per_sample
     return Cost(steps, updates, seconds)

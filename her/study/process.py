@@ -1,5 +1,6 @@
 """One run of a study, as a `her train` process of its own."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -88,12 +89,14 @@ def find_mpirun() -> str:
 
 
 def _command(run: PlannedRun, max_minutes: float | None) -> list[str]:
-    job = {"run_dir": run.folder, "resume_if_exists": True, "max_minutes": max_minutes}
+    config = dataclasses.replace(
+        run.config, run_dir=str(run.folder), resume_if_exists=True, max_minutes=max_minutes
+    )
     ranks = run.condition.ranks
     launcher = [find_mpirun(), "-np", str(ranks)] if ranks > 1 else []
     # -P keeps the working directory from shadowing a library, as it is for the `her` command.
     her = [sys.executable, "-P", "-m", "her"]
-    return [*launcher, *her, "train", *_flags(Config(**{**vars(run.config), **job}))]
+    return [*launcher, *her, "train", *_flags(config)]
 
 
 def _flags(config: Config) -> list[str]:

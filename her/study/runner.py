@@ -62,7 +62,7 @@ class _Progress:
 
     def __init__(self, runs: Sequence[PlannedRun], n_all: int) -> None:
         self._runs, self._n_all = list(runs), n_all
-        self._costs = costs_of({run.condition.name: run.condition for run in runs}.values())
+        self._costs = costs_of(runs)
         self._shares = {run.number: standing_of(run).share_done for run in runs}
         self._work = self._work_left()
         self._started = self._last_line = time.monotonic()
