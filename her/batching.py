@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from her.agent.algorithms import ALGORITHMS
+from her.agent.algorithms import algorithm_of
 from her.agent.losses import Batch
 from her.arrays import Array
 from her.config import Config
@@ -29,7 +29,7 @@ def draw_batches(
             samples.append(worker.sample_demos(count * shown))
         for is_demo, sample in enumerate(samples):
             fields = _fields(sample, network_inputs)
-            if ALGORITHMS[config.algorithm].needs_noise:
+            if algorithm_of(config).needs_noise:
                 fields["noise"], fields["next_noise"] = worker.noise((2, *sample.actions.shape))
             if shown:
                 fields["is_demo"] = np.full(len(sample.actions), bool(is_demo))

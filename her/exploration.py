@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from her.agent.algorithms import algorithm_of
 from her.arrays import Array
 from her.config import Config
 from her.envs.task import Task
@@ -14,8 +15,8 @@ class Exploration:
     def __init__(self, config: Config, task: Task, rng: np.random.Generator) -> None:
         shape = (task.horizon, task.layout.action_size)
         self.normal = rng.standard_normal(shape)
-        # SAC's actor scales the normal numbers itself.
-        self._noise = self.normal * (0 if config.algorithm == "sac" else config.noise_eps)
+        # A soft actor scales the normal numbers itself.
+        self._noise = self.normal * (0 if algorithm_of(config).is_soft else config.noise_eps)
         self._random_actions = rng.uniform(-1, 1, shape)
         self._is_random = rng.random(task.horizon) < config.random_eps
         self._leash = Leash.draw(config, rng)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from her.agent.algorithms import algorithm_of
 from her.agent.losses import Batch
 from her.arrays import Array
 from her.batching import draw_batches
@@ -50,6 +51,7 @@ class Team:
         # A group shares its calls to the networks. That is faster, but the last bits of a row
         # depend on the rows around it, so in exact mode each worker is a group of its own.
         self._groups = [[worker] for worker in self.workers] if config.exact else [self.workers]
+        self._is_soft = algorithm_of(config).is_soft
         self._return_bounds = (-math.inf, math.inf)
         self._n_unreached = 0
 
@@ -67,7 +69,7 @@ class Team:
         for worker in self.workers:
             worker.reward_range.merge(ranges)
         gamma, clip = self._config.gamma, self._config.clip_return
-        if self._config.algorithm == "sac" and clip == "auto":
+        if self._is_soft and clip == "auto":
             clip = "none"  # its values hold entropy too, which the rewards do not bound
         self._return_bounds = self.workers[0].reward_range.return_bounds(gamma, clip)
         return Collected(*map(int, counts.sum(axis=0)))
@@ -116,7 +118,7 @@ class Team:
         seeds, explorations = zip(*(worker.plan_episode() for worker, _ in seats), strict=True)
 
         def act(t: int, running: list[int], states: Array) -> Array:
-            if self._config.algorithm == "sac":
+            if self._is_soft:
                 noise = np.array([explorations[seat].normal[t] for seat in running], np.float32)
                 actions = self._policy.sample(states, noise)
             else:

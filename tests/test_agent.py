@@ -21,7 +21,8 @@ from mpi_utils.world import World
 NETWORKS = Networks(
     actor=lambda inputs: torch.tensor([[0.5, -0.5]]).expand(len(inputs), 2),
     critic=lambda inputs, actions: inputs,
-    frozen_critic=lambda inputs, actions: inputs + actions[:, 0],
+    frozen_critic=None,
+    first_critic=lambda inputs, actions: inputs + actions[:, 0],
     target_actor=lambda inputs: 2 * inputs,
     target_critic=lambda inputs, actions: inputs + actions,
 )
@@ -60,7 +61,7 @@ def test_updates_equal_those_of_torchs_own_optimisers(name, stock):
     config, batch = tiny(optimizer=name, lr_actor=0.01, lr_critic=0.02), joined_batch([0])
     learner = Learner(config, World(), INPUTS, ACTIONS)
     twin = copy.deepcopy(learner.networks)
-    twin = twin._replace(frozen_critic=twin.critic)
+    twin = twin._replace(first_critic=twin.critic)
     optimisers = [stock(twin.actor.parameters(), lr=0.01), stock(twin.critic.parameters(), lr=0.02)]
     for _ in range(3):
         learner.update([batch], Stopwatch())

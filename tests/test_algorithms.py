@@ -76,6 +76,17 @@ def test_td3_steps_its_actor_once_in_policy_delay_updates():
     assert trainer.learner.state_dict()["optimizer"]["steps"].tolist() == [2, 7]
 
 
+def test_the_first_critic_follows_the_first_twin_as_it_learns():
+    trainer = trainer_for(tiny(algorithm="td3"))
+    trainer.run_cycle()
+    networks, (batch,) = trainer.learner.networks, next(trainer.team.batches())
+    first, second = networks.critic(batch.inputs, batch.actions)
+    values = networks.first_critic(batch.inputs, batch.actions)
+    assert torch.equal(values, first)
+    assert not torch.equal(values, second)
+    assert not values.requires_grad
+
+
 def test_sacs_policy_file_holds_the_mean_action(tmp_path):
     trainer = trainer_for(tiny(algorithm="sac"))
     trainer.run_cycle()

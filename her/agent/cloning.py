@@ -14,6 +14,6 @@ def cloning_loss(networks: Networks, batch: Batch, config: Config) -> Tensor:
     distances = (actions - shown).square().sum(dim=1)
     if config.q_filter:
         with torch.no_grad():
-            gains = networks.frozen_critic(inputs, shown) - networks.frozen_critic(inputs, actions)
-        distances = distances * (gains.reshape(-1, len(inputs))[0] > 0)  # by the first critic
+            gains = networks.first_critic(inputs, shown) - networks.first_critic(inputs, actions)
+        distances = distances * (gains > 0)
     return config.bc_weight * distances.mean()

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from her.agent.algorithms import losses_for, networks_for
+from her.agent.algorithms import algorithm_of, losses_for, networks_for
 from her.agent.device import CPU
 from her.agent.losses import Batch, Loss, Networks
-from her.agent.networks import Mlp
+from her.agent.networks import Mlp, TwinCritic
 from her.agent.optimizer import FlatOptimizer
 from her.arrays import State
 from her.config import Config, workers_of
@@ -23,7 +23,7 @@ from mpi_utils.world import World
 
 def effective_learning_rates(config: Config) -> dict[str, float]:
     rates = {"actor": config.lr_actor, "critic": config.lr_critic}
-    if config.algorithm == "sac":
+    if algorithm_of(config).is_soft:
         rates["temperature"] = config.lr_actor
     return {
         name: scaled_learning_rate(rate, config.lr_scaling, workers_of(config))
@@ -107,8 +107,7 @@ class Learner:
         """The first critic's value of the actor's action, for each row of inputs."""
         with torch.no_grad():
             inputs = inputs.to(self._device, copy=True)  # torch's own copy is always aligned alike
-            values = self.networks.frozen_critic(inputs, self.networks.actor(inputs))
-        return values.reshape(-1, len(inputs))[0].cpu()
+            return self.networks.first_critic(inputs, self.networks.actor(inputs)).cpu()
 
     def diagnostics(self) -> dict[str, float]:
         """Columns for the log, about the latest update."""
@@ -117,7 +116,7 @@ class Learner:
             for network in filter(self._is_due, ("actor", "critic"))
             for name, value in self._optimizer.last_step(network)._asdict().items()
         }
-        if self._config.algorithm == "sac":
+        if algorithm_of(self._config).is_soft:
             columns["temperature"] = self.networks.log_temperature.exp().item()
         return columns
 
@@ -142,18 +141,22 @@ class Learner:
         for module in trained.modules():
             if isinstance(module, Mlp):
                 module.kernel_dtype = dtype
-        frozen, targets = (
-            _frozen(trained, one) for one in (self._live_weights, self._live_targets)
-        )
+        frozen = _frozen(trained, self._live_weights)["critic"]
+        targets = _frozen(trained, self._live_targets)
         temperature = trained["temperature"].parameters() if "temperature" in trained else ()
-        trainable = (trained["actor"], trained["critic"])
         return Networks(
-            *trainable, frozen["critic"], targets["actor"], targets["critic"], *temperature
+            trained["actor"],
+            trained["critic"],
+            frozen,
+            frozen.twins[0] if isinstance(frozen, TwinCritic) else frozen,
+            targets["actor"],
+            targets["critic"],
+            *temperature,
         )
 
     def _is_due(self, name: str) -> bool:
         """Whether this update has a network or a loss. TD3 delays all but the critic's."""
-        delay = self._config.policy_delay if self._config.algorithm == "td3" else 1
+        delay = self._config.policy_delay if algorithm_of(self._config).delays_actor else 1
         return self._n_updates % delay == 0 or name.startswith("critic")
 
     def _on_device(self, vector: Tensor) -> Tensor:

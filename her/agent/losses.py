@@ -21,6 +21,7 @@ class Networks(NamedTuple):
     actor: Any  # from inputs to actions; SAC's can also `sample`
     critic: Critic
     frozen_critic: Critic  # the critic's own weights, but no gradient reaches them
+    first_critic: Critic  # the frozen critic or, if that is twins, the first of them
     target_actor: Callable[[Tensor], Tensor]
     target_critic: Critic
     log_temperature: Tensor = _UNUSED
@@ -51,7 +52,7 @@ def critic_loss(networks: Networks, batch: Batch, config: Config) -> Tensor:
 
 def actor_loss(networks: Networks, batch: Batch, config: Config) -> Tensor:
     actions = networks.actor(batch.inputs)
-    values = networks.frozen_critic(batch.inputs, actions)
+    values = networks.first_critic(batch.inputs, actions)
     return action_penalty(actions, config) - values.mean()
 
 

@@ -1,9 +1,9 @@
-"""The losses of TD3 (Fujimoto et al. 2018). A critic here gives two rows of values."""
+"""The critic's loss of TD3 (Fujimoto et al. 2018). A critic here gives two rows of values."""
 
 import torch
 from torch import Tensor
 
-from her.agent.losses import Batch, Networks, action_penalty, bellman_error
+from her.agent.losses import Batch, Networks, bellman_error
 from her.config import Config
 
 
@@ -15,10 +15,3 @@ def critic_loss(networks: Networks, batch: Batch, config: Config) -> Tensor:
         next_actions = (networks.target_actor(batch.next_inputs) + noise).clamp(-1, 1)
         next_values = networks.target_critic(batch.next_inputs, next_actions).amin(0)
     return bellman_error(networks, batch, next_values)
-
-
-def actor_loss(networks: Networks, batch: Batch, config: Config) -> Tensor:
-    """As in DDPG, by the first critic."""
-    actions = networks.actor(batch.inputs)
-    values = networks.frozen_critic(batch.inputs, actions)[0]
-    return action_penalty(actions, config) - values.mean()
