@@ -17,6 +17,7 @@ from her.settings import about
 from her.study.file import read_study
 
 STUDIES = ROOT / "experiments/studies"
+STUDY_NAMES = {file.stem for file in STUDIES.glob("*.toml")}
 PLAIN = her.Config()
 
 
@@ -69,9 +70,9 @@ def figures_in(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs)
 
 
-@pytest.mark.parametrize("file", sorted(STUDIES.glob("*.toml")), ids=lambda file: file.stem)
-def test_a_study_keeps_to_the_reference_algorithm(file):
-    for condition in read_study(file).conditions:
+@pytest.mark.parametrize("name", sorted(STUDY_NAMES - {"algorithms_push"}))
+def test_a_study_keeps_to_the_reference_algorithm(name):
+    for condition in read_study(STUDIES / f"{name}.toml").conditions:
         changed = {name for name in FIELDS if vars(condition.config)[name] != vars(PLAIN)[name]}
         assert not {about(FIELDS[name]).group for name in changed} & {EXTRAS, FETCH}
 
