@@ -77,6 +77,7 @@ def test_a_run_with_demos_is_exact_and_resumes_without_the_original_file():
         ({"observation": np.full((3, 5, 2), np.nan)}, "episode 0 has NaN"),
         ({"observation": np.array([{}])}, "plain arrays"),
         ({"length": [4, 5, 1]}, "from 1 to 4"),
+        ({"dead_end": [0, np.nan, 1]}, "true or false"),
         ({"lengths": [4, 2, 1]}, "Did you mean length?"),
         ({"format": 2}, "Upgrade her"),
     ],

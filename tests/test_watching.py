@@ -1,6 +1,7 @@
 """Video, TensorBoard and `on_epoch`."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -68,6 +69,24 @@ def test_on_epoch_gets_the_rows_and_only_true_stops_the_run():
     her.resume(folder, allow_import=True, on_epoch=note)
     assert rows == log_of(folder)
     assert timeless_log(folder) == timeless_log(her.train(tiny(n_epochs=4)))
+
+
+def test_an_exception_in_on_epoch_reaches_the_caller_and_the_run_can_go_on():
+    def prune(row):
+        raise LookupError(row["epoch"])
+
+    with pytest.raises(LookupError, match="1"):
+        her.train(tiny(run_dir="run"), on_epoch=prune)
+    assert timeless_log(her.resume("run", allow_import=True)) == timeless_log(her.train(tiny()))
+
+
+def test_a_window_opens_where_there_is_a_display():
+    if not shutil.which("xvfb-run"):
+        pytest.skip("needs xvfb-run")
+    kwargs = json.dumps({"max_episode_steps": 4})
+    done = run(["xvfb-run", "-a", *REACH, "--render", "--json", "--env-kwargs", kwargs])
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["episodes"] == 1
 
 
 def test_on_epoch_runs_on_rank_0_and_stops_all_ranks():

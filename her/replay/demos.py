@@ -49,6 +49,9 @@ def demos_buffer(content: bytes, path: Path, layout: Layout) -> ReplayBuffer:
     lengths = arrays.get("length", np.full(count, longest))
     if not np.isin(lengths, np.arange(1, longest + 1)).all():
         raise InputError(f"In {path}, each length must be a whole number from 1 to {longest}.")
+    dead_ends = arrays.get("dead_end", np.zeros(count))
+    if not np.isin(dead_ends, (0, 1)).all():
+        raise InputError(f"In {path}, each dead_end must be true or false, or 1 or 0.")
     states = np.concatenate([arrays[entry] for entry in ENTRIES], axis=-1)
     buffer = ReplayBuffer(layout, count * longest, longest)
     for row, length in enumerate(lengths.astype(int)):
@@ -61,8 +64,7 @@ def demos_buffer(content: bytes, path: Path, layout: Layout) -> ReplayBuffer:
                 f"In {path}, episode {row} has an action that is NaN or outside the task's bounds. "
                 "Clip the actions as the environment does."
             )
-        dead_end = "dead_end" in arrays and bool(arrays["dead_end"][row])
-        buffer.add(own_states, actions.clip(-1, 1), dead_end=dead_end, infos=None)
+        buffer.add(own_states, actions.clip(-1, 1), dead_end=bool(dead_ends[row]), infos=None)
     return buffer
 
 
