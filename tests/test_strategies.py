@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from support import (
@@ -20,6 +21,13 @@ import her
 MORE = """
 def flat(steps, rng):
     return steps.t
+
+def shifted(steps, rng, by):
+    return steps.achieved_at(steps.t + by)
+
+class Forgetful:
+    def __init__(self, context): ...
+    def state_dict(self): ...
 
 class Spy(Hardest):
     def columns(self):
@@ -73,6 +81,7 @@ def test_a_class_with_state_is_exact_across_ranks_and_resumes_with_consent(refus
         ("my_goal:soon", {}, "Cannot import"),
         ("my_goals:son", {}, "Did you mean soon?"),
         ("my_goals:Hardest", {"candidate": 2}, "candidate"),
+        ("my_goals:Forgetful", {}, "load_state_dict"),
         ("future", {"within": 2}, "within"),
     ],
 )
@@ -84,3 +93,18 @@ def test_a_wrong_strategy_is_refused_at_the_start(refusal, name, options, messag
 def test_goals_of_the_wrong_shape_are_an_error_and_not_broadcast():
     with pytest.raises(her.InputError, match="a finite goal for each step"):
         her.train(tiny(replay_strategy="my_goals:flat"))
+
+
+@pytest.mark.parametrize("by", [-1, 2])
+def test_a_strategy_cannot_read_beyond_the_episode(by):
+    with pytest.raises(her.InputError, match="outside its episode"):
+        her.train(tiny(replay_strategy="my_goals:shifted", strategy_kwargs={"by": by}))
+
+
+def test_a_strategy_reads_each_entry_from_the_first_state_to_the_last():
+    team = trainer_for(tiny()).team
+    team.collect()
+    steps = team.workers[0].buffer.steps_since(0)
+    for t in (0, steps.length):
+        entries = [steps.observation_at(t), steps.achieved_at(t), steps.desired_at(t)]
+        assert np.array_equal(np.hstack(entries), steps.states_at(t))

@@ -6,6 +6,7 @@ import numpy as np
 
 from her.arrays import Array, State
 from her.envs.layout import Layout
+from her.errors import InputError
 
 
 class ReplayBuffer:
@@ -120,17 +121,26 @@ class Steps:
         return self.buffer.states.take(self.rows_at(t), axis=0)
 
     def achieved_at(self, t: Array) -> Array:
-        return self.states_at(t)[:, self.buffer.layout.achieved]
+        return self._entry_at(t, self.buffer.layout.achieved)
 
     def desired_at(self, t: Array) -> Array:
-        return self.states_at(t)[:, self.buffer.layout.desired]
+        return self._entry_at(t, self.buffer.layout.desired)
 
     def observation_at(self, t: Array) -> Array:
-        return self.states_at(t)[:, self.buffer.layout.observation]
+        return self._entry_at(t, self.buffer.layout.observation)
 
     def draw_others(self, count: int, rng: np.random.Generator) -> "Steps":
         """Steps from anywhere in the same buffer."""
         return self.buffer.draw(count, rng)
+
+    def _entry_at(self, t: Array, entry: slice) -> Array:
+        """Users' strategies choose `t`. Beyond its range lie the rows of other episodes."""
+        if np.any((t < 0) | (t > self.length)):
+            raise InputError(
+                "The strategy asked for a state outside its episode. "
+                "Keep t from 0 to steps.length, as np.minimum(t, steps.length) does."
+            )
+        return self.states_at(t)[:, entry]
 
 
 def _rows_for(capacity: int, horizon: int) -> int:

@@ -1,4 +1,4 @@
-"""Where hindsight goals come from. To add a strategy, write a function and list it below."""
+"""The built-in sources of hindsight goals. docs/strategies.md shows how to write your own."""
 
 from collections.abc import Callable
 

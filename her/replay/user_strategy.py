@@ -47,6 +47,8 @@ def find_strategy(config: Config) -> Any:
         raise InputError(
             f"{name} must take {' and '.join(given)}, and then --strategy-kwargs: {error}."
         ) from error
+    if hasattr(found, "state_dict") != hasattr(found, "load_state_dict"):
+        raise InputError(f"To resume, {name} needs both state_dict and load_state_dict.")
     return found
 
 
