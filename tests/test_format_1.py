@@ -1,8 +1,12 @@
-"""A run folder of format 1 opens whole. Once released, the fixture never changes.
+"""Run folders and demonstrations of format 1 open whole. Once released, the fixtures never change.
 
-It was made in tests/fixtures by:
-    her train --env-name FetchPush-v4 --run-dir format-1 --num-workers 2 --n-epochs 2 --n-cycles 1
-        --n-batches 2 --batch-size 8 --buffer-size 100 --hidden-sizes 8 8 --n-test-rollouts 2
+They were made in tests/fixtures by:
+    small="--n-cycles 1 --n-batches 2 --batch-size 8 --buffer-size 100 --hidden-sizes 8 8
+        --n-test-rollouts 2"
+    her train --run-dir format-1 --env-name FetchPush-v4 --num-workers 2 --n-epochs 2 $small
+    her eval ../../experiments/policies/FetchReach-v4.safetensors --episodes 2 --record demos.npz
+    her train --run-dir format-1-sac --algorithm sac --demos demos.npz --demo-batch-size 4
+        --n-epochs 1 $small
 """
 
 import json
@@ -14,6 +18,8 @@ import pytest
 from support import TESTS, log_of, some_observations
 
 import her
+from her.envs.check import check_task
+from her.replay.demos import demos_buffer
 from her.runs.archive import load_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the task may differ")
@@ -47,3 +53,18 @@ def test_it_resumes_with_all_of_its_state(old_run):
     shared = load_state(next(old_run.glob("checkpoint/*/shared.npz")))["shared"]
     assert shared["normalizer"]["totals"][0] == 600
     assert shared["learner"]["optimizer"]["steps"].tolist() == [6, 6]
+
+
+def test_a_run_of_sac_resumes_with_its_temperature_and_its_demos():
+    folder = shutil.copytree(TESTS / "fixtures/format-1-sac", Path("old"))
+    before, after = log_of(her.resume(folder, n_epochs=2))
+    assert float(before["temperature"]) == 0.0998002
+    assert float(after["temperature"]) == pytest.approx(0.0996, abs=1e-5)
+    assert after["cloning_loss"] != ""
+
+
+def test_its_demos_hold_what_was_recorded():
+    path = TESTS / "fixtures/format-1-sac/demos.npz"
+    buffer = demos_buffer(path.read_bytes(), path, check_task("FetchReach-v4", {}).layout)
+    assert buffer.n_transitions == 100
+    np.testing.assert_allclose(buffer.actions[0], [-0.637172, 1, 1, 0.003644], atol=1e-6)
