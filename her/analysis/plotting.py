@@ -21,7 +21,6 @@ _AXIS_LABELS = {
     "wall_time": "wall time (s)",
     "success_rate": "test success rate",
 }
-_PANELS_IN_A_ROW = 3
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
@@ -41,8 +40,10 @@ def plot_curves(table: pd.DataFrame, x: str = "env_steps", y: str = "success_rat
     return plot_panels([Panel(task, x, y, dict(conditions(runs))) for task, runs in tasks])
 
 
-def plot_panels(panels: Sequence[Panel], columns: int = _PANELS_IN_A_ROW) -> Figure:
-    columns, rows = min(len(panels), columns), math.ceil(len(panels) / columns)
+def plot_panels(panels: Sequence[Panel]) -> Figure:
+    """In rows of 4 where that fills them, so that a grid of settings keeps its shape; else of 3."""
+    columns = 4 if len(panels) % 4 == 0 else min(len(panels), 3)
+    rows = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(5.6 * columns, 4.2 * rows), layout="constrained")
     for number, panel in enumerate(panels, start=1):
         _draw_panel(figure.add_subplot(rows, columns, number), panel)

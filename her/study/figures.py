@@ -36,7 +36,7 @@ def figures_of(results: Results) -> dict[str, Figure]:
         if y in results.logs
     ]
     if diagnostics:
-        figures["diagnostics"] = plot_panels(diagnostics, columns=4)
+        figures["diagnostics"] = plot_panels(diagnostics)
     return figures
 
 
