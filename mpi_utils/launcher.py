@@ -80,7 +80,9 @@ def start_library() -> ModuleType:
     if not mpi.Is_initialized():
         if launch and launch.launcher.startswith("Open MPI") and library.startswith("MPICH"):
             raise _mismatch(launch, library)
-        mpi.Init_thread(mpi.THREAD_FUNNELED)
+        # One thread makes all calls. But at any lower level, MPICH changes its Allreduce from the
+        # fifth call on: to one that adds in another order, and takes seconds on shared cores.
+        mpi.Init_thread(mpi.THREAD_MULTIPLE)
     if launch and mpi.COMM_WORLD.Get_size() != launch.size:
         raise _mismatch(launch, library)
     return mpi

@@ -70,6 +70,15 @@ def test_kills_at_random_moments_on_changing_ranks_change_nothing(unbroken):
     assert times == sorted(times)
 
 
+def test_without_exact_a_run_on_four_ranks_resumes_to_the_bit(mpi):
+    # From 4 ranks on, the library's order of the sum shows. It must not change as a job goes on.
+    for folder, epochs in (("run", 1), ("run", 2), ("whole", 2)):
+        flags = tiny_flags(run_dir=folder, n_epochs=epochs, resume_if_exists=True)
+        done = mpi.run(4, [*HER, "train", *flags])
+        assert done.returncode == 0, done.stderr
+    assert_same_run("run", "whole")
+
+
 def test_a_signal_to_the_launcher_saves_and_gives_status_75(mpi, unbroken):
     # Open MPI kills its ranks half a second after SIGTERM or SIGINT.
     for number in [signal.SIGUSR1, *([signal.SIGTERM] if mpi is MPICH else [])]:
