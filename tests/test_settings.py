@@ -14,6 +14,7 @@ from support import HER, ROOT, TESTS, files_of, python_example, tiny, tiny_flags
 
 import her
 from her.config_file import read_config_file
+from her.runs.folder import run_name
 
 PLAPPERT_2018 = {
     "n_epochs": 50,
@@ -153,6 +154,8 @@ def test_a_run_never_overwrites_anothers_folder(refusal):
 def test_a_run_is_named_after_what_varies():
     config = her.Config(env_name="toy_tasks:Point-v0", hidden_sizes=(8, 8), max_minutes=1e-9)
     assert her.train(config) == Path("runs/Point-v0_hidden-sizes=8x8_workers=1_seed=123")
+    name = run_name(her.Config(replay_strategy="my_goals:soon", hidden_sizes=(8,), num_workers=2))
+    assert name == "FetchReach-v4_hidden-sizes=8_replay-strategy=my_goals-soon_workers=2_seed=123"
 
 
 def test_a_terminal_gets_a_progress_bar():

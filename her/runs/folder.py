@@ -76,7 +76,12 @@ def run_name(config: Config) -> str:
         f"workers={config.num_workers}",
         f"seed={config.seed}",
     ]
-    return "_".join(re.sub(r"[^\w.=-]+", "x", re.sub(r"[()]|,\)", "", part))[:40] for part in parts)
+    return "_".join(_fit_for_a_name(part) for part in parts)
+
+
+def _fit_for_a_name(text: str) -> str:
+    text = re.sub(r"[()]|,\)", "", text).replace(", ", "x")  # (8, 8) becomes 8x8
+    return re.sub(r"[^\w.=-]+", "-", text)[:40]
 
 
 def lock(folder: Path) -> BinaryIO:
