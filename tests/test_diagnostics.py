@@ -1,14 +1,17 @@
 """The columns of the log that explain a result."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
 from on_ranks.reductions import ACTIONS, INPUTS, joined_batch
-from support import log_of, tiny
+from support import ROOT, log_of, run, tiny
 
 import her
 from her.agent.learner import Learner
 from her.agent.optimizer import FlatOptimizer
+from her.policy_file import policy_bytes
 from her.stopwatch import Stopwatch
 from mpi_utils.world import World
 
@@ -46,3 +49,17 @@ def test_the_sum_has_n_times_the_gradient_of_the_mean_and_adam_takes_the_same_st
     )
     for column, factor in (("critic_grad_norm", 4), ("critic_step_size", 1)):
         assert float(total[column]) == pytest.approx(factor * float(mean[column]), rel=0.01)
+
+
+def test_a_unit_is_dead_only_if_no_stored_state_makes_it_fire(finished_run):
+    policy = her.load_policy(finished_run)
+    first, second, _ = policy.actor.body.layers
+    with torch.no_grad():
+        first.weight.zero_()
+        first.bias.copy_(torch.tensor([0.0] * 3 + [1.0] * 13))
+        first.weight[0, 0] = 1  # fires for only some states, since the inputs are centred
+        second.weight.zero_()
+        second.bias.copy_(torch.tensor([-1.0] * 5 + [1.0] * 11))
+    (finished_run / "policy.safetensors").write_bytes(policy_bytes(policy, tiny()))
+    done = run([sys.executable, ROOT / "experiments/dead_units.py", finished_run])
+    assert done.stdout == f"{finished_run}: 2, 5\n", done.stderr

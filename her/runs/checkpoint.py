@@ -47,7 +47,7 @@ def save_checkpoint(folder: Path, world: World, parts: Mapping[str, Stateful]) -
 
 
 def load_checkpoint(folder: Path, parts: Mapping[str, Stateful]) -> None:
-    snapshot = _current_snapshot(folder)
+    snapshot = current_snapshot(folder)
     for name, part in parts.items():
         path = snapshot / f"{name}.npz"
         state = load_state(path)
@@ -65,13 +65,13 @@ def load_checkpoint(folder: Path, parts: Mapping[str, Stateful]) -> None:
 
 def drop_unused_snapshots(folder: Path) -> None:
     """Free the space of older snapshots, and of those that a killed job left unfinished."""
-    current = _current_snapshot(folder)
+    current = current_snapshot(folder)
     for snapshot in current.parent.glob("snapshot-*"):
         if snapshot != current:
             shutil.rmtree(snapshot, ignore_errors=True)
 
 
-def _current_snapshot(folder: Path) -> Path:
+def current_snapshot(folder: Path) -> Path:
     path = folder / CHECKPOINT / _POINTER
     try:
         pointer = json.loads(read_text(path))
