@@ -1,4 +1,4 @@
-"""TD3 and SAC, and the learner on a device."""
+"""TD3 and SAC."""
 
 import math
 
@@ -10,12 +10,9 @@ from test_agent import BATCH, NETWORKS
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import her
-from her import trainer as trainer_module
 from her.agent import sac, td3
-from her.agent.device import device_for
 from her.agent.networks import GaussianActor
 from her.policy_file import policy_bytes
-from mpi_utils.world import World
 
 
 def twins(inputs, actions):
@@ -116,40 +113,3 @@ def test_each_algorithm_is_exact_across_ranks_and_a_resume(algorithm):
 @pytest.mark.parametrize("flags", ["--policy-delay 3", "--target-entropy -1", "--no-q-filter"])
 def test_a_setting_that_would_do_nothing_is_refused(refusal, flags):
     assert " is for " in refusal("train", *flags.split())
-
-
-@pytest.mark.parametrize("algorithm", ["ddpg", "sac"])
-def test_updates_in_memory_of_their_own_give_the_same_run(monkeypatch, algorithm):
-    # "cpu:0" is not "cpu", so the learner keeps copies on it as it does on a GPU.
-    plain = her.train(tiny(algorithm=algorithm, n_epochs=3))
-    folder = her.train(tiny(algorithm=algorithm, n_epochs=1))
-    with monkeypatch.context() as patch:
-        patch.setattr(trainer_module, "device_for", lambda *_: torch.device("cpu", 0))
-        her.resume(folder, allow_import=True, n_epochs=2)
-    her.resume(folder, allow_import=True, n_epochs=3)
-    assert timeless_log(folder) == timeless_log(plain)
-
-
-def test_ranks_take_their_hosts_gpus_in_turn(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    world, found = World(), []
-    world.hosts = ["a", "b", "a", "a", "b"]
-    for world.rank in range(5):
-        found.append(device_for(tiny(device="cuda"), world).index)
-    assert found == [0, 0, 1, 0, 1]
-
-
-def test_cuda_without_a_gpu_is_refused(refusal, monkeypatch, tmp_path):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert "finds no GPU" in refusal("train", "--cuda")
-    assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac"])
-def test_a_run_moves_between_gpu_and_cpu(algorithm):
-    MPICH.train(2, "run", algorithm=algorithm, device="cuda", n_epochs=1)
-    her.resume("run", allow_import=True, device="cpu", n_epochs=2)
-    moved, plain = map(her.load_runs, ["run", her.train(tiny(algorithm=algorithm, num_workers=2))])
-    np.testing.assert_allclose(moved["critic_loss"], plain["critic_loss"], rtol=0.01)

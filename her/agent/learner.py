@@ -3,12 +3,14 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from her.agent.algorithms import algorithm_of, losses_for, networks_for
 from her.agent.device import CPU
+from her.agent.graphs import Graphed
 from her.agent.losses import Batch, Loss, Networks
 from her.agent.networks import Mlp, TwinCritic
 from her.agent.optimizer import FlatOptimizer
@@ -64,6 +66,7 @@ class Learner:
         self._live_targets = self._on_device(self.target_weights)
         self.networks = self._networks(trained.to(device))
         self._parameters = list(trained.parameters())
+        self._graphs: dict[tuple[str, ...], Graphed] = {}  # by the losses that are due
 
         # The losses ride behind the gradient, so that they need no Allreduce of their own.
         size = len(self.weights)
@@ -85,7 +88,7 @@ class Learner:
         Returns each loss that was due, as its mean over all workers.
         """
         self._n_updates += 1
-        due = [name for name in self.losses if self._is_due(name)]
+        due = tuple(filter(self._is_due, self.losses))
         for batch, part in zip(batches, self._parts, strict=True):
             self._write_gradient(batch, due, part)
         with stopwatch.timing("allreduce"):
@@ -162,10 +165,26 @@ class Learner:
     def _on_device(self, vector: Tensor) -> Tensor:
         return vector if self._device == CPU else vector.to(self._device, copy=True)
 
-    def _write_gradient(self, batch: Batch, due: list[str], out: Tensor) -> None:
-        """The gradient and the losses, summed over the workers whose samples the batch holds."""
-        if self._device != CPU:
-            batch = Batch._make(x.to(self._device) if isinstance(x, Tensor) else x for x in batch)
+    def _write_gradient(self, batch: Batch, due: tuple[str, ...], out: Tensor) -> None:
+        if self._device == CPU:
+            self._gradient_and_losses(batch, due, out)
+        else:
+            if due not in self._graphs:
+                self._graphs[due] = Graphed(
+                    partial(self._gradient_and_losses, due=due), self._device
+                )
+            out.copy_(self._graphs[due](batch))
+        if not math.isfinite(out.sum()):
+            values = zip(due, out[len(self.weights) :].tolist(), strict=False)
+            raise NonFiniteError(
+                f"NaN or infinity in a gradient ({', '.join(f'{n} {v:g}' for n, v in values)}). "
+                "The learning rates may be too high, or a hindsight reward not finite."
+            )
+
+    def _gradient_and_losses(
+        self, batch: Batch, due: tuple[str, ...], out: Tensor | None = None
+    ) -> Tensor:
+        """Both in one vector, summed over the workers whose samples the batch holds."""
         losses = [self.losses[name](self.networks, batch, self._config) for name in due]
         # A loss is a mean over the joined batch: times the workers, it is the sum of theirs.
         summed = torch.stack(losses) * self._workers_per_batch
@@ -173,16 +192,7 @@ class Learner:
         pieces = [*(gradient.reshape(-1) for gradient in gradients), summed.detach()]
         if idle := len(self.losses) - len(due):
             pieces.append(summed.new_zeros(idle))
-        if self._device == CPU:
-            torch.cat(pieces, out=out)
-        else:
-            out.copy_(torch.cat(pieces))
-        if not math.isfinite(out.sum()):
-            values = zip(due, summed.tolist(), strict=True)
-            raise NonFiniteError(
-                f"NaN or infinity in a gradient ({', '.join(f'{n} {v:g}' for n, v in values)}). "
-                "The learning rates may be too high, or a hindsight reward not finite."
-            )
+        return torch.cat(pieces, out=out)
 
 
 def _frozen(networks: nn.ModuleDict, weights: Tensor) -> nn.ModuleDict:
