@@ -2,7 +2,8 @@
 
 To add a loss, write a function and list it in algorithms.py; autograd does the rest. Each is a mean
 over the batch. The learner adds them up and takes one gradient, so a loss trains exactly those
-networks that it uses in their trainable form.
+networks that it uses in their trainable form. It must depend on its arguments alone, since a GPU
+replays its kernels without calling it again.
 """
 
 from collections.abc import Callable
