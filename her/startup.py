@@ -152,12 +152,13 @@ def _restore(run: Run) -> None:
             )
     if not world.is_root:
         return
-    _, facts = read_manifest(run.folder)
+    earlier, facts = read_manifest(run.folder)
     if mismatch := simulator_mismatch(facts.get("versions", {}), run.folder):
         warn(mismatch)
     drop_unused_snapshots(run.folder)
     run.record.write()
     if not tally.is_finished(config):
         notice(f"Resuming {run.folder} at {tally.env_steps:,} steps.")
-        job = {"env_steps": tally.env_steps, **_job_facts(world)}
+        replaced = {name: old for name, old in vars(earlier).items() if old != vars(config)[name]}
+        job = {"env_steps": tally.env_steps, "replaced": replaced, **_job_facts(world)}
         write_manifest(run.folder, config, {**facts, "resumes": [*facts.get("resumes", []), job]})

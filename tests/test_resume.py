@@ -142,6 +142,18 @@ def test_an_extended_run_equals_a_longer_one(finished_run, cli):
     assert json.loads((finished_run / "config.json").read_text())["n_epochs"] == 3
 
 
+def test_the_settings_that_a_resume_replaces_stay_on_record():
+    her.train(tiny(n_epochs=1, run_dir="run", resume_if_exists=True))
+    her.resume("run", allow_import=True, n_epochs=2, threads=2)
+    her.resume("run", allow_import=True, n_epochs=3, threads=1)
+    manifest = json.loads(Path("run/config.json").read_text())
+    assert (manifest["n_epochs"], manifest["threads"]) == (3, 1)
+    assert [(job["env_steps"], job["replaced"]) for job in manifest["resumes"]] == [
+        (90, {"n_epochs": 1, "threads": 1}),
+        (180, {"n_epochs": 2, "threads": 2}),
+    ]
+
+
 def test_a_step_budget_ends_with_the_cycle_that_reaches_it():
     folder = her.train(tiny(total_steps=100))
     assert [row["env_steps"] for row in log_of(folder)] == ["90", "120"]
