@@ -16,8 +16,8 @@ for _pool in ("OMP", "OPENBLAS", "MKL"):
 import torch  # noqa: E402
 from benchmarks import memory, one_core, ranks  # noqa: E402
 
-from her.resources import compute_settings  # noqa: E402
-from her.versions import package_versions  # noqa: E402
+from her.base.versions import package_versions  # noqa: E402
+from her.job.resources import compute_settings  # noqa: E402
 from mpi_utils.launcher import detect_launch  # noqa: E402
 
 ON_ONE_CORE = {"cycle": one_core.cycle, "step": one_core.step, "buffer": one_core.full_buffer}

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 import her
-from her.arrays import Array
-from her.errors import InputError
-from her.policy import Policy
-from her.runs.archive import load_state
-from her.runs.checkpoint import current_snapshot
+from her.agent.policy import Policy
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.store.archive import load_state
+from her.store.checkpoint import current_snapshot
 
 STATES_AT_ONCE = 10_000
 

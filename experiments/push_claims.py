@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from her.errors import InputError
+from her.base.errors import InputError
 from her.study.file import read_study
 from her.study.report import markdown
 from her.study.results import Results

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from her.analysis.loading import load_runs
-    from her.config import Config
+    from her.base.errors import InputError
+    from her.config.settings import Config
     from her.envs.make import make_env
-    from her.errors import InputError
-    from her.job import resume, train
-    from her.policy_file import load_policy
+    from her.job.launch import resume, train
+    from her.store.policy_file import load_policy
 
 __all__ = ["Config", "InputError", "load_policy", "load_runs", "make_env", "resume", "train"]
 
 _HOMES = {
-    "Config": "her.config",
-    "InputError": "her.errors",
-    "load_policy": "her.policy_file",
+    "Config": "her.config.settings",
+    "InputError": "her.base.errors",
+    "load_policy": "her.store.policy_file",
     "load_runs": "her.analysis.loading",
     "make_env": "her.envs.make",
-    "resume": "her.job",
-    "train": "her.job",
+    "resume": "her.job.launch",
+    "train": "her.job.launch",
 }
 
 

@@ -5,6 +5,6 @@ from pathlib import Path
 if sys.path[0] == str(Path.cwd()) and Path.cwd() != Path(__file__).parent.parent:
     del sys.path[0]
 
-from her.cli import main
+from her.cli.main import main
 
 sys.exit(main())

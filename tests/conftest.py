@@ -7,7 +7,7 @@ from hypothesis import settings
 from support import MPICH, OPEN_MPI, tiny
 
 import her
-from her.cli import main
+from her.cli.main import main
 from mpi_utils.guard import StopSignals
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

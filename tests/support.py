@@ -16,7 +16,7 @@ import psutil
 
 import her
 from her.envs.check import check_task
-from her.trainer import Trainer
+from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 TESTS = Path(__file__).parent

@@ -10,7 +10,7 @@ import psutil
 import her
 from benchmarks import subjects
 from benchmarks.timing import heading
-from her.startup import open_run
+from her.job.startup import open_run
 from mpi_utils.world import World
 
 _CYCLES_PER_EPOCH = 3

@@ -2,7 +2,7 @@
 
 from benchmarks import subjects
 from benchmarks.timing import Subject, heading, interleave, report
-from her.trainer import Trainer
+from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 

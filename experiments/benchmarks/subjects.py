@@ -13,7 +13,7 @@ from her.agent.kernels import has_native_bf16
 from her.agent.precision import settled_precision
 from her.envs.check import check_task
 from her.envs.make import Env
-from her.trainer import Trainer
+from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 TASK = "FetchPush-v4"

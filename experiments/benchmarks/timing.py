@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from her.arrays import Array
+from her.base.arrays import Array
 
 Subject = Callable[[], object]
 

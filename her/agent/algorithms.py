@@ -6,10 +6,10 @@ from typing import NamedTuple
 from torch import nn
 
 from her.agent import losses, sac, td3
-from her.agent.cloning import cloning_loss
 from her.agent.losses import Loss
 from her.agent.networks import Actor, Critic, GaussianActor, Temperature, TwinCritic
-from her.config import Config
+from her.config.settings import Config
+from her.plugins.demonstrations import cloning_loss
 
 
 class Algorithm(NamedTuple):

@@ -2,8 +2,8 @@
 
 import torch
 
-from her.config import Config
-from her.errors import InputError
+from her.base.errors import InputError
+from her.config.settings import Config
 from mpi_utils.world import World
 
 CPU = torch.device("cpu")

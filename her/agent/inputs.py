@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from her.arrays import Array
+from her.base.arrays import Array
 from her.envs.layout import Layout
 
 

@@ -14,11 +14,11 @@ from her.agent.graphs import Graphed
 from her.agent.losses import Batch, Loss, Networks
 from her.agent.networks import Mlp, TwinCritic
 from her.agent.optimizer import FlatOptimizer
-from her.arrays import State
-from her.config import Config, workers_of
-from her.errors import NonFiniteError
-from her.seeding import Purpose, draw_seeds, stream
-from her.stopwatch import Stopwatch
+from her.base.arrays import State
+from her.base.errors import NonFiniteError
+from her.base.seeding import Purpose, draw_seeds, stream
+from her.base.stopwatch import Stopwatch
+from her.config.settings import Config, workers_of
 from mpi_utils.reduce import WorkerSum, scaled_learning_rate
 from mpi_utils.world import World
 

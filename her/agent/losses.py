@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from her.config import Config
+from her.config.settings import Config
 
 Critic = Callable[[Tensor, Tensor], Tensor]
 _UNUSED = torch.empty(0)

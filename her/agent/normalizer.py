@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from her.arrays import Array, State
+from her.base.arrays import Array, State
 
 STD_FLOOR = 0.01
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from her.arrays import State
+from her.base.arrays import State
 
 _BETA1, _BETA2 = 0.9, 0.999
 

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Literal
 
-from her.config import Config
+from her.config.settings import Config
 
 # In smaller products, converting to bf16 costs what the faster arithmetic saves.
 _SMALLEST_BF16_PRODUCT = 256 * 128 * 128

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from her.agent.losses import Batch, Networks, action_penalty, bellman_error
-from her.config import Config
+from her.config.settings import Config
 
 
 def critic_loss(networks: Networks, batch: Batch, config: Config) -> Tensor:

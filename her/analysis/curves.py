@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from her.arrays import Array
-from her.config import FIELDS, experiment_of
+from her.base.arrays import Array
+from her.config.settings import FIELDS, experiment_of
 
 _MOST_SETTINGS_IN_A_LABEL = 3
 

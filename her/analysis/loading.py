@@ -9,10 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from her.analysis.progress_file import read_progress
-from her.errors import InputError
-from her.files import PathLike, user_path
-from her.runs.folder import MANIFEST, PROGRESS, holds_run
-from her.runs.manifest import read_manifest
+from her.base.errors import InputError
+from her.base.files import PathLike, user_path
+from her.store.folder import MANIFEST, PROGRESS, holds_run
+from her.store.manifest import read_manifest
 
 
 def load_runs(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:

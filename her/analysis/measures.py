@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from her.analysis.curves import t_half_width
-from her.arrays import Array
+from her.base.arrays import Array
 
 
 class Interval(NamedTuple):

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from her.analysis.curves import conditions, mean_curve
-from her.errors import InputError, did_you_mean
-from her.files import output_path, replacing
+from her.base.errors import InputError, did_you_mean
+from her.base.files import output_path, replacing
 
 _AXIS_LABELS = {
     "env_steps": "environment steps, over all workers",

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from her.errors import InputError
-from her.files import read_text
+from her.base.errors import InputError
+from her.base.files import read_text
 
 _COUNTS = ("epoch", "env_steps", "episodes", "updates")
 _REQUIRED = (*_COUNTS, "success_rate", "wall_time")

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from her.base.errors import InputError
+from her.base.notices import notice, warn
+from her.base.seeding import Purpose, draw_seeds, stream
 from her.envs.check_goals import check_goal_functions
+from her.envs.episodes import Episode, run_episodes
 from her.envs.layout import ENTRIES, Layout
 from her.envs.make import Env
 from her.envs.spaces import layout_of
 from her.envs.task import Task, build_env
-from her.errors import InputError
-from her.notices import notice, warn
-from her.rollout import Episode, run_episodes
-from her.seeding import Purpose, draw_seeds, stream
 
 _SUCCESS_KEYS = ("is_success", "success")
 _FEWEST_EPISODES = 4

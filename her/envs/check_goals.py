@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from her.arrays import Array
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.base.notices import notice
+from her.base.seeding import Purpose, stream
+from her.envs.episodes import Episode
 from her.envs.goal_functions import CallStyle, GoalFunction, InfoNeededError
 from her.envs.make import Env
 from her.envs.task import Task
-from her.errors import InputError
-from her.notices import notice
-from her.rollout import Episode
-from her.seeding import Purpose, stream
 
 _Name = Literal["compute_reward", "compute_terminated"]
 # Enough to catch a function that is wrong on one hindsight goal in a hundred.

@@ -6,7 +6,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from her.arrays import Array
+from her.base.arrays import Array
 from her.envs.make import Env
 
 CallStyle = Literal["batches", "rows"]

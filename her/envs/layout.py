@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from her.arrays import Array
+from her.base.arrays import Array
 
 ENTRIES = ("observation", "achieved_goal", "desired_goal")
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import gymnasium
 
-from her.envs.ids import current_id
+from her.base.errors import InputError, did_you_mean
+from her.base.ids import current_id
+from her.base.imports import import_user_module
+from her.base.notices import notice
 from her.envs.library import load_robotics
-from her.errors import InputError, did_you_mean
-from her.imports import import_user_module
-from her.notices import notice
 
 Env = gymnasium.Env[Any, Any]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from her.arrays import Array, State
+from her.base.arrays import Array, State
 
 
 @dataclass

@@ -3,9 +3,9 @@
 import numpy as np
 from gymnasium import spaces
 
+from her.base.errors import InputError
 from her.envs.layout import ENTRIES, Layout
 from her.envs.make import Env
-from her.errors import InputError
 
 _LARGEST_BOUND = 1e30  # tasks write "unbounded" as the largest float, too
 

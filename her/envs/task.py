@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from her.arrays import Array
+from her.base.arrays import Array
+from her.envs.fetch_stepping import stepped_directly
 from her.envs.goal_functions import CallStyle, GoalFunction
 from her.envs.layout import Layout
 from her.envs.make import Env, make_env
-from her.fetch.stepping import stepped_directly
 
 
 def build_env(name: str, kwargs: dict[str, Any]) -> Env:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from her.arrays import Array, State
+from her.base.arrays import Array, State
+from her.base.errors import InputError
 from her.envs.layout import Layout
-from her.errors import InputError
 
 
 class ReplayBuffer:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from numpy.random import Generator
 
-from her.arrays import Array
+from her.base.arrays import Array
 from her.replay.buffer import Steps
 
 # From the steps to relabel, to one new goal for each.

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from her.agent.kernels import has_native_bf16
 from her.agent.precision import settled_precision
-from her.config import Config, workers_of
+from her.base.ids import current_id
+from her.config.settings import Config, workers_of
 from her.envs.check import check_task
-from her.envs.ids import current_id
 from her.envs.task import Task
-from her.resources import compute_settings
-from her.runs.tally import Tally
+from her.job.resources import compute_settings
 from her.study.plan import PlannedRun
-from her.trainer import Trainer
+from her.training.counters import Tally
+from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 _TIMED_UPDATES = 5

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from her.config import FIELDS, Config, by_field_name, field_name, overlay
-from her.config_file import toml_table
-from her.envs.ids import current_id
-from her.errors import InputError, did_you_mean
+from her.base.errors import InputError, did_you_mean
+from her.base.ids import current_id
+from her.config.file import toml_table
+from her.config.settings import FIELDS, Config, by_field_name, field_name, overlay
 from her.study.plan import REPORT, Condition, Study
 
 Table = dict[str, Any]

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from her.config import Config
+from her.config.settings import Config
 
 REPORT = "report"
 _QUICK = {"n_epochs": 2, "total_steps": None, "n_cycles": 1, "n_batches": 2, "n_test_rollouts": 2}

@@ -9,11 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from her.config import FIELDS, Config
-from her.errors import InputError
-from her.files import try_lock, write_whole
-from her.job import UNFINISHED_STATUS
-from her.settings import flag_name
+from her.base.errors import InputError
+from her.base.files import try_lock, write_whole
+from her.config.fields import flag_name
+from her.config.settings import FIELDS, Config
+from her.job.launch import UNFINISHED_STATUS
 from her.study.plan import PlannedRun
 
 # Open MPI would pin every job's ranks to the same cores, and refuse more ranks than cores.

@@ -9,8 +9,8 @@ import pandas as pd
 from tabulate import tabulate
 
 from her.analysis.plotting import save_figure
-from her.errors import InputError
-from her.files import write_whole
+from her.base.errors import InputError
+from her.base.files import write_whole
 from her.study.figures import figures_of
 from her.study.results import AREAS, SHARES, TO_SOLVE, Results
 

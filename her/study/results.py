@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from her.analysis.measures import Interval, area, common_range, first_success
-from her.envs.ids import current_id
+from her.base.ids import current_id
 from her.study.plan import PlannedRun, Study
-from her.study.standing import standing_of
+from her.study.status import standing_of
 
 TO_SOLVE = {"steps": "env_steps", "updates": "updates", "seconds": "wall_time"}
 AREAS = {"area": "env_steps", "area_by_updates": "updates"}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from her.study.cost import costs_of
 from her.study.plan import PlannedRun
 from her.study.process import RunProcess, find_mpirun
-from her.study.standing import standing_of
+from her.study.status import standing_of
 
 _POLL_SECONDS = 0.1
 _SECONDS_BETWEEN_LINES = 60

@@ -5,7 +5,7 @@ import sys
 from support import tiny
 
 import her
-from her.trainer import Trainer
+from her.training.cycle import Trainer
 
 run_cycle = Trainer.run_cycle
 

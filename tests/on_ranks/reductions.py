@@ -9,7 +9,7 @@ from support import tiny
 
 from her.agent.learner import Learner
 from her.agent.losses import Batch
-from her.stopwatch import Stopwatch
+from her.base.stopwatch import Stopwatch
 from mpi_utils.world import World
 
 WORKERS, SAMPLES, INPUTS, ACTIONS = 4, 8, 5, 2

@@ -1,0 +1,81 @@
+"""A policy: from observations to actions. It needs no MPI and no simulator."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from her.agent.inputs import Inputs
+from her.agent.normalizer import Normalizer
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.envs.layout import ENTRIES, Layout, state_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """Call it with an observation dict, single or batched, to get the action for `env.step`.
+
+    `env_name` and `env_kwargs` say what it was trained on. Its other attributes are not public.
+    """
+
+    env_name: str
+    env_kwargs: dict[str, Any]
+    layout: Layout
+    inputs: Inputs
+    normalizer: Normalizer
+    actor: torch.nn.Module
+
+    def __call__(self, observation: Mapping[str, Any]) -> Array:
+        states = self._checked_states(observation)
+        actions = self.act(states.reshape(-1, self.layout.state_size))
+        actions = actions.reshape(*states.shape[:-1], self.layout.action_size)
+        bounds = np.array([self.layout.action_low, self.layout.action_high])
+        # Rounding to float32 could cross a bound that only float64 can hold.
+        dtype = np.float32 if (bounds.astype(np.float32) == bounds).all() else np.float64
+        return self.layout.to_env_units(actions).astype(dtype)
+
+    def __repr__(self) -> str:
+        return f"<Policy for {self.env_name}>"
+
+    def act(self, states: Array) -> Array:
+        """Actions in [-1, 1] for a batch of states."""
+        with torch.no_grad():
+            # torch's own copy is aligned the same way every time, and the last bits depend on that.
+            actions: Array = self.actor(
+                torch.from_numpy(self.network_inputs(states)).clone()
+            ).numpy()
+        return actions
+
+    def sample(self, states: Array, noise: Array) -> Array:
+        """The same from SAC's actor in training, for some standard normal noise."""
+        actor: Any = self.actor
+        with torch.no_grad():
+            inputs = torch.from_numpy(self.network_inputs(states)).clone()
+            actions: Array = actor.sample(inputs, torch.tensor(noise))[0].numpy()
+        return actions
+
+    def network_inputs(self, states: Array) -> Array:
+        return self.normalizer(self.inputs(states))
+
+    def _checked_states(self, observation: Mapping[str, Any]) -> Array:
+        if not isinstance(observation, Mapping):
+            raise InputError(f"A policy takes a dict of {', '.join(ENTRIES)}.")
+        entries = dict(observation)
+        used = {*self.inputs.columns, *np.ravel(self.inputs.differences).tolist()}
+        if used.isdisjoint(range(self.layout.state_size)[self.layout.achieved]):
+            entries.setdefault("achieved_goal", entries.get("desired_goal"))  # it is not read
+        batch_shape = np.shape(entries.get("observation", ()))[:-1]
+        sizes = (self.layout.observation_size, self.layout.goal_size, self.layout.goal_size)
+        for entry, size in zip(ENTRIES, sizes, strict=True):
+            if entries.get(entry) is None:
+                missing = entry if entry not in entries else "desired_goal"
+                raise InputError(f"The observation lacks {missing!r}.")
+            if np.shape(entries[entry]) != (*batch_shape, size):
+                raise InputError(
+                    f"This policy for {self.env_name} needs {entry!r} with the shape "
+                    f"{(*batch_shape, size)}, not {np.shape(entries[entry])}."
+                )
+        return state_of(entries)

@@ -1,0 +1,106 @@
+"""Reading text as people save it, and writing files that are whole or absent."""
+
+import codecs
+import errno
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from her.base.errors import InputError
+from her.base.notices import warn
+
+PathLike = str | os.PathLike[str]
+PARTIAL_SUFFIX = ".partial"
+
+
+def user_path(path: PathLike) -> Path:
+    """The path with `~` expanded, which shells do not do after `=` or inside a file."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's form raises on an unknown user)
+
+
+def output_path(path: PathLike, *suffixes: str) -> Path:
+    """Where a result is to go, checked before the work. The suffix guards against a slip."""
+    file = user_path(path)
+    if file.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {file}: its name must end in {', '.join(suffixes)}.")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=file.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}.") from error
+    if file.is_dir():
+        raise InputError(f"Cannot write {file}: it is a folder.")
+    return file
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_text(path: Path) -> str:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252, with any kind of line end."""
+    raw = read_bytes(path)
+    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
+        try:
+            text = raw.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise InputError(f"{path} is not a text file in an encoding that her knows. Save it as UTF-8.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once all of it is on the disk."""
+    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_directory(path.parent)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replace the file atomically, unless it has this content already."""
+    if not (path.is_file() and path.read_bytes() == content):
+        with replacing(path) as file:
+            file.write(content)
+
+
+def try_lock(file: BinaryIO) -> bool:
+    """Lock the file until it is closed in every process. False if another holds the lock."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno in (errno.EAGAIN, errno.EACCES):
+            return False
+        folder = Path(file.name).parent
+        warn(f"{folder} cannot be locked ({error.strerror}). Run one job at a time in it.")
+    return True
+
+
+def sync_directory(path: Path) -> None:
+    """Make new names in a directory survive a power cut, where the file system can."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        pass

@@ -1,0 +1,95 @@
+"""Flags from the fields of the config. Only those that were typed reach the result."""
+
+import argparse
+import dataclasses
+import json
+import math
+from collections.abc import Callable
+from typing import Any
+
+from her.config.fields import about, flag_name, kinds_of, words_of
+from her.config.settings import FIELDS, JOB
+
+_PLACEHOLDERS = {int: "N", float: "X", tuple: "N", dict: "JSON", str: "TEXT"}
+
+
+def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+    groups: dict[str, Any] = {}
+    for name, field in FIELDS.items():
+        title = about(field).group
+        if title not in groups:
+            groups[title] = parser.add_argument_group(title)
+        groups[title].add_argument(
+            *map(flag_name, (name, *about(field).aliases)),
+            dest=name,
+            default=argparse.SUPPRESS,
+            help=about(field).help.replace("%", "%%") + _shown_default(field),
+            **_how_to_read(field),
+        )
+    groups[JOB].add_argument(
+        "--cuda",
+        dest="device",
+        action="store_const",
+        const="cuda",
+        default=argparse.SUPPRESS,
+        help="the same as --device cuda",
+    )
+
+
+def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in FIELDS}
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError:
+        value = None
+    if not isinstance(value, dict):
+        raise argparse.ArgumentTypeError(f"""takes JSON such as '{{"name": 1}}', not {text!r}""")
+    return value
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"takes a whole number from {least} up, not {text!r}")
+        return int(text)
+
+    return read
+
+
+def positive_number(text: str) -> float:
+    value = _number_or_word(text)
+    if isinstance(value, str) or not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"takes a number above 0, not {text!r}")
+    return value
+
+
+def _how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:
+    kinds, words = kinds_of(field), words_of(field)
+    if bool in kinds:
+        return {"action": argparse.BooleanOptionalAction}
+    shown = [_PLACEHOLDERS[kind] for kind in kinds if kind in _PLACEHOLDERS] + words
+    return {
+        "metavar": "|".join(shown),
+        "nargs": "+" if tuple in kinds else None,
+        "type": json_object if dict in kinds else str if str in kinds else _number_or_word,
+    }
+
+
+def _number_or_word(text: str) -> int | float | str:
+    """Whether it is the right one is for the config to say."""
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return text
+
+
+def _shown_default(field: dataclasses.Field[Any]) -> str:
+    value = field.default
+    if value is None or value is False or value is dataclasses.MISSING:
+        return ""
+    return f" (default: {' '.join(map(str, value)) if isinstance(value, tuple) else value})"

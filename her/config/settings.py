@@ -1,0 +1,233 @@
+"""Every setting of a run. One field gives a flag its type, default, bounds and help."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from her.base.errors import InputError, did_you_mean
+from her.base.ids import fetch_task
+from her.config.fields import about, checked, flag_name, setting
+from her.config.presets import preset_values
+from her.replay.strategies import STRATEGIES
+
+TASK = "task"
+SCHEDULE = "schedule"
+WORKERS = "workers and reduction"
+LEARNING = "learning"
+REPLAY = "replay"
+EXPLORATION = "exploration"
+TD3 = "td3"
+SAC = "sac"
+DEMOS = "demonstrations"
+EXTRAS = "additions to DDPG + HER, for any task"
+FETCH = "additions that know about Fetch"
+JOB = "length and housekeeping (these may change on resume)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The settings of a run. The defaults are those of Plappert et al. 2018."""
+
+    env_name: str = setting("FetchReach-v4", TASK, "a Gymnasium goal environment, or module:Id")
+    env_kwargs: dict[str, Any] = setting({}, TASK, "arguments for gymnasium.make, as JSON")
+    seed: int = setting(123, TASK, "the root of every random stream", at_least=0)
+
+    n_cycles: int = setting(50, SCHEDULE, "cycles an epoch", at_least=1)
+    n_batches: int = setting(40, SCHEDULE, "updates a cycle", at_least=1)
+    episodes_per_worker: int = setting(
+        2,
+        SCHEDULE,
+        "episodes that each worker collects a cycle",
+        at_least=1,
+        aliases=("num_rollouts_per_mpi",),
+    )
+    n_test_rollouts: int = setting(100, SCHEDULE, "test episodes an epoch, in all", at_least=1)
+
+    num_workers: int | None = setting(None, WORKERS, "workers; one a rank if unset", at_least=1)
+    grad_reduce: Literal["sum", "mean"] = setting("sum", WORKERS, "of the workers' gradients")
+    lr_scaling: Literal["none", "linear", "sqrt"] = setting(
+        "none", WORKERS, "how the learning rates grow with the number of workers"
+    )
+    exact: bool = setting(False, WORKERS, "give the same bits on any number of ranks")
+
+    algorithm: Literal["ddpg", "td3", "sac"] = setting("ddpg", LEARNING, "beneath HER")
+    batch_size: int = setting(256, LEARNING, "transitions a worker in each update", at_least=1)
+    hidden_sizes: tuple[int, ...] = setting(
+        (256, 256, 256), LEARNING, "widths of the hidden layers", at_least=1
+    )
+    optimizer: Literal["adam", "sgd"] = setting("adam", LEARNING, "for actor and critic")
+    adam_eps: float = setting(1e-8, LEARNING, "Adam's epsilon", at_least=1e-30)
+    lr_actor: float = setting(0.001, LEARNING, "the actor's learning rate", above=0)
+    lr_critic: float = setting(0.001, LEARNING, "the critic's learning rate", above=0)
+    gamma: float = setting(0.98, LEARNING, "the discount", at_least=0, below=1)
+    polyak: float = setting(
+        0.95, LEARNING, "share of the target networks kept each cycle", at_least=0, below=1
+    )
+    action_l2: float = setting(1.0, LEARNING, "penalty on the mean squared action", at_least=0)
+    clip_obs: float = setting(200.0, LEARNING, "limit on raw inputs", above=0)
+    clip_range: float = setting(5.0, LEARNING, "limit on normalised inputs", above=0)
+    clip_return: float | Literal["auto", "none"] = setting(
+        "auto", LEARNING, "limit on the critic's targets; auto follows the rewards seen", above=0
+    )
+    precision: Literal["fp32", "bf16", "auto"] = setting(
+        "fp32", LEARNING, "of the matrix products in updates; auto takes bf16 where it is faster"
+    )
+
+    buffer_size: int = setting(1_000_000, REPLAY, "transitions that each worker keeps", at_least=1)
+    replay_strategy: str = setting(
+        "future", REPLAY, f"the source of hindsight goals: {', '.join(STRATEGIES)} or module:name"
+    )
+    strategy_kwargs: dict[str, Any] = setting({}, REPLAY, "options for your own strategy, as JSON")
+    replay_k: float = setting(4.0, REPLAY, "a share of k/(k+1) is relabelled", at_least=0)
+
+    noise_eps: float = setting(0.2, EXPLORATION, "Gaussian noise on actions in [-1, 1]", at_least=0)
+    random_eps: float = setting(
+        0.3, EXPLORATION, "share of uniformly random actions", at_least=0, at_most=1
+    )
+
+    policy_delay: int = setting(2, TD3, "critic updates for each of the actor", at_least=1)
+    target_noise: float = setting(0.2, TD3, "Gaussian noise on the target's action", at_least=0)
+    target_noise_clip: float = setting(0.5, TD3, "limit on that noise", at_least=0)
+
+    initial_temperature: float = setting(0.1, SAC, "the first weight of entropy", above=0)
+    target_entropy: float | Literal["auto"] = setting(
+        "auto", SAC, "which the temperature steers for; auto is minus the action's size"
+    )
+
+    demos: str | None = setting(None, DEMOS, "an .npz file of episodes to learn from")
+    demo_batch_size: int = setting(32, DEMOS, "of each worker's batch, those from it", at_least=1)
+    bc_weight: float = setting(1000.0, DEMOS, "weight of the behaviour-cloning loss", at_least=0)
+    q_filter: bool = setting(True, DEMOS, "clone only the actions that the critic prefers")
+
+    n_step: int = setting(1, EXTRAS, "real steps in a target before it bootstraps", at_least=1)
+    goal_offset: bool = setting(False, EXTRAS, "add desired minus achieved goal to the inputs")
+    layer_norm: bool = setting(False, EXTRAS, "normalise the critic's hidden layers")
+    move_bonus: float = setting(
+        0.0, EXTRAS, "share of a step's cost waived if the achieved goal moves", at_least=0, below=1
+    )
+    moving_share: float = setting(
+        0.0, EXTRAS, "share of samples from before the achieved goal moves", at_least=0, at_most=1
+    )
+    average_policy: bool = setting(
+        False, EXTRAS, "test and save the target actor, a moving average"
+    )
+    train_horizon: int | None = setting(
+        None, EXTRAS, "cut training episodes after this many steps", at_least=1
+    )
+
+    relative_inputs: bool = setting(False, FETCH, "see offsets, and no absolute x or y")
+    mirror: bool = setting(False, FETCH, "mirror half of each batch from left to right")
+    rotations: int = setting(
+        1, FETCH, "turn each sample by one of this many angles", at_least=1, at_most=360
+    )
+    leash_share: float = setting(
+        0.0, FETCH, "share of episodes that pull the gripper to the object", at_least=0, at_most=1
+    )
+    leash_radius: float = setting(0.07, FETCH, "metres beyond which the leash pulls", at_least=0)
+    leash_spread: float = setting(
+        0.04, FETCH, "deviation of the leash's aim from the object, in metres", at_least=0
+    )
+    leash_grasp: bool = setting(False, FETCH, "within its radius, the leash closes the fingers")
+    coast: bool = setting(False, FETCH, "train Slide on where the puck will stop")
+    reward_radius: float = setting(
+        0.0, FETCH, "train on the distance to the goal, up to this many metres", at_least=0
+    )
+
+    n_epochs: int = setting(50, JOB, "epochs to train", at_least=1)
+    total_steps: int | None = setting(
+        None, JOB, "steps to train, over all workers, in place of --n-epochs", at_least=1
+    )
+    max_minutes: float | None = setting(
+        None, JOB, "save and stop, with status 75, after this long", above=0
+    )
+    save_dir: str = setting("runs", JOB, "where new run folders are made")
+    run_dir: str | None = setting(None, JOB, "the run folder itself, in place of --save-dir")
+    resume_if_exists: bool = setting(False, JOB, "go on with the run in --run-dir, if there is one")
+    save_interval: int = setting(1, JOB, "epochs between checkpoints", at_least=1)
+    threads: int = setting(1, JOB, "compute threads a rank", at_least=1, at_most=1024)
+    device: Literal["cpu", "cuda"] = setting("cpu", JOB, "where the updates are computed")
+    tensorboard: bool = setting(False, JOB, "write the log for TensorBoard too")
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
+        if self.resume_if_exists and self.run_dir is None:
+            raise InputError("--resume-if-exists needs --run-dir, to know where to look.")
+        if self.exact and self.threads > 1:
+            raise InputError("--exact needs --threads 1: more threads add in another order.")
+        if ":" not in self.replay_strategy and self.replay_strategy not in STRATEGIES:
+            raise InputError(
+                f"--replay-strategy takes {', '.join(STRATEGIES)} or module:name, not "
+                f"{self.replay_strategy!r}.{did_you_mean(self.replay_strategy, STRATEGIES)}"
+            )
+        if self.demos and self.demo_batch_size >= self.batch_size:
+            raise InputError("--demo-batch-size is a part of --batch-size, and must be smaller.")
+        self._refuse_idle_settings()
+
+    def _refuse_idle_settings(self) -> None:
+        """A setting that would do nothing, or harm, is a mistake that must not pass in silence."""
+        unmet = {
+            FETCH: not fetch_task(self.env_name) and f"the Fetch tasks, not {self.env_name}",
+            TD3: self.algorithm != "td3" and "--algorithm td3",
+            SAC: self.algorithm != "sac" and "--algorithm sac",
+            DEMOS: not self.demos and "a run with --demos",
+        }
+        for name, field in FIELDS.items():
+            if (need := unmet.get(about(field).group)) and getattr(self, name) != field.default:
+                raise InputError(f"{flag_name(name)} is for {need}.")
+        if self.coast and self.demos:
+            raise InputError("--coast changes the achieved goal, so --demos would not fit it.")
+        if self.leash_share and fetch_task(self.env_name) == "Reach":
+            raise InputError("--leash-share needs an object, and Reach has none.")
+        if self.coast and fetch_task(self.env_name) != "Slide":
+            raise InputError(f"--coast is for Slide's puck, not {self.env_name}.")
+
+    @classmethod
+    def from_preset(cls, name: str, **changes: Any) -> "Config":
+        """The preset's values for the task that `changes` names, with `changes` on top."""
+        changes = by_field_name(changes)
+        env_name = cls(env_name=changes.get("env_name", cls.env_name)).env_name
+        return cls(**overlay(preset_values(name, env_name), changes))
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+_ALIASES = {alias: name for name, field in FIELDS.items() for alias in about(field).aliases}
+
+
+def workers_of(config: Config) -> int:
+    """The number of workers. Start-up fills in an unset one from the ranks."""
+    return config.num_workers or 1
+
+
+def field_name(key: str) -> str:
+    name = key.strip().removeprefix("--").replace("-", "_").lower()
+    return _ALIASES.get(name, name)
+
+
+def by_field_name(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The same values under the names of their fields, however the keys were spelt."""
+    renamed: dict[str, Any] = {}
+    for key, value in values.items():
+        name = field_name(key)
+        if name not in FIELDS:
+            raise InputError(f"There is no setting {key!r}.{did_you_mean(name, FIELDS)}")
+        if name in renamed:
+            raise InputError(f"{flag_name(name)} is set twice, the second time as {key!r}.")
+        renamed[name] = value
+    return renamed
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` on top. A new number of epochs replaces an older step budget."""
+    cleared = {"total_steps": None} if "n_epochs" in changes else {}
+    return {**base, **cleared, **changes}
+
+
+def experiment_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide what is learnt, as opposed to for how long and where."""
+    return {
+        name: value
+        for name, value in settings.items()
+        if name in FIELDS and about(FIELDS[name]).group != JOB
+    }

@@ -1,0 +1,1 @@
+"""A run from launch to exit: start-up, epochs, stopping and resources."""

@@ -1,0 +1,130 @@
+"""What a run shows while it trains."""
+
+import datetime
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from her.agent.learner import effective_learning_rates
+from her.config.settings import workers_of
+from her.envs.task import Task
+from her.job.run import Run
+from her.store.log import Row
+from her.training.counters import Tally
+from mpi_utils.launcher import detect_launch
+
+
+class Console:
+    """A summary, then a line an epoch, above a progress bar if there is one. Only rank 0 speaks."""
+
+    def __init__(self, run: Run, bar: Progress | None) -> None:
+        self._run, self._config, self._bar = run, run.trainer.config, bar
+        tally = run.trainer.tally
+        self._at_start = (tally.wall_time, tally.env_steps, tally.share_done(self._config))
+        self._bar_id = bar.add_task("", total=1.0) if bar else None
+        self._success = "-"
+        if not tally.is_finished(self._config):
+            self._say(summary(run))
+
+    def show_cycle(self, tally: Tally) -> None:
+        if self._bar and self._bar_id is not None:
+            text = f"success {self._success}  steps {tally.env_steps:,}  {self._pace(tally)}"
+            done = tally.share_done(self._config)
+            self._bar.update(self._bar_id, completed=done, description=text, refresh=True)
+
+    def show_epoch(self, row: Row, tally: Tally) -> None:
+        if not self._run.trainer.world.is_root:
+            return
+        self._success = f"{row['success_rate']:.3f}"
+        of = f"/{self._config.n_epochs}" if self._config.total_steps is None else ""
+        self._say(
+            f"epoch {row['epoch']}{of}  success {self._success}  steps {row['env_steps']:,}  "
+            + self._pace(tally)
+        )
+        self.show_cycle(tally)
+
+    def show_end(self, *, finished: bool) -> None:
+        folder, tally = shlex.quote(str(self._run.folder)), self._run.trainer.tally
+        modules = self._config.env_name + ("" if finished else self._config.replay_strategy)
+        consent = " --allow-import" if ":" in modules else ""
+        if finished:
+            self._say(
+                f"Finished: {tally.env_steps:,} steps in {_clock(tally.wall_time)}. "
+                f"Score it with: her eval {folder}{consent}"
+            )
+        else:
+            self._say(
+                f"Saved and stopped at {tally.env_steps:,} steps. "
+                f"Go on with: her train --resume {folder}{consent}"
+            )
+
+    def _pace(self, tally: Tally) -> str:
+        """Speed and time left, from this job alone: an earlier one may have had other hardware."""
+        seconds_before, steps_before, done_before = self._at_start
+        seconds, done = tally.wall_time - seconds_before, min(tally.share_done(self._config), 1.0)
+        left = seconds * (1 - done) / (done - done_before) if done > done_before else 0
+        return f"{(tally.env_steps - steps_before) / seconds:,.0f} steps/s  {_clock(left)} left"
+
+    def _say(self, text: str) -> None:
+        if self._run.trainer.world.is_root:
+            print(text, flush=True)
+
+
+@contextmanager
+def console_for(run: Run) -> Iterator[Console]:
+    # Open MPI hands its ranks a terminal even where mpirun itself writes to a file.
+    if not sys.stdout.isatty() or detect_launch():
+        yield Console(run, None)
+        return
+    columns = (BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"))
+    with Progress(*columns, auto_refresh=False, transient=True) as bar:
+        yield Console(run, bar)
+
+
+def summary(run: Run) -> str:
+    config, task, world = run.trainer.config, run.trainer.task, run.trainer.world
+    workers, rates = workers_of(config), effective_learning_rates(config)
+    episodes = workers * config.episodes_per_worker * config.n_cycles
+    horizon = task.cut_to(config.train_horizon).horizon
+    lines = {
+        "task": f"{task.name}: {_shape(task)}",
+        "task check": _findings(task),
+        "ranks": f"{world.size} ({world.library or 'no MPI'})",
+        "hosts": ", ".join(world.distinct_hosts),
+        "workers": f"{workers}{', exact' if config.exact else ''}",
+        "global batch": f"{workers * config.batch_size:,} ({config.batch_size:,} a worker), "
+        f"gradient {config.grad_reduce}, {config.precision}",
+        "algorithm": f"{config.algorithm}, on {config.device}",
+        "an epoch": f"{episodes * horizon:,} steps (fewer if episodes end early), "
+        f"{episodes:,} episodes, {config.n_cycles * config.n_batches:,} updates",
+        "learning rates": f"actor {rates['actor']:g}, critic {rates['critic']:g} "
+        f"({config.optimizer}, scaling {config.lr_scaling})",
+        "run folder": str(run.folder),
+    }
+    return "\n".join(f"{name:<15} {text}" for name, text in lines.items())
+
+
+def _shape(task: Task) -> str:
+    layout = task.layout
+    return (
+        f"observation {layout.observation_size}, goal {layout.goal_size}, action "
+        f"{layout.action_size} in [{min(layout.action_low):g}, {max(layout.action_high):g}], "
+        f"horizon {task.horizon}"
+    )
+
+
+def _findings(task: Task) -> str:
+    findings = [
+        f"rewards in {task.reward_style}{', reading info' if task.reads_info else ''}",
+        f"success under {task.success_key!r}",
+        task.termination_style and f"compute_terminated in {task.termination_style}",
+        not task.observes_achieved_goal and "achieved goal added to the inputs",
+    ]
+    return "; ".join(finding for finding in findings if finding)
+
+
+def _clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds)))

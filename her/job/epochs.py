@@ -1,0 +1,34 @@
+"""The training loop."""
+
+from collections.abc import Callable
+
+from her.job.console import Console
+from her.job.run import Run
+from her.store.log import Row
+
+
+def train_until_done(
+    run: Run,
+    console: Console,
+    stop_requested: Callable[[], bool],
+    on_epoch: Callable[[Row], bool],
+) -> bool:
+    """Train to the end of the budget and return True, or save on request and return False."""
+    trainer, tally, config = run.trainer, run.trainer.tally, run.trainer.config
+    while not tally.is_finished(config):
+        while not tally.is_epoch_over(config):
+            trainer.run_cycle()
+            console.show_cycle(tally)
+            # Asked after the cycle, so that even the shortest job gets further than the last.
+            if trainer.world.any(stop_requested()):
+                run.save()
+                return False
+
+        row = run.close_epoch()
+        console.show_epoch(row, tally)
+        if tally.epoch % config.save_interval == 0 or tally.is_finished(config):
+            run.save()
+        if on_epoch(row) and not tally.is_finished(config):
+            run.save()
+            return False
+    return True

@@ -1,0 +1,96 @@
+"""One job, from start-up to its last checkpoint. Commands and Python calls both come here."""
+
+import math
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from her.base.errors import InputError
+from her.base.files import PathLike, user_path
+from her.config.settings import Config, by_field_name
+from her.job.resuming import resumed_config
+from mpi_utils.guard import StopSignals, abort_on_failure, agree_on
+from mpi_utils.world import World
+
+UNFINISHED_STATUS = 75
+OnEpoch = Callable[[dict[str, Any]], object]
+
+
+class Outcome(NamedTuple):
+    folder: Path
+    finished: bool
+
+
+def train(config: Config, on_epoch: OnEpoch | None = None) -> Path:
+    """Train, and return the run folder. Under mpirun, call it on every rank.
+
+    On rank 0, `on_epoch` gets each row of the log. It stops the run by returning True.
+    """
+    if not isinstance(config, Config):
+        raise InputError(f"train takes a her.Config, not a {type(config).__name__}.")
+    return _call(lambda: config, on_epoch)
+
+
+def resume(
+    path: PathLike, *, allow_import: bool = False, on_epoch: OnEpoch | None = None, **changes: Any
+) -> Path:
+    """Go on with the run in a folder, or extend it, as in `resume(path, n_epochs=100)`."""
+    return _call(
+        lambda: config_to_resume(path, by_field_name(changes), allow_import=allow_import), on_epoch
+    )
+
+
+def config_to_resume(path: PathLike, changes: dict[str, Any], *, allow_import: bool) -> Config:
+    if "run_dir" in changes and user_path(changes["run_dir"]) != user_path(path):
+        raise InputError("A run is resumed in its own folder: leave out --run-dir.")
+    changes = {**changes, "run_dir": path, "resume_if_exists": True}
+    return resumed_config(user_path(path), changes, allow_import=allow_import)
+
+
+def run_job(
+    read_config: Callable[[], Config], signals: StopSignals, on_epoch: OnEpoch | None = None
+) -> Outcome:
+    """Wrong input raises on all ranks. Any other failure on one of several ends them all."""
+    started = time.monotonic()
+    world = World.start()
+    with ExitStack() as cleanup, abort_on_failure(world):
+        config = None
+        with agree_on(InputError, world):
+            if world.is_root:
+                config = read_config()
+        config = world.broadcast(config)
+
+        # Imported only now, so that a rank whose import fails can still end the job.
+        from her.job.console import console_for
+        from her.job.epochs import train_until_done
+        from her.job.listeners import after_each_epoch
+        from her.job.resources import compute_settings
+        from her.job.startup import open_run
+
+        cleanup.enter_context(compute_settings(config.threads))
+        run = open_run(config, world, cleanup)
+        deadline = started + 60 * (config.max_minutes or math.inf)
+
+        def stop_requested() -> bool:
+            return signals.received is not None or time.monotonic() > deadline
+
+        with console_for(run) as console, after_each_epoch(run, on_epoch) as listeners:
+            finished = train_until_done(run, console, stop_requested, listeners)
+            console.show_end(finished=finished)
+    return Outcome(run.folder, finished)
+
+
+def _call(read_config: Callable[[], Config], on_epoch: OnEpoch | None) -> Path:
+    if not (on_epoch is None or callable(on_epoch)):
+        raise InputError(f"on_epoch takes a function of the log's row, not {on_epoch!r}.")
+    with StopSignals().listening() as signals:
+        outcome = run_job(read_config, signals, on_epoch)
+    # The run is saved. The signal was meant for the whole program, so it must not be swallowed.
+    if signals.received == signal.SIGINT:
+        raise KeyboardInterrupt
+    if signals.received is not None:
+        raise SystemExit(UNFINISHED_STATUS)
+    return outcome.folder

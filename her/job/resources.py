@@ -1,0 +1,94 @@
+"""What a job asks of its hosts: cores, memory and threads."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import psutil
+import torch
+
+from her.base.errors import InputError
+from her.config.settings import Config, workers_of
+from her.envs.task import Task
+from her.replay.buffer import ReplayBuffer
+from mpi_utils.world import World, share_of
+
+_GIB = 2**30
+_BYTES_PER_RANK = 400 * 2**20  # the libraries and a few environments
+_BYTES_PER_WORKER = 2**20  # at the least: a Fetch environment takes ten times as much
+_COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, and some to spare
+
+
+@contextlib.contextmanager
+def compute_settings(threads: int) -> Iterator[None]:
+    """Limit torch's threads, and flush denormals, which slow Adam down. Both are undone after."""
+    threads_before = torch.get_num_threads()
+    flushed_before = (torch.tensor(1e-30) * 1e-10).item() == 0
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads_before)
+        torch.set_flush_denormal(flushed_before)
+
+
+def crowding(world: World, threads: int) -> str | None:
+    """A warning, if some host's ranks have fewer cores than threads. Collective."""
+    allowed = world.gather(allowed_cores())
+    for host in world.distinct_hosts:
+        local = [cores for cores, name in zip(allowed, world.hosts, strict=True) if name == host]
+        n_cores = len(set().union(*local))
+        if len(local) * threads > n_cores:
+            return (
+                f"{len(local)} ranks of {threads} thread(s) share {n_cores} cores on {host}, which "
+                "is slow. Use fewer ranks; --num-workers keeps the experiment the same."
+            )
+    return None
+
+
+def check_memory(config: Config, task: Task, world: World) -> None:
+    """Refuse what cannot fit. Allocation alone would succeed, and fail hours later."""
+    if config.buffer_size < task.horizon:
+        raise InputError(
+            f"--buffer-size {config.buffer_size} cannot hold an episode of {task.horizon} steps."
+        )
+    host, layout = world.hosts[world.rank], task.layout
+    ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
+    workers = sum(len(share_of(workers_of(config), world.size, rank)) for rank in ranks)
+    buffer = ReplayBuffer.bytes_when_full(layout, config.buffer_size, task.horizon)
+    widths = [layout.state_size + layout.action_size, *config.hidden_sizes]
+    n_networks = 2 if config.algorithm == "ddpg" else 3
+    weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
+    copies = _COPIES_OF_EACH_WEIGHT + (workers_of(config) if config.exact else 0)
+    needs = {
+        "--buffer-size": workers * (buffer + config.buffer_size * task.info_bytes),
+        "--num-workers": workers * _BYTES_PER_WORKER,
+        "--hidden-sizes": len(ranks) * 4 * weights * copies,
+        "--batch-size": workers * 4 * config.batch_size * 4 * sum(widths),
+    }
+    total, available = sum(needs.values()) + len(ranks) * _BYTES_PER_RANK, _memory_limit()
+    if total > available:
+        raise InputError(
+            f"{workers} worker(s) on {host} would need {total / _GIB:,.1f} GiB of memory, and it "
+            f"has {available / _GIB:,.1f} GiB. Lower {max(needs, key=needs.__getitem__)}."
+        )
+
+
+def allowed_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def _memory_limit() -> int:
+    """The host's memory, or less where a container or a scheduler limits this process."""
+    limits = [int(psutil.virtual_memory().total)]
+    with contextlib.suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition(":")[2].strip())
+        for level in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                limits.append(int(Path(f"/sys/fs/cgroup{level}/memory.max").read_text()))
+    return min(limits)

@@ -1,0 +1,38 @@
+"""Which settings a stored run goes on with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from her.base.errors import InputError
+from her.base.ids import current_id
+from her.base.imports import require_consent_to_import
+from her.config.fields import flag_name
+from her.config.settings import Config, experiment_of, overlay
+from her.store.manifest import read_manifest
+
+# These belong to one job. A later one does not inherit them.
+_FOR_ONE_JOB = {"max_minutes": None, "resume_if_exists": False}
+
+
+def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bool) -> Config:
+    """The run's own settings, with the changes, which must leave the experiment as it is."""
+    stored, _ = read_manifest(folder)
+    changes = dict(changes)
+    if isinstance(changes.get("env_name"), str):
+        changes["env_name"] = current_id(changes["env_name"])
+    for name, left_open in (("num_workers", None), ("precision", "auto")):
+        if changes.get(name) == left_open:
+            changes.pop(name, None)  # it was settled when the run began
+    config = Config(**overlay({**vars(stored), **_FOR_ONE_JOB}, changes))
+
+    before, after = experiment_of(vars(stored)), experiment_of(vars(config))
+    if refused := [name for name in before if before[name] != after[name]]:
+        listed = ", ".join(f"{flag_name(one)} {before[one]} to {after[one]}" for one in refused)
+        raise InputError(
+            f"Resuming {folder} cannot change the experiment: {listed}. "
+            "Keep the run's own settings, or start a new run."
+        )
+    for name in ("env_name", "replay_strategy"):
+        require_consent_to_import(flag_name(name), before[name], changes.get(name), allow_import)
+    return config

@@ -1,0 +1,84 @@
+"""A trainer together with its folder: evaluation, the log and checkpoints."""
+
+import json
+from pathlib import Path
+
+from her.base.arrays import State
+from her.base.errors import InputError
+from her.base.seeding import Purpose, stream
+from her.config.settings import experiment_of
+from her.store.checkpoint import Stateful, load_checkpoint, save_checkpoint
+from her.store.folder import MANIFEST
+from her.store.log import Record, Row
+from her.store.policy_file import policy_bytes
+from her.training.cycle import Trainer
+from her.training.evaluation import Evaluator
+from mpi_utils.guard import check_replicas
+
+
+class Run:
+    def __init__(self, trainer: Trainer, folder: Path) -> None:
+        self.trainer, self.folder = trainer, folder
+        self.record = Record(folder)
+        self._is_root = trainer.world.is_root
+        episodes = trainer.config.n_test_rollouts
+        self._evaluator = Evaluator(trainer.task, episodes) if self._is_root else None
+
+    def close_epoch(self) -> Row:
+        """Check the replicas; then rank 0 evaluates and logs, while the others sleep."""
+        trainer, tally = self.trainer, self.trainer.tally
+        replica_hash = trainer.replica_hash()
+        check_replicas(trainer.world, replica_hash)
+        scores = {}
+        if self._evaluator:
+            with tally.stopwatch.timing("eval"):
+                rng = stream(trainer.config.seed, Purpose.EVALUATION, tally.epoch)
+                scores = self._evaluator.score(trainer.result, rng)._asdict()
+                del scores["episodes"]
+        row = tally.close_epoch(scores, replica_hash)
+        if self._is_root:
+            self.record.add(row, policy_bytes(trainer.result, trainer.config))
+        trainer.world.wait()
+        return row
+
+    def save(self) -> None:
+        # A replica that is not finite, or has drifted, must not replace the last good checkpoint.
+        check_replicas(self.trainer.world, self.trainer.replica_hash())
+        shared = {"shared": self} if self._is_root else {}
+        save_checkpoint(self.folder, self.trainer.world, {**shared, **self._worker_parts()})
+
+    def load(self) -> None:
+        load_checkpoint(self.folder, {"shared": self, **self._worker_parts()})
+
+    def close(self) -> None:
+        self.trainer.team.close()
+        if self._evaluator:
+            self._evaluator.close()
+
+    def state_dict(self) -> State:
+        """What all workers share."""
+        parts = {name: part.state_dict() for name, part in self._shared_parts().items()}
+        return {"experiment": experiment_of(vars(self.trainer.config)), **parts}
+
+    def load_state_dict(self, state: State) -> None:
+        settings = json.loads(json.dumps(vars(self.trainer.config)))
+        stored = state["experiment"]
+        if changed := [name for name in stored if stored[name] != settings[name]]:
+            raise InputError(
+                f"The checkpoint in {self.folder} is from another run than its {MANIFEST}: it has "
+                + ", ".join(f"{name} {stored[name]}, not {settings[name]}" for name in changed)
+                + "."
+            )
+        for name, part in self._shared_parts().items():
+            part.load_state_dict(state[name])
+
+    def _shared_parts(self) -> dict[str, Stateful]:
+        return {
+            "learner": self.trainer.learner,
+            "normalizer": self.trainer.policy.normalizer,
+            "tally": self.trainer.tally,
+            "record": self.record,
+        }
+
+    def _worker_parts(self) -> dict[str, Stateful]:
+        return {f"worker-{worker.index}": worker for worker in self.trainer.team.workers}

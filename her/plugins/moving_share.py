@@ -1,0 +1,29 @@
+"""Replays more of the steps after which the achieved goal still moves.
+
+After any other step, a hindsight goal is reached already, whatever the action.
+"""
+
+import numpy as np
+
+from her.base.arrays import Array
+from her.replay.buffer import ReplayBuffer, Steps
+
+_SMALLEST_MOVE = 1e-3  # in the goal's units; an object at rest in a simulator trembles by less
+# A bounded search, so that the first few moving steps do not fill every batch.
+_CANDIDATES_PER_STEP = 4
+
+
+def has_moved(before: Array, after: Array) -> Array:
+    moved: Array = np.vecdot(after - before, after - before) > _SMALLEST_MOVE**2
+    return moved
+
+
+def draw_preferring_moves(
+    buffer: ReplayBuffer, count: int, share: float, rng: np.random.Generator
+) -> Steps:
+    """Up to `share` of the steps are picked for a move that follows. The rest are uniform."""
+    steps = buffer.draw((1 + _CANDIDATES_PER_STEP) * count, rng)
+    spare = steps[np.arange(count, len(steps))]
+    moving = np.flatnonzero(has_moved(spare.achieved_at(spare.t), spare.achieved_at(spare.length)))
+    picked = count + moving[: round(share * count)]
+    return steps[rng.permutation(np.concatenate([picked, np.arange(count - len(picked))]))]

@@ -1,0 +1,63 @@
+"""Nested state as one .npz file, with no pickle. Zip's own CRC finds damage."""
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from her.base.arrays import Array, State
+from her.base.errors import InputError
+from her.base.files import replacing
+
+_TREE = "tree"
+# Tasks' infos can hold millions of tiny arrays, which would each be a file of the archive.
+_LARGEST_INLINE_ARRAY = 64
+
+
+def save_state(path: Path, state: State) -> None:
+    arrays: dict[str, Array] = {}
+
+    def encode(value: Any) -> Any:
+        if not isinstance(value, np.ndarray | np.generic):
+            raise TypeError(f"A checkpoint cannot hold a {type(value).__name__}.")
+        if value.dtype == object:
+            return {"$objects": value.tolist()}
+        if value.size <= _LARGEST_INLINE_ARRAY:
+            return {"$values": [value.ravel().tolist(), value.dtype.str, value.shape]}
+        name = f"array{len(arrays)}"
+        arrays[name] = np.asarray(value)
+        return {"$array": name}
+
+    tree = json.dumps(state, default=encode).encode()
+    arrays[_TREE] = np.frombuffer(tree, np.uint8)
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def load_state(path: Path) -> State:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+
+            def decode(node: dict[str, Any]) -> Any:
+                if "$array" in node:
+                    return arrays[node["$array"]]
+                if "$objects" in node:
+                    return np.fromiter(node["$objects"], dtype=object)
+                if "$values" in node:
+                    values, dtype, shape = node["$values"]
+                    return np.array(values, dtype).reshape(shape)[()]
+                return node
+
+            state: State = json.loads(arrays[_TREE].tobytes(), object_hook=decode)
+            return state
+    except _SIGNS_OF_DAMAGE as error:
+        raise InputError(f"The checkpoint file {path} is damaged or missing: {error}.") from error
+
+
+_SIGNS_OF_DAMAGE = (
+    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
+    *(LookupError, ValueError, TypeError, AttributeError, RuntimeError),
+)

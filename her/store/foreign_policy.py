@@ -1,0 +1,79 @@
+"""Reads the model.pt of the PyTorch MPI implementation of HER, without running code from it."""
+
+import pickle
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from her.agent.inputs import Inputs
+from her.agent.networks import Actor
+from her.agent.normalizer import Normalizer
+from her.agent.policy import Policy
+from her.base.errors import InputError
+from her.envs.make import announce_current_id, make_env
+from her.envs.spaces import layout_of
+
+_LAYERS = ("fc1", "fc2", "fc3", "action_out")
+_CLIP_RAW, _CLIP_NORMALIZED = 200.0, 5.0  # its defaults; the file does not hold them
+
+
+def load_foreign_policy(file: Path, env_name: str, env_kwargs: dict[str, Any]) -> Policy:
+    """The file has neither the task nor its action bounds, so the task is built to find them."""
+    env_name = announce_current_id(env_name)
+    with make_env(env_name, **env_kwargs) as env:
+        layout = layout_of(env, env_name)
+    means, deviations, weights = _read(file)
+    sizes = (*(len(one) for one in means), len(weights["body.layers.3.bias"]))
+    needed = (layout.observation_size, layout.goal_size, layout.action_size)
+    if sizes != needed:
+        raise InputError(
+            f"{file} has an observation, a goal and an action of the sizes {sizes}, "
+            f"but {env_name} has {needed}."
+        )
+    if {*layout.action_high, *(-low for low in layout.action_low)} != {layout.action_high[0]}:
+        raise InputError(f"{file} acts between -x and x in every dimension. {env_name} does not.")
+
+    inputs = Inputs.plain(layout, _CLIP_RAW, with_achieved=False, with_offset=False)
+    normalizer = Normalizer(len(inputs), _CLIP_NORMALIZED)
+    hidden_sizes = [len(weights[f"body.layers.{depth}.bias"]) for depth in range(3)]
+    with torch.random.fork_rng(devices=[]):
+        actor = Actor(len(inputs), layout.action_size, hidden_sizes)
+    try:
+        normalizer.mean[:], normalizer.std[:] = np.concatenate(means), np.concatenate(deviations)
+        actor.load_state_dict(weights)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"The parts of {file} do not fit each other.") from error
+    return Policy(env_name, env_kwargs, layout, inputs, normalizer, actor)
+
+
+def _read(file: Path) -> tuple[list[Any], list[Any], dict[str, torch.Tensor]]:
+    rebuild = np.empty(0).__reduce__()[0]
+    # NumPy 2 moved the function, and a file has the name that it had when it was written.
+    names = [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
+    types = [np.ndarray, np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType]
+    try:
+        with torch.serialization.safe_globals([*names, *types]), warnings.catch_warnings():  # type: ignore[list-item]
+            warnings.simplefilter("ignore")
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        observation_mean, observation_std, goal_mean, goal_std, state = content
+        weights = {
+            f"body.layers.{depth}.{kind}": state[f"{layer}.{kind}"]
+            for depth, layer in enumerate(_LAYERS)
+            for kind in ("weight", "bias")
+        }
+        if not all(isinstance(one, np.ndarray) and one.ndim == 1 for one in content[:4]):
+            raise ValueError("a statistic is no vector")
+        if len(state) != len(weights):
+            raise ValueError(f"it has other layers than {', '.join(_LAYERS)}")
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{file} is damaged, or holds more than arrays. It was not run."
+        ) from error
+    except (LookupError, TypeError, ValueError, RuntimeError, EOFError, OSError) as error:
+        raise InputError(
+            f"{file} is no list of four statistics and an actor's weights: {error}."
+        ) from error
+    return [observation_mean, goal_mean], [observation_std, goal_std], weights

@@ -1,0 +1,135 @@
+"""Policies as safetensors files. docs/files.md describes the format."""
+
+import dataclasses
+import hashlib
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+import torch
+
+from her.agent.inputs import Inputs
+from her.agent.networks import Actor
+from her.agent.normalizer import Normalizer
+from her.agent.policy import Policy
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.base.files import PathLike, user_path
+from her.base.versions import FORMAT, require_known_format, simulator_mismatch, simulator_versions
+from her.config.settings import Config
+from her.envs.layout import Layout
+from her.store.folder import LATEST_POLICY
+
+_METADATA_KEY = "her"
+_ACTOR_PREFIX = "actor."
+_FOREIGN_SUFFIXES = (".pt", ".pth")
+
+
+def policy_bytes(policy: Policy, config: Config) -> bytes:
+    """The content of a policy file."""
+    arrays = {
+        "input_mean": policy.normalizer.mean,
+        "input_std": policy.normalizer.std,
+        "action_low": np.array(policy.layout.action_low),
+        "action_high": np.array(policy.layout.action_high),
+        **{_ACTOR_PREFIX + name: one.numpy() for name, one in policy.actor.state_dict().items()},
+    }
+    # Of SAC's actor, only the means are kept. So every algorithm has the same kind of file.
+    for name in list(arrays)[-2:]:
+        arrays[name] = arrays[name][: policy.layout.action_size]
+    # The writer scrambles arrays that are not contiguous.
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    description = {
+        "format": FORMAT,
+        "architecture": {"hidden_sizes": config.hidden_sizes},
+        "inputs": {
+            "observation_size": policy.layout.observation_size,
+            "goal_size": policy.layout.goal_size,
+            **dataclasses.asdict(policy.inputs),
+            "clip_normalized": policy.normalizer.clip,
+        },
+        "env_name": policy.env_name,
+        "env_kwargs": policy.env_kwargs,
+        "versions": simulator_versions(),
+    }
+    description["checksum"] = _checksum(description, arrays)
+    return safetensors.numpy.save(arrays, metadata={_METADATA_KEY: json.dumps(description)})
+
+
+def load_policy(
+    path: PathLike, env_name: str | None = None, env_kwargs: dict[str, Any] | None = None
+) -> Policy:
+    """Load a policy file, or the latest policy of a run folder. No code in it is run.
+
+    `env_name` and `env_kwargs` are read only for a model.pt, which does not name its task.
+    """
+    file = user_path(path)
+    if file.is_dir():
+        file /= LATEST_POLICY
+    if file.suffix.lower() in _FOREIGN_SUFFIXES and file.is_file():
+        if env_name is None:
+            raise InputError(f"{file} does not say which task it is for. Give --env-name.")
+        from her.store.foreign_policy import load_foreign_policy
+
+        return load_foreign_policy(file, env_name, env_kwargs or {})
+    description, arrays = _read(file)
+    try:
+        policy = _assemble(description, arrays)
+        mismatch = simulator_mismatch(description["versions"], file)
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise InputError(f"{file} is no policy that her can build: {error!r}.") from error
+    if mismatch:
+        warnings.warn(mismatch, stacklevel=2)
+    return policy
+
+
+def _read(file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    if not file.is_file():
+        raise InputError(f"There is no policy at {file}.")
+    try:
+        with safetensors.safe_open(file, framework="numpy") as opened:
+            text = (opened.metadata() or {}).get(_METADATA_KEY)
+            arrays = {name: opened.get_tensor(name) for name in opened.keys()} if text else {}  # noqa: SIM118
+        description = json.loads(text or "null")
+    except (safetensors.SafetensorError, OSError, ValueError, TypeError) as error:
+        raise InputError(f"{file} is damaged, or is no safetensors file: {error}.") from error
+    require_known_format(description, file)
+    if description.pop("checksum", None) != _checksum(description, arrays):
+        raise InputError(f"{file} is damaged: its checksum does not match.")
+    return description, arrays
+
+
+def _assemble(description: dict[str, Any], arrays: dict[str, Array]) -> Policy:
+    about = description["inputs"]
+    layout = Layout(
+        about["observation_size"],
+        about["goal_size"],
+        tuple(arrays["action_low"].tolist()),
+        tuple(arrays["action_high"].tolist()),
+    )
+    inputs = Inputs(tuple(about["columns"]), tuple(map(tuple, about["differences"])), about["clip"])
+    normalizer = Normalizer(len(inputs), about["clip_normalized"])
+    normalizer.mean[:], normalizer.std[:] = arrays["input_mean"], arrays["input_std"]
+    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
+        actor = Actor(len(inputs), layout.action_size, **description["architecture"])
+    actor.load_state_dict(
+        {
+            name.removeprefix(_ACTOR_PREFIX): torch.from_numpy(array)
+            for name, array in arrays.items()
+            if name.startswith(_ACTOR_PREFIX)
+        }
+    )
+    env_name, env_kwargs = str(description["env_name"]), dict(description["env_kwargs"])
+    return Policy(env_name, env_kwargs, layout, inputs, normalizer, actor)
+
+
+def _checksum(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
+    return digest.hexdigest()

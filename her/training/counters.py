@@ -1,0 +1,110 @@
+"""The counts of a run, over all workers, and the row of the log that they add up to."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+from her.base.arrays import State
+from her.base.stopwatch import Stopwatch
+from her.config.settings import Config
+from her.store.log import Row
+
+
+class Tally:
+    """Where a run stands. It may stop between any two cycles, so an epoch's sums are state too."""
+
+    cycle: int  # finished ones, in this epoch
+    stopwatch: Stopwatch
+    _counts: Counter[str]
+    _sums: dict[str, list[float]]  # for each column that is a mean: its total, and of how many
+
+    def __init__(self) -> None:
+        self.epoch = 0  # finished ones
+        self.env_steps = 0
+        self.episodes = 0
+        self.updates = 0
+        self._started = time.monotonic()
+        self._start_epoch()
+
+    @property
+    def wall_time(self) -> float:
+        return time.monotonic() - self._started
+
+    def add_episodes(self, steps: int, episodes: int, successes: int, goals_moved: int) -> None:
+        self.env_steps += steps
+        self.episodes += episodes
+        self._counts.update(episodes=episodes, successes=successes, goals_moved=goals_moved)
+
+    def add_update(self, losses: Mapping[str, float]) -> None:
+        self.updates += 1
+        self._add(losses)
+
+    def close_cycle(self, diagnostics: Mapping[str, float]) -> None:
+        self.cycle += 1
+        self._add(diagnostics)
+
+    def is_spent(self, config: Config) -> bool:
+        """Whether the run has used up its budget of steps or epochs."""
+        if config.total_steps is None:
+            return self.epoch >= config.n_epochs
+        return self.env_steps >= config.total_steps
+
+    def is_epoch_over(self, config: Config) -> bool:
+        return self.cycle == config.n_cycles or (self.cycle > 0 and self.is_spent(config))
+
+    def is_finished(self, config: Config) -> bool:
+        return self.cycle == 0 and self.is_spent(config)
+
+    def share_done(self, config: Config) -> float:
+        if config.total_steps is None:
+            return (self.epoch + self.cycle / config.n_cycles) / config.n_epochs
+        return self.env_steps / config.total_steps
+
+    def close_epoch(self, scores: Mapping[str, float], replica_hash: str) -> Row:
+        self.epoch += 1
+        counts = self._counts
+        means = {
+            **scores,
+            "train_success_rate": counts["successes"] / counts["episodes"],
+            "goal_moved_rate": counts["goals_moved"] / counts["episodes"],
+            **{name: total / count for name, (total, count) in self._sums.items()},
+        }
+        row = {
+            "epoch": self.epoch,
+            "env_steps": self.env_steps,
+            "episodes": self.episodes,
+            "updates": self.updates,
+            **{name: float(f"{value:.6g}") for name, value in means.items()},
+            "wall_time": round(self.wall_time, 4),
+            **{f"time_{phase}": round(one, 4) for phase, one in self.stopwatch.seconds.items()},
+            "replica_hash": replica_hash,
+        }
+        self._start_epoch()
+        return row
+
+    def state_dict(self) -> State:
+        return {
+            "position": [self.epoch, self.cycle, self.env_steps, self.episodes, self.updates],
+            "counts": self._counts,
+            "sums": self._sums,
+            "seconds": self.stopwatch.seconds,
+            "wall_time": self.wall_time,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.epoch, self.cycle, self.env_steps, self.episodes, self.updates = state["position"]
+        self._counts = Counter(state["counts"])
+        self._sums = state["sums"]
+        self.stopwatch.seconds = state["seconds"]
+        self._started = time.monotonic() - state["wall_time"]
+
+    def _start_epoch(self) -> None:
+        self.cycle = 0
+        self.stopwatch = Stopwatch()
+        self._counts = Counter()
+        self._sums = {}
+
+    def _add(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            total, count = self._sums.get(name, (0.0, 0))
+            self._sums[name] = [total + value, count + 1]

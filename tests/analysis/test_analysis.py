@@ -1,0 +1,117 @@
+"""Loading logs, grouping seeds, and plots."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import her
+from her.analysis.curves import mean_curve
+from her.analysis.plotting import plot_curves
+from her.store.manifest import write_manifest
+
+HEADER = "epoch,env_steps,episodes,updates,success_rate,wall_time,replica_hash\n"
+LOG = HEADER + "1,5000,100,2000,0.25,1.125,h1e5\n2,10000,200,4000,0.5,2.5,h002\n"
+
+
+def make_run(folder, log=LOG, **settings):
+    Path(folder).mkdir(parents=True)
+    write_manifest(Path(folder), her.Config(**{"num_workers": 1, **settings}), {"ranks": 1})
+    Path(folder, "progress.csv").write_bytes(log if isinstance(log, bytes) else log.encode())
+    return folder
+
+
+def test_runs_load_as_one_table_with_their_settings(finished_run):
+    make_run("study/a/1", seed=1)
+    make_run("study/b/2", seed=2, hidden_sizes=(4, 4))
+    table = her.load_runs(["study", "study/a/1", finished_run])
+    assert list(table["run"]) == [*["study/a/1"] * 2, *["study/b/2"] * 2, *[str(finished_run)] * 2]
+    assert list(table["seed"]) == [1, 1, 2, 2, 123, 123]
+    assert list(table["env_steps"]) == [5000, 10000, 5000, 10000, 180, 360]
+    assert table["hidden_sizes"][2] == (4, 4)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        LOG.replace("\n", "\r\n").encode("utf-8-sig"),
+        LOG.replace(",", "\t").encode("utf-16"),
+        "sep=;\n" + LOG.replace(",", ";").replace(".", ","),
+        "My run\n\n" + LOG.replace("\n", ",,\n") + ",,,,,,,,\n\n",
+        re.sub(r"[^,\n]+", r'"\g<0>"', LOG),
+        LOG.replace("0.25", "25%").replace("10000", "1.00E+04").replace("env_steps", "Env Steps"),
+        HEADER + "".join(reversed(LOG.splitlines(keepends=True)[1:])),
+    ],
+    ids=["bom", "unicode text", "semicolons", "title", "quotes", "formatted", "sorted"],
+)
+def test_a_log_that_went_through_a_spreadsheet_gives_the_same_table(saved):
+    clean, other = (her.load_runs(make_run(name, log)) for name, log in (("a", LOG), ("b", saved)))
+    pd.testing.assert_frame_equal(clean.drop(columns="run"), other.drop(columns="run"))
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (LOG.replace("5000", "5.000"), "line 2: env_steps is '5.000', which could have a decimal"),
+        (LOG.replace("10000", '"10,000"'), "line 3: env_steps is '10,000'"),
+        (LOG.replace("0.25", "25"), "not between 0 and 1"),
+        (LOG.replace("0.5", "#REF!"), "not a plain number"),
+        (LOG[:-15], "line 3: 4 cells under 7 columns"),
+        (LOG.replace("2,10000", "1,10000"), "epoch 1 twice"),
+        (LOG.replace("success_rate", "score"), "needs one column success_rate"),
+        ("a,b\n1,2\n", "no log of her's"),
+        (HEADER, "No run has finished an epoch"),
+    ],
+)
+def test_an_ambiguous_or_broken_log_is_refused_with_its_cause(refusal, saved, message):
+    assert message in refusal("plot", make_run("run", saved), "-o", "curve.png")
+
+
+def test_a_column_of_remarks_is_kept_as_text():
+    saved = LOG.replace("\n", ",checked\n").replace("hash,checked", "hash,remarks")
+    table = her.load_runs(make_run("run", saved))
+    assert list(table["remarks"]) == ["checked", "checked"]
+    assert list(table["replica_hash"]) == ["h1e5", "h002"]
+
+
+def test_the_band_is_the_95_percent_t_interval_of_the_mean():
+    runs = pd.DataFrame(
+        {"run": [*"aabbcc"], "x": [0, 2, 0, 4, 0, 2], "y": [0.0, 0.1, 0.0, 0.4, 0.0, 0.3]}
+    )
+    curve = mean_curve(runs, "x", "y")
+    # At x = 2 the runs have 0.1, 0.2 (interpolated) and 0.3; t is 4.303 at 2 degrees of freedom.
+    np.testing.assert_allclose(curve, [[0, 2], [0, 0.2], [0, 4.303 * 0.1 / 3**0.5]], atol=1e-4)
+
+
+def test_seeds_of_one_setting_share_a_line_and_the_legend_names_the_band():
+    for seed in range(3):
+        make_run(f"runs/sum{seed}", seed=seed, n_epochs=seed + 1)
+    make_run("runs/mean", grad_reduce="mean")
+    make_run("runs/push", env_name="FetchPush-v4")
+    push, reach = plot_curves(her.load_runs("runs")).axes
+    labels = [text.get_text() for text in reach.get_legend().get_texts()]
+    assert labels == ["grad_reduce=mean (1 seed)", "grad_reduce=sum (3 seeds)"]
+    assert "95% t interval" in reach.get_legend().get_title().get_text()
+    assert (push.get_title(), len(push.lines)) == ("FetchPush-v4", 1)
+
+
+@pytest.mark.parametrize(
+    ("x", "name", "start"),
+    [
+        ("steps", "a.png", b"\x89PNG"),
+        ("updates", "new/a.pdf", b"%PDF"),
+        ("time", "a.svg", b"<?xml"),
+    ],
+)
+def test_plot_writes_the_file(cli, x, name, start):
+    assert cli("plot", make_run("run"), "-x", x, "-o", name)[0] == 0
+    assert Path(name).read_bytes().startswith(start)
+
+
+def test_plot_refuses_what_it_cannot_draw(refusal):
+    Path("empty").mkdir()
+    assert "no run in empty" in refusal("plot", "empty", "-o", "a.png")
+    assert "must end in" in refusal("plot", make_run("run"), "-o", "run/progress.csv")
+    assert "mean success_rate?" in refusal("plot", "run", "-y", "success", "-o", "a.png")

@@ -1,0 +1,104 @@
+"""Tasks from other people's libraries, on their real simulators."""
+
+import numpy as np
+import pytest
+from support import log_of, tiny, trainer_for
+
+import her
+from her.envs import library
+from her.envs.check import check_task
+from her.envs.fetch_stepping import DirectFetch
+from her.envs.layout import state_of
+from her.envs.task import build_env
+
+FETCH = ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
+
+
+def play(env, seed):
+    """An episode that heads for the object, so that it has contacts."""
+    rng, (observation, _) = np.random.default_rng(seed), env.reset(seed=seed)
+    rows, ended = [], False
+    while not ended:
+        action = rng.uniform(-1, 1, 4)
+        action[:3] += 10 * observation["observation"][6:9]
+        observation, reward, terminated, ended, info = env.step(action.astype(np.float32))
+        rows.append([*state_of(observation), reward, terminated, info["is_success"]])
+    return np.array(rows)
+
+
+@pytest.mark.parametrize("name", [*FETCH, "FetchPushDense-v4"])
+def test_direct_stepping_equals_the_stock_task(name):
+    stock, direct = her.make_env(name), build_env(name, {})
+    assert isinstance(direct.env, DirectFetch)
+    for seed in range(3):
+        np.testing.assert_allclose(play(direct, seed), play(stock, seed), rtol=0, atol=1e-12)
+
+
+def test_reseeding_replays_an_episode_whatever_came_before():
+    env = build_env("FetchPickAndPlace-v4", {})
+    first, other, again = (play(env, seed) for seed in (1, 2, 1))
+    np.testing.assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("name", ["FetchPush-v1", "FetchSlideDense-v2", "FetchReach-v3"])
+def test_old_fetch_ids_run_as_v4_with_a_notice(name, capsys):
+    assert her.make_env(name).spec.id == f"{name[:-1]}4"
+    assert f"{name} runs as {name[:-1]}4" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name", ["HandReach-v3", "HandManipulateBlock-v1", "AdroitHandPen-v1", "AntMaze_UMaze-v5"]
+)
+def test_the_librarys_other_tasks_build_and_step(name):
+    env = her.make_env(name)
+    env.reset(seed=0)
+    assert np.isfinite(env.step(np.zeros(env.action_space.shape, np.float32))[1])
+
+
+def test_the_library_is_left_alone_once_it_works(monkeypatch):
+    library.load_robotics()
+    from gymnasium_robotics.utils import mujoco_utils
+
+    monkeypatch.setattr(mujoco_utils, "mujoco", library.mujoco)
+    monkeypatch.setattr(mujoco_utils, "get_joint_qpos", lambda *_: 0.0)
+    library.load_robotics.__wrapped__()
+    assert mujoco_utils.mujoco is library.mujoco
+
+
+def test_pens_hindsight_rewards_are_those_of_single_steps():
+    trainer = trainer_for(tiny(env_name="HandManipulatePen-v1", buffer_size=1000))
+    trainer.team.collect()
+    (worker,), layout = trainer.team.workers, trainer.task.layout
+    batch, reward = worker.sample(2000), worker.envs[0].unwrapped.compute_reward
+    after = batch.next_states.astype(np.float64)
+    achieved, desired = after[:, layout.achieved], after[:, layout.desired]
+    expected = [reward(*pair, {}) for pair in zip(achieved, desired, strict=True)]
+    np.testing.assert_array_equal(batch.rewards, expected)
+    assert (reward(achieved, desired, {}) != expected).any(), "the library's batches are mended"
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "termination_style"),
+    [({}, None), ({"continuing_task": False}, "rows"), ({"reset_target": True}, None)],
+)
+def test_point_maze_is_understood(kwargs, termination_style):
+    task = check_task("PointMaze_UMaze-v3", kwargs)
+    assert (task.horizon, task.success_key, task.reward_style) == (300, "success", "batches")
+    assert task.termination_style == termination_style
+
+
+def test_panda_ends_on_success_for_hindsight_goals_too():
+    pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
+    trainer = trainer_for(tiny(env_name="panda_gym:PandaReach-v3", episodes_per_worker=4))
+    while not trainer.team.collect().successes:
+        pass
+    batch = trainer.team.workers[0].sample(500)
+    assert set(batch.rewards) == {-1, 0}
+    np.testing.assert_array_equal(batch.discounts == 0, batch.rewards == 0)
+
+
+def test_reach_is_learnt():
+    settings = {"hidden_sizes": (64, 64), "n_cycles": 70, "n_epochs": 1, "n_test_rollouts": 20}
+    assert float(log_of(her.train(her.Config(**settings)))[0]["success_rate"]) >= 0.9

@@ -1,0 +1,88 @@
+"""The policies, logs, studies and notebook that the repository ships."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from support import ROOT
+
+import her
+from her.config.fields import about
+from her.config.settings import EXTRAS, FETCH, FIELDS, experiment_of
+from her.study.file import read_study
+
+STUDIES = ROOT / "experiments/studies"
+STUDY_NAMES = {file.stem for file in STUDIES.glob("*.toml")}
+PLAIN = her.Config()
+
+
+@pytest.mark.filterwarnings("ignore:.*the task may differ")
+@pytest.mark.parametrize(
+    "name", ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
+)
+def test_a_shipped_policy_solves_the_stock_task(name):
+    policy = her.load_policy(ROOT / f"experiments/policies/{name}.safetensors")
+    env, successes = her.make_env(name), 0
+    for seed in range(15):
+        observation, _ = env.reset(seed=seed)
+        for _ in range(50):
+            observation, *_, info = env.step(policy(observation))
+        successes += info["is_success"]
+    assert successes >= (10 if "Slide" in name else 13)
+
+
+@pytest.mark.parametrize(
+    ("folder", "preset"),
+    [
+        ("reference/push", "reference"),
+        ("fast/push/seed11", "fast"),
+        ("fast/pick-and-place/seed11", "fast"),
+        ("fast/slide/seed11", "fast"),
+        ("fast/tuned/push/seed11", "tuned"),
+    ],
+)
+def test_published_curves_were_made_with_todays_presets(folder, preset):
+    folder = ROOT / "experiments/results" / folder
+    stored = experiment_of(json.loads((folder / "config.json").read_text()))
+    chosen = {name: stored[name] for name in ("env_name", "seed", "num_workers")}
+    assert her.Config(**stored) == her.Config(
+        **experiment_of(vars(her.Config.from_preset(preset, **chosen)))
+    )
+    assert her.load_runs(folder)["success_rate"].max() >= (0.75 if "slide" in folder.parts else 0.9)
+
+
+def test_the_notebook_redraws_every_figure():
+    notebook = nbformat.read(ROOT / "plots/curves.ipynb", as_version=4)
+    committed = figures_in(notebook)
+    NotebookClient(notebook, resources={"metadata": {"path": ROOT / "plots"}}).execute()
+    names = [path.stem for path in (ROOT / "plots").glob("*.png")]
+    assert figures_in(notebook) == committed >= len(names)
+    assert all(any(f'"{name}"' in cell.source for cell in notebook.cells) for name in names)
+
+
+def figures_in(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    return sum("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.parametrize("name", sorted(STUDY_NAMES - {"algorithms_push"}))
+def test_a_study_keeps_to_the_reference_algorithm(name):
+    for condition in read_study(STUDIES / f"{name}.toml").conditions:
+        changed = {name for name in FIELDS if vars(condition.config)[name] != vars(PLAIN)[name]}
+        assert not {about(FIELDS[name]).group for name in changed} & {EXTRAS, FETCH}
+
+
+@pytest.mark.parametrize("name", ["sum_vs_mean_reach", "sum_vs_mean", "single_process"])
+def test_the_quick_form_of_a_study_runs_every_condition(name):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    # Not through `run`, whose patience is for one job, where this has up to 23.
+    command, variables = [ROOT / "experiments/study.sh", name, "--quick"], {"PATH": path}
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    runs = her.load_runs(f"runs/{name}-quick")
+    assert runs["run"].nunique() == len(read_study(STUDIES / f"{name}.toml").conditions)
