@@ -9,13 +9,16 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check -c requirements.lock
 ACTIVATED := PATH="$(BIN):$$PATH"
 
-.PHONY: demo test lint install lock
+.PHONY: demo test test-quick lint install lock
 
 demo: install
 	$(ACTIVATED) mpirun -np 2 her train --preset fast --env-name $(TASK)
 
 test: $(VENV)/.dev-installed
 	$(ACTIVATED) pytest
+
+test-quick: $(VENV)/.dev-installed
+	$(ACTIVATED) pytest -m "not process and not slow"
 
 lint: $(VENV)/.dev-installed
 	$(ACTIVATED) ruff check

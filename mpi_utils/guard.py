@@ -14,7 +14,7 @@ from mpi_utils.world import World
 FAILURE_STATUS = 1
 # MPICH's launcher can drop what a rank printed just before it aborts.
 OUTPUT_FLUSH_SECONDS = 0.3
-_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR1")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
 class ReplicaMismatchError(RuntimeError):
@@ -67,7 +67,7 @@ def check_replicas(world: World, digest: str) -> None:
 
 
 class StopSignals:
-    """Turns SIGINT, SIGTERM and SIGUSR1 into a request to stop at the next safe point."""
+    """Turns SIGINT, SIGTERM, SIGUSR1 and SIGHUP into a request to stop at the next safe point."""
 
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
@@ -78,7 +78,9 @@ class StopSignals:
         if threading.current_thread() is not threading.main_thread():
             yield self
             return
-        numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
+        numbers = [*_STOP_SIGNALS]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+            numbers.append(signal.SIGHUP)
         previous = {number: signal.signal(number, self._note) for number in numbers}
         try:
             yield self

@@ -1,10 +1,12 @@
+import inspect
 import shutil
+import subprocess
 import warnings
 
 import pytest
 import torch
 from hypothesis import settings
-from support import MPICH, OPEN_MPI, tiny
+from support import MPICH, OPEN_MPI, TESTS, start, tiny
 
 import her
 from her.cli.main import main
@@ -13,6 +15,34 @@ from mpi_utils.guard import StopSignals
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        fixtures = [found[-1].func for found in item._fixtureinfo.name2fixturedefs.values()]
+        starts = any(_starts_a_process(function, set()) for function in (item.function, *fixtures))
+        if starts or "mpi" in item.fixturenames:
+            item.add_marker("process")
+
+
+def _starts_a_process(thing, seen):
+    """Whether it is a means to start one, or a function of the tests that names such a means."""
+    if any(thing is means for means in (start, MPICH, OPEN_MPI, subprocess)):
+        return True
+    function = inspect.unwrap(thing) if inspect.isfunction(thing) else None
+    if not inspect.isfunction(function) or function in seen:
+        return False
+    seen.add(function)
+    return function.__code__.co_filename.startswith(str(TESTS)) and any(
+        _starts_a_process(function.__globals__.get(name), seen)
+        for name in _names_in(function.__code__)
+    )
+
+
+def _names_in(code):
+    nested = filter(inspect.iscode, code.co_consts)
+    return {*code.co_names}.union(*map(_names_in, nested))
 
 
 @pytest.fixture(autouse=True)

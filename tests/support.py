@@ -4,9 +4,11 @@ import contextlib
 import csv
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -141,6 +143,15 @@ class Mpi:
         done = self.run(ranks, [*HER, "train", *tiny_flags(run_dir=folder, **changes)])
         assert done.returncode == 0, done.stderr
         return done
+
+    def train_each(self, ranks, many_changes):
+        """Several trainings in one launch, each as `tiny(**changes)`. Gives their run folders."""
+        parent = Path(tempfile.mkdtemp(dir=Path.cwd()))
+        runs = [{"run_dir": parent / str(n), **one} for n, one in enumerate(many_changes)]
+        (parent / "runs.pickle").write_bytes(pickle.dumps(runs))
+        done = self.run(ranks, [sys.executable, TESTS / "on_ranks/train_each.py", parent])
+        assert done.returncode == 0, done.stderr
+        return [Path(one["run_dir"]) for one in runs]
 
 
 _PREFIX = Path(sys.prefix)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -19,6 +20,7 @@ _GIB = 2**30
 _BYTES_PER_RANK = 400 * 2**20  # the libraries and a few environments
 _BYTES_PER_WORKER = 2**20  # at the least: a Fetch environment takes ten times as much
 _COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, and some to spare
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @contextlib.contextmanager
@@ -37,10 +39,11 @@ def compute_settings(threads: int) -> Iterator[None]:
 
 def crowding(world: World, threads: int) -> str | None:
     """A warning, if some host's ranks have fewer cores than threads. Collective."""
-    allowed = world.gather(allowed_cores())
+    allowed = world.gather((allowed_cores(), _cpu_quota()))
     for host in world.distinct_hosts:
-        local = [cores for cores, name in zip(allowed, world.hosts, strict=True) if name == host]
-        n_cores = len(set().union(*local))
+        local = [one for one, name in zip(allowed, world.hosts, strict=True) if name == host]
+        cores, quotas = zip(*local, strict=True)
+        n_cores = min(len(set().union(*cores)), sum(quotas))
         if len(local) * threads > n_cores:
             return (
                 f"{len(local)} ranks of {threads} thread(s) share {n_cores} cores on {host}, which "
@@ -69,12 +72,26 @@ def check_memory(config: Config, task: Task, world: World) -> None:
         "--hidden-sizes": len(ranks) * 4 * weights * copies,
         "--batch-size": workers * 4 * config.batch_size * 4 * sum(widths),
     }
-    total, available = sum(needs.values()) + len(ranks) * _BYTES_PER_RANK, _memory_limit()
+    total, available = sum(needs.values()) + len(ranks) * _BYTES_PER_RANK, memory_limit()
     if total > available:
         raise InputError(
             f"{workers} worker(s) on {host} would need {total / _GIB:,.1f} GiB of memory, and it "
             f"has {available / _GIB:,.1f} GiB. Lower {max(needs, key=needs.__getitem__)}."
         )
+
+
+def usable_cores() -> int:
+    """How many cores this process can keep busy: those it may run on, or its CPU quota."""
+    return min(len(allowed_cores()), _cpu_quota())
+
+
+def memory_limit() -> int:
+    """The host's bytes of memory, or fewer where a container or a scheduler limits this process."""
+    limits = [
+        *_cgroup_numbers("", "memory.max"),
+        *_cgroup_numbers("memory", "memory.limit_in_bytes"),
+    ]
+    return min([int(psutil.virtual_memory().total), *(limit for (limit,) in limits)])
 
 
 def allowed_cores() -> set[int]:
@@ -83,12 +100,23 @@ def allowed_cores() -> set[int]:
     return set(range(os.cpu_count() or 1))
 
 
-def _memory_limit() -> int:
-    """The host's memory, or less where a container or a scheduler limits this process."""
-    limits = [int(psutil.virtual_memory().total)]
+def _cpu_quota() -> int:
+    """In whole cores, and one at the least."""
+    quotas = [
+        *_cgroup_numbers("", "cpu.max"),
+        *_cgroup_numbers("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    return min((max(1, time // period) for time, period in quotas if time > 0), default=sys.maxsize)
+
+
+def _cgroup_numbers(controller: str, *files: str) -> Iterator[list[int]]:
+    """What the files hold in this process's cgroup and each above it. In v2, no controller."""
     with contextlib.suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition(":")[2].strip())
-        for level in (group, *group.parents):
-            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                limits.append(int(Path(f"/sys/fs/cgroup{level}/memory.max").read_text()))
-    return min(limits)
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controller not in controllers.split(","):
+                continue
+            for level in (Path(group), *Path(group).parents):
+                folder = _CGROUP_ROOT / controller / level.relative_to("/")
+                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                    yield [int(n) for name in files for n in (folder / name).read_text().split()]

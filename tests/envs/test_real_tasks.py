@@ -99,6 +99,7 @@ def test_panda_ends_on_success_for_hindsight_goals_too():
     np.testing.assert_array_equal(batch.discounts == 0, batch.rewards == 0)
 
 
+@pytest.mark.slow
 def test_reach_is_learnt():
     settings = {"hidden_sizes": (64, 64), "n_cycles": 70, "n_epochs": 1, "n_test_rollouts": 20}
     assert float(log_of(her.train(her.Config(**settings)))[0]["success_rate"]) >= 0.9

@@ -85,10 +85,11 @@ def test_a_rank_with_no_mpi_library_does_not_hang_the_others(mpi):
 
 def test_one_process_needs_no_mpi_and_uses_one_thread():
     script = f"""
-import sys, torch, her.trainer
+import sys, torch
+from her.training.cycle import Trainer
 from her.cli.main import main
-seen, run_cycle = set(), her.trainer.Trainer.run_cycle
-her.trainer.Trainer.run_cycle = lambda self: (seen.add(torch.get_num_threads()), run_cycle(self))
+seen, run_cycle = set(), Trainer.run_cycle
+Trainer.run_cycle = lambda self: (seen.add(torch.get_num_threads()), run_cycle(self))
 assert main(["train", *{tiny_flags(run_dir="run")}]) == 0
 assert main(["plot", "run", "-o", "curve.png"]) == 0
 print(seen, "mpi4py" in sys.modules)

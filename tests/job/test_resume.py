@@ -131,7 +131,9 @@ def test_one_line_starts_goes_on_and_then_does_nothing(cli):
 def test_the_precision_that_auto_chose_is_recorded_and_kept(monkeypatch):
     settings = {"hidden_sizes": (128, 128), "batch_size": 256, "precision": "auto", "n_cycles": 1}
     for epochs, is_native in ((1, True), (2, False)):
-        monkeypatch.setattr("her.job.startup.has_native_bf16", lambda is_native=is_native: is_native)
+        monkeypatch.setattr(
+            "her.job.startup.has_native_bf16", lambda is_native=is_native: is_native
+        )
         her.train(tiny(**settings, n_epochs=epochs, run_dir="run", resume_if_exists=True))
     assert list(her.load_runs("run")["precision"]) == ["bf16", "bf16"]
 

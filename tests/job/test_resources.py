@@ -1,0 +1,62 @@
+"""Cores and memory, as containers and schedulers limit them."""
+
+from pathlib import Path
+
+import psutil
+import pytest
+from support import tiny_flags
+
+from her.job import resources
+
+V1, V2 = "4:memory:/job/step\n1:cpu,cpuacct:/job/step\n0::/\n", "0::/job/step\n"
+PERIOD = {"cpu/job/cpu.cfs_period_us": 100000}
+
+
+@pytest.fixture
+def cgroups(monkeypatch):
+    """Puts this process on a host of 8 cores, in cgroups with the given files."""
+
+    def enter(own, files):
+        for name, content in {"own": own, **files}.items():
+            Path("cgroup", name).parent.mkdir(parents=True, exist_ok=True)
+            Path("cgroup", name).write_text(str(content))
+        monkeypatch.setattr(resources, "_OWN_CGROUPS", Path("cgroup/own"))
+        monkeypatch.setattr(resources, "_CGROUP_ROOT", Path("cgroup"))
+        monkeypatch.setattr(resources, "allowed_cores", lambda: set(range(8)))
+
+    return enter
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "cores"),
+    [
+        (V2, {"job/step/cpu.max": "max 100000", "job/cpu.max": "250000 100000"}, 2),
+        (V2, {"cpu.max": "50000 100000"}, 1),
+        (V2, {"cpu.max": "1600000 100000"}, 8),
+        (V1, {"cpu/job/cpu.cfs_quota_us": 300000, **PERIOD}, 3),
+        (V1, {"cpu/job/cpu.cfs_quota_us": -1, **PERIOD}, 8),
+    ],
+)
+def test_a_cpu_quota_limits_the_cores(cgroups, own, files, cores):
+    cgroups(own, files)
+    assert resources.usable_cores() == cores
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "limit"),
+    [
+        (V2, {"job/step/memory.max": "max", "job/memory.max": 2**20}, 2**20),
+        (V1, {"memory/job/step/memory.limit_in_bytes": 2**21}, 2**21),
+        (V1, {"memory/memory.limit_in_bytes": 2**63 - 4096}, psutil.virtual_memory().total),
+    ],
+    ids=["v2", "v1", "none"],
+)
+def test_a_cgroup_limits_the_memory(cgroups, own, files, limit):
+    cgroups(own, files)
+    assert resources.memory_limit() == limit
+
+
+def test_more_threads_than_the_quota_get_a_warning(cgroups, cli):
+    cgroups(V2, {"cpu.max": "100000 100000"})
+    _, _, err = cli("train", *tiny_flags(threads=2, max_minutes=1e-9))
+    assert "1 ranks of 2 thread(s) share 1 cores" in err
