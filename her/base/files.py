@@ -1,8 +1,8 @@
 """Reading text as people save it, and writing files that are whole or absent."""
 
-import codecs
 import errno
 import fcntl
+import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from her.base.notices import warn
 
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def user_path(path: PathLike) -> Path:
@@ -46,16 +47,14 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252, with any kind of line end."""
-    raw = read_bytes(path)
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path} is not a text file in an encoding that her knows. Save it as UTF-8.")
+    from charset_normalizer import from_bytes
+
+    # Ranked by our order: its own takes a short UTF-8 file with a minus sign for Windows-1252.
+    readings = from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf)
+    reading = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
+    if reading is None or "\0" in (text := str(reading)):
+        raise InputError(f"{path} is not text in an encoding that her knows. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

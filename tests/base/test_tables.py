@@ -1,0 +1,87 @@
+"""Text and tables of goals, as people save them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from her import InputError
+from her.base.files import read_text
+from her.base.tables import read_number_rows
+
+GOALS = [[0.5, -1.25], [3, 0.004]]
+MINUS = "\N{MINUS SIGN}"
+
+
+def saved(content):
+    Path("f.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path("f.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_even_a_short_text_is_read_as_it_was_typed(encoding):
+    texts = ["", "1", "°", "ÀÉÎÕÜ", "µ “x” €5", "# coding: utf-8\né", "seed = 1  # Größe\n"]
+    texts += [f"{MINUS}0.5,1\n", "基线"] if encoding != "cp1252" else []
+    for text in texts:
+        assert read_text(saved(text.replace("\n", "\r\n").encode(encoding))) == text
+
+
+@pytest.mark.parametrize("content", [bytes(range(256)), b"PK\x03\x04\0\0"])
+def test_a_binary_file_is_refused(content):
+    with pytest.raises(InputError, match=r"f\.csv is not text"):
+        read_text(saved(content))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5,-1.25\n3,0.004",
+        "x, y\n0.5, -1.25\n\n3, 4e-3\n,\n",
+        "Goals of run 3\n\nx;y\n0,5;-1,25\n3;0,004\n",
+        "Y,X\n-1.25,0.5\n0.004,3\n",
+        "2024 goals\n0.5\t-1.25\t\n3\t0.004\t\n",
+        "# x y\n  0.5   -1.25  # near\n  3.0    0.004\n",
+        f"0,5 {MINUS}1,25\n3 0,004\n",
+        '"0,5","-1,25"\n"3","0,004"\n',
+        ",0,1\n0,0.5,-1.25\n1,3,0.004\n",
+        ",x,y\n0,0.5,-1.25\n1,3,0.004\n",
+        ";;\n;0.5;-1.25\n;3;0.004\n",
+        "seed,goal_1,goal_0,success\n7,-1.25,0.5,True\n8,0.004,3,False\n",
+        'From goal_0 on\nGoal 0;Goal 1;note\n0,5;-1,25;"two\nlines"\n3;0,004;\n',
+        "# seed goal_0 goal_1\n7 0.5 -1.25\n8 3 0.004\n",
+    ],
+)
+def test_goals_load_however_they_were_saved(text):
+    np.testing.assert_array_equal(read_number_rows(saved(text), 2), GOALS)
+
+
+def test_a_goal_of_one_number_may_have_a_decimal_comma():
+    assert read_number_rows(saved("x\n0,5\n2\n"), 1).tolist() == [[0.5], [2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1;2\n1,250;3\n", "line 2: goal_0 is '1,250', which could have a decimal mark"),
+        ("0,5;2\n1.250;3\n", "line 2: goal_0 is '1.250', which could have a decimal mark"),
+        ("x,y\n\n1,2\n1,2,3\n", "line 4: 3 cell(s), but a goal has 2"),
+        ("x,y,note\n1,2,near\n", "line 2: 3 cell(s)"),
+        ("0,5,1,5\n", "line 1: 4 cell(s)"),
+        ("1\n1,2\n", "line 1: 1 cell(s)"),
+        ("1,2\n,2\n", "line 2: goal_0 is '', which is not a finite number"),
+        ("O.5,2\n1,2\n", "line 1: goal_0 is 'O.5'"),
+        ("nan,nan\n1,2\n", "line 1: goal_0 is 'nan'"),
+        ("1,2\n1,1e999\n", "line 2: goal_1 is '1e999', which is not a finite"),
+        ("[1, 2]\n[3, 4]\n", "line 1: goal_0 is '[1'"),
+        ("0,1\n0.5,0.25\n", "line 1: 0, 1 could be a header or a goal"),
+        ('goal_0,goal_1,note\n1,2,"a\nb"\n1,inf,\n', "line 4: goal_1 is 'inf'"),
+        ("goal_0,goal_1,goal_2\n1,2,3\n", "goal_2, but a goal has 2"),
+        ("goal_0,goal_1\n", "no row"),
+        ("", "no row"),
+        ('1,2\n"3,4\n', "not valid CSV"),
+    ],
+)
+def test_a_doubtful_goal_is_refused_with_its_line(text, message):
+    with pytest.raises(InputError) as refused:
+        read_number_rows(saved(text), 2)
+    assert message in str(refused.value)
