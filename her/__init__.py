@@ -9,13 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from her.analysis.loading import load_runs
+    from her.analysis.plotting import plot_runs
     from her.base.errors import InputError
     from her.config.settings import Config
     from her.envs.make import make_env
     from her.job.launch import resume, train
     from her.store.policy_file import load_policy
 
-__all__ = ["Config", "InputError", "load_policy", "load_runs", "make_env", "resume", "train"]
+__all__ = [
+    "Config",
+    "InputError",
+    "load_policy",
+    "load_runs",
+    "make_env",
+    "plot_runs",
+    "resume",
+    "train",
+]
 
 _HOMES = {
     "Config": "her.config.settings",
@@ -23,6 +33,7 @@ _HOMES = {
     "load_policy": "her.store.policy_file",
     "load_runs": "her.analysis.loading",
     "make_env": "her.envs.make",
+    "plot_runs": "her.analysis.plotting",
     "resume": "her.job.launch",
     "train": "her.job.launch",
 }

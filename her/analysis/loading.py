@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -49,9 +50,8 @@ def _load(folder: Path) -> pd.DataFrame | None:
     config, facts = read_manifest(folder)
     if not (folder / PROGRESS).exists() or (log := read_progress(folder / PROGRESS)).empty:
         return None
-    # As JSON text, so that pandas can group by it.
     settings = {
-        name: json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
+        name: _as_json(value) if isinstance(value, dict) else value
         for name, value in vars(config).items()
     }
     described = pd.DataFrame([{"run": str(folder), **settings, "ranks": facts.get("ranks")}])
@@ -59,3 +59,8 @@ def _load(folder: Path) -> pd.DataFrame | None:
     return (
         described[["run"]].join(log, how="cross").join(described.drop(columns="run"), how="cross")
     )
+
+
+def _as_json(value: dict[str, Any]) -> str:
+    """Text, so that pandas can group by it."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)

@@ -4,13 +4,13 @@ import argparse
 
 from her.base.files import user_path
 
-_X_COLUMNS = {"steps": "env_steps", "updates": "updates", "time": "wall_time"}
+_X_AXES = ("steps", "updates", "time")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help=".png, .pdf or .svg")
-    parser.add_argument("-x", "--x", choices=_X_COLUMNS, default="steps", help="(default: steps)")
+    parser.add_argument("-x", "--x", choices=_X_AXES, default="steps", help="(default: steps)")
     parser.add_argument(
         "-y", "--y", default="success_rate", metavar="COLUMN", help="(default: success_rate)"
     )
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     from her.analysis.loading import load_runs
     from her.analysis.plotting import plot_curves, save_figure
 
-    figure = plot_curves(load_runs(arguments.paths), _X_COLUMNS[arguments.x], arguments.y)
+    figure = plot_curves(load_runs(arguments.paths), arguments.x, arguments.y)
     save_figure(figure, user_path(arguments.output))
     print(f"Wrote {arguments.output}")
     return 0

@@ -3,13 +3,16 @@
 import re
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
 
 import her
+from her.analysis import lettering
 from her.analysis.curves import mean_curve
-from her.analysis.plotting import plot_curves
 from her.store.manifest import write_manifest
 
 HEADER = "epoch,env_steps,episodes,updates,success_rate,wall_time,replica_hash\n"
@@ -21,6 +24,14 @@ def make_run(folder, log=LOG, **settings):
     write_manifest(Path(folder), her.Config(**{"num_workers": 1, **settings}), {"ranks": 1})
     Path(folder, "progress.csv").write_bytes(log if isinstance(log, bytes) else log.encode())
     return folder
+
+
+def labels_of(axes):
+    return [text.get_text() for text in axes.get_legend().get_texts()]
+
+
+def with_column(name, *cells):
+    return "".join(map("{},{}\n".format, LOG.splitlines(), [name, *cells]))
 
 
 def test_runs_load_as_one_table_with_their_settings(finished_run):
@@ -70,9 +81,8 @@ def test_an_ambiguous_or_broken_log_is_refused_with_its_cause(refusal, saved, me
 
 
 def test_a_column_of_remarks_is_kept_as_text():
-    saved = LOG.replace("\n", ",checked\n").replace("hash,checked", "hash,remarks")
-    table = her.load_runs(make_run("run", saved))
-    assert list(table["remarks"]) == ["checked", "checked"]
+    table = her.load_runs(make_run("run", with_column("remarks", "2nd try", "")))
+    assert list(table["remarks"]) == ["2nd try", ""]
     assert list(table["replica_hash"]) == ["h1e5", "h002"]
 
 
@@ -90,9 +100,10 @@ def test_seeds_of_one_setting_share_a_line_and_the_legend_names_the_band():
         make_run(f"runs/sum{seed}", seed=seed, n_epochs=seed + 1)
     make_run("runs/mean", grad_reduce="mean")
     make_run("runs/push", env_name="FetchPush-v4")
-    push, reach = plot_curves(her.load_runs("runs")).axes
-    labels = [text.get_text() for text in reach.get_legend().get_texts()]
-    assert labels == ["grad_reduce=mean (1 seed)", "grad_reduce=sum (3 seeds)"]
+    figure = her.plot_runs(her.load_runs("runs"))
+    pyplot.close(figure)
+    push, reach = figure.axes
+    assert labels_of(reach) == ["grad_reduce=mean (1 seed)", "grad_reduce=sum (3 seeds)"]
     assert "95% t interval" in reach.get_legend().get_title().get_text()
     assert (push.get_title(), len(push.lines)) == ("FetchPush-v4", 1)
 
@@ -115,3 +126,64 @@ def test_plot_refuses_what_it_cannot_draw(refusal):
     assert "no run in empty" in refusal("plot", "empty", "-o", "a.png")
     assert "must end in" in refusal("plot", make_run("run"), "-o", "run/progress.csv")
     assert "mean success_rate?" in refusal("plot", "run", "-y", "success", "-o", "a.png")
+
+
+def test_runs_are_drawn_on_the_callers_axes_beside_what_is_there():
+    reach = her.load_runs(make_run("reach"))
+    both = her.load_runs(["reach", make_run("push", env_name="FetchPush-v4")])
+    one, *two = Figure().subplots(3)
+    one.axhline(0.9, label="paper")
+    assert her.plot_runs(reach, x="time", ax=one) is one
+    her.plot_runs(both, x="updates", ax=one)
+    tasks = [f"env_name=Fetch{name}-v4 (1 seed)" for name in ("Push", "Reach")]
+    assert labels_of(one) == ["1 seed", *tasks, "paper"]
+    assert [list(line.get_xdata()) for line in one.lines[1:3]] == [[1.125, 2.5], [2000, 4000]]
+    assert len({line.get_color() for line in one.lines}) == 4
+    assert one.get_xlim()[1] >= 4000
+
+    her.plot_runs(both, ax=two)
+    assert [axes.get_title() for axes in two] == ["FetchPush-v4", "FetchReach-v4"]
+    for table, ax in ((both, "left"), (both[:0], one), ("reach", one)):
+        with pytest.raises(her.InputError):
+            her.plot_runs(table, ax=ax)
+
+
+def test_a_column_is_drawn_for_the_runs_and_epochs_that_have_it():
+    make_run("runs/a", with_column("learning_rate", 0.002, 0.001), gamma=0.5)
+    make_run("runs/b", with_column("learning_rate", "nan", 0.003), gamma=0.6)
+    make_run("runs/c", gamma=0.6, seed=2)
+    make_run("runs/d", gamma=0.7)
+    axes = her.plot_runs(her.load_runs("runs"), y="learning_rate", ax=Figure().add_subplot())
+    assert labels_of(axes) == ["gamma=0.5 (1 seed)", "gamma=0.6 (1 seed)"]
+    assert [list(line.get_ydata()) for line in axes.lines] == [[0.002, 0.001], [0.003]]
+    assert axes.get_ylim()[1] < 0.01
+
+
+def test_lines_are_in_the_order_of_their_values_of_any_type():
+    for number, limit in enumerate(["auto", 100, 20]):
+        make_run(f"runs/{number}", clip_return=limit)
+    axes = her.plot_runs(her.load_runs("runs"), ax=Figure().add_subplot())
+    assert labels_of(axes) == [f"clip_return={one} (1 seed)" for one in (20.0, 100.0, "auto")]
+
+
+def test_many_runs_that_test_at_different_times_share_a_bounded_grid():
+    times = np.random.default_rng(0).uniform(0, 1, (100, 100)).cumsum(axis=1).ravel()
+    runs = pd.DataFrame({"run": np.repeat(range(100), 100), "x": times, "y": 2 * times})
+    curve = mean_curve(runs, "x", "y")
+    assert len(curve.x) == 2000
+    np.testing.assert_allclose(curve.mean, 2 * curve.x)
+
+
+@pytest.mark.filterwarnings("error")
+def test_text_is_no_formula_and_takes_the_font_that_has_it(cli, monkeypatch):
+    # Of matplotlib's own fonts, STIX has the circled letter, and none has the Chinese.
+    stix = Path(matplotlib.get_data_path(), "fonts/ttf/STIXGeneral.ttf")
+    monkeypatch.setattr(lettering, "_installed_fonts", lambda: [str(stix)])
+    monkeypatch.setattr(lettering, "_family_with", lettering._family_with.__wrapped__)
+    for name in ("Ⓐ", "线基"):
+        log = with_column(r"$\y$", 1, 2)
+        make_run(f"runs/{name}", log, env_name=r"$\task$", env_kwargs={r"$\lamda$": name})
+    status, _, err = cli("plot", "runs", "-y", r"$\y$", "-o", "a.png")
+    assert (status, err.count("\n"), "No installed font has 基线," in err) == (0, 1, True)
+    axes = her.plot_runs(her.load_runs("runs"), ax=Figure().add_subplot())
+    assert "STIXGeneral" in axes.get_legend().get_texts()[0].get_fontfamily()

@@ -1,0 +1,58 @@
+"""Which runs share a line in a figure, and what the line is called."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from her.config.settings import FIELDS, experiment_of
+
+_MOST_SETTINGS_IN_A_LABEL = 3
+
+
+def conditions(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The runs that differ only in their seed, each group under a label that sets it apart."""
+    firsts = table.drop_duplicates("run").set_index("run")
+    settings = [name for name in experiment_of(FIELDS) if name != "seed" and name in table]
+    varying = [name for name in settings if firsts[name].nunique(dropna=False) > 1]
+    runs_by_values: dict[tuple[Any, ...], list[str]] = {}
+    for run, *values in firsts[varying].astype(object).itertuples():
+        runs_by_values.setdefault(tuple(None if pd.isna(v) else v for v in values), []).append(run)
+    ordered = sorted(runs_by_values, key=lambda values: [_rank(value) for value in values])
+
+    def labelled(*, short: bool) -> list[str]:
+        pairs = (zip(varying, values, strict=True) for values in ordered)
+        return [", ".join(part for one in row for part in _parts(*one, short)) for row in pairs]
+
+    choices = [labelled(short=True), labelled(short=False)]
+    if len(varying) > _MOST_SETTINGS_IN_A_LABEL:
+        choices.insert(0, [_common_folder(runs_by_values[values]) for values in ordered])
+    labels = next((one for one in choices if len(set(one)) == len(one)), list(map(str, ordered)))
+    number_of = {run: n for n, values in enumerate(ordered) for run in runs_by_values[values]}
+    return {labels[number]: runs for number, runs in table.groupby(table["run"].map(number_of))}
+
+
+def _parts(name: str, value: Any, short: bool) -> Iterator[str]:
+    """A short label names plugins and wrappers without their modules."""
+    if isinstance(value, tuple) and all(isinstance(one, str) for one in value):
+        names = [one.rpartition(":")[2] if short else one for one in value]
+        yield f"{name}={'+'.join(names) or 'none'}"
+    elif name == "plugin_kwargs" and short:
+        for plugin, options in json.loads(value).items():
+            yield from (f"{plugin}.{option}={options[option]}" for option in options)
+    else:
+        yield f"{name}={value}"
+
+
+def _rank(value: Any) -> tuple[str, Any]:
+    """A setting may hold values of several types, as a number or "auto"."""
+    if value is None:
+        return "", 0
+    return "a number" if isinstance(value, int | float) else type(value).__name__, value
+
+
+def _common_folder(runs: list[str]) -> str:
+    return Path(os.path.commonpath([Path(run).absolute() for run in runs])).name
