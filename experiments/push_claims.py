@@ -30,8 +30,8 @@ def push_results(folder: Path) -> Results:
     )
     return Results(
         study,
-        _joined(two.standings, one.standings, len(two.standings)),
-        _joined(two.logs, one.logs, len(two.standings)),
+        _joined(two.statuses, one.statuses, len(two.statuses)),
+        _joined(two.logs, one.logs, len(two.statuses)),
     )
 
 

@@ -3,13 +3,14 @@
 import argparse
 import math
 import time
+from collections.abc import Callable
 
 from her.base.errors import InputError
 from her.base.files import user_path
 from her.cli.flags import positive_number, whole_number
 from her.job.launch import UNFINISHED_STATUS
-from her.study.file import read_study
-from her.study.plan import REPORT, PlannedRun
+from her.study.folders import REPORT
+from her.study.plan import PlannedRun
 from mpi_utils.guard import FAILURE_STATUS, StopSignals
 from mpi_utils.launcher import detect_launch
 
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="DIR", help="for runs and report (default: runs/<file's name>)"
     )
     parser.add_argument(
-        "--cores", type=whole_number(1), metavar="N", help="to keep busy (default: all)"
+        "--cores", type=whole_number(1), metavar="N", help="to keep busy (default: all usable)"
     )
     parser.add_argument(
         "--only", type=whole_number(0), metavar="K", help="just run K, counted from 0"
@@ -37,9 +38,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.dry_run or arguments.report_only:
+        return _run(arguments, lambda: False)
+    with StopSignals().listening(then_ignore=True) as signals:  # before the slow imports
+        try:
+            return _run(arguments, lambda: signals.received is not None)
+        except KeyboardInterrupt:
+            return UNFINISHED_STATUS
+
+
+def _run(arguments: argparse.Namespace, stop_requested: Callable[[], bool]) -> int:
     deadline = time.monotonic() + 60 * (arguments.max_minutes or math.inf)
     if (launch := detect_launch()) and launch.size > 1:
         raise InputError("Start her study without mpirun. A condition's `ranks` starts one for it.")
+
+    from her.study.file import read_study
+
     study = read_study(user_path(arguments.file))
     study = study.quick() if arguments.quick else study
     folder = user_path(arguments.output or f"runs/{study.name}")
@@ -49,48 +63,57 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(f"--only is from 0 to {len(runs) - 1} here, not {arguments.only}.")
         chosen = [runs[arguments.only]]
 
-    from her.job.resources import allowed_cores
+    if arguments.dry_run:
+        _list_runs(chosen, _cores(arguments))
+        return 0
+
+    from her.study.formats import on_one_line
     from her.study.report import markdown, write_report
     from her.study.results import Results
-    from her.study.runner import run_side_by_side
+    from her.study.status import status_of
 
-    cores = arguments.cores or len(allowed_cores())
-    if arguments.dry_run:
-        _list_runs(chosen, cores)
-        return 0
     if not arguments.report_only:
-        with StopSignals().listening() as signals:
-            run_side_by_side(chosen, cores, deadline, lambda: signals.received is not None)
+        from her.study.runner import run_side_by_side
+
+        run_side_by_side(chosen, _cores(arguments), deadline, stop_requested)
     elif not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Name the study's with --output.")
 
     results = Results.load(study, folder)
-    statuses = results.standings["status"]
+    statuses = results.statuses
     # In a job array, the report is left to the job that ends last.
-    if arguments.only is None or statuses.isin(["done", "failed"]).all():
+    if arguments.only is None or ((statuses["status"] == "done") | (statuses["cause"] != "")).all():
         path = write_report(results, folder / REPORT)
-        print(f"\n{markdown(results)}\nWrote {path}")
-    own = {statuses[one.number] for one in chosen}
-    if arguments.report_only or own == {"done"}:
+        print(f"\n{markdown(results, on_one_line)}\nWrote {path}")
+    not_done = [one for one in chosen if statuses.at[one.number, "status"] != "done"]
+    if arguments.report_only or not not_done:
         return 0
-    return FAILURE_STATUS if own <= {"done", "failed"} else UNFINISHED_STATUS
+    # A script may repeat the command for as long as it is unfinished, so an error must not be.
+    all_in_error = all(status_of(one).has_error for one in not_done)
+    return FAILURE_STATUS if all_in_error and not stop_requested() else UNFINISHED_STATUS
+
+
+def _cores(arguments: argparse.Namespace) -> int:
+    from her.job.resources import usable_cores
+
+    return int(arguments.cores or usable_cores())
 
 
 def _list_runs(runs: list[PlannedRun], cores: int) -> None:
     from tabulate import tabulate
 
     from her.study.cost import costs_of
-    from her.study.status import standing_of
+    from her.study.status import status_of
 
     costs = costs_of(runs)
     rows, hours_left = [], 0.0
     for one in runs:
-        standing, (steps, updates, seconds) = standing_of(one), costs[one.condition.name]
-        hours_left += (1 - standing.share_done) * seconds / 3600
+        status, (steps, updates, seconds, memory) = status_of(one), costs[one.condition.name]
+        hours_left += (1 - status.share_done) * seconds / 3600
         about = (one.number, one.condition.name, one.seed, one.condition.ranks)
-        rows.append([*about, steps, updates, seconds / 60, standing.status])
-    headers = ["run", "condition", "seed", "ranks", "steps", "updates", "core-minutes", "status"]
-    print(tabulate(rows, headers, floatfmt=".1f", intfmt=",", disable_numparse=[1]))
+        rows.append([*about, steps, updates, seconds / 60, memory / 2**30, status.state])
+    headers = ["run", "condition", "seed", "ranks", "steps", "updates", "core-minutes", "GiB"]
+    print(tabulate(rows, [*headers, "status"], floatfmt=".1f", intfmt=",", disable_numparse=[1]))
     print(
         f"\n{len(runs)} runs. Left to do, as estimated from one short cycle: {hours_left:.1f} "
         f"core-hours, or {hours_left / cores:.1f} hours on {cores} core(s)."

@@ -52,8 +52,8 @@ def crowding(world: World, threads: int) -> str | None:
     return None
 
 
-def check_memory(config: Config, task: Task, world: World) -> None:
-    """Refuse what cannot fit. Allocation alone would succeed, and fail hours later."""
+def check_memory(config: Config, task: Task, world: World) -> int:
+    """The bytes needed on this host. Refuse what cannot fit: allocation would fail hours later."""
     if config.buffer_size < task.horizon:
         raise InputError(
             f"--buffer-size {config.buffer_size} cannot hold an episode of {task.horizon} steps."
@@ -78,6 +78,7 @@ def check_memory(config: Config, task: Task, world: World) -> None:
             f"{workers} worker(s) on {host} would need {total / _GIB:,.1f} GiB of memory, and it "
             f"has {available / _GIB:,.1f} GiB. Lower {max(needs, key=needs.__getitem__)}."
         )
+    return total
 
 
 def usable_cores() -> int:

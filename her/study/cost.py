@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from her.agent.kernels import has_native_bf16
 from her.agent.precision import settled_precision
+from her.base.errors import InputError
 from her.base.ids import current_id
 from her.config.settings import Config, workers_of
 from her.envs.check import check_task
 from her.envs.task import Task
-from her.job.resources import compute_settings
-from her.study.plan import PlannedRun
+from her.job.resources import check_memory, compute_settings
+from her.study.plan import Condition, PlannedRun
 from her.training.counters import Tally
 from her.training.cycle import Trainer
 from mpi_utils.world import World
@@ -27,6 +28,7 @@ class Cost(NamedTuple):
     steps: int
     updates: int
     core_seconds: float
+    memory: int  # in bytes, with full replay buffers
 
 
 class _Pace(NamedTuple):
@@ -38,12 +40,12 @@ class _Pace(NamedTuple):
 def costs_of(runs: Iterable[PlannedRun]) -> dict[str, Cost]:
     """By condition. Each task is checked on the way, so a wrong one is refused before any run."""
     paces: dict[str, _Pace] = {}
-    costs = {}
-    for condition in {run.condition.name: run.condition for run in runs}.values():
+    costs: dict[str, Cost] = {}
+    for condition in (run.condition for run in runs if run.condition.name not in costs):
         probe = _probe_for(condition.config)
         if repr(probe) not in paces:
             paces[repr(probe)] = _measure(probe)
-        costs[condition.name] = _scaled_up(condition.config, paces[repr(probe)])
+        costs[condition.name] = _scaled_up(condition, paces[repr(probe)])
     return costs
 
 
@@ -69,7 +71,8 @@ def _measure(probe: Config) -> _Pace:
     return _Pace(task, seconds["collect"] / tally.env_steps, seconds["update"] / samples)
 
 
-def _scaled_up(config: Config, pace: _Pace) -> Cost:
+def _scaled_up(condition: Condition, pace: _Pace) -> Cost:
+    config = condition.config
     horizon = pace.task.cut_to(config.train_horizon).horizon
     steps_per_cycle = workers_of(config) * config.episodes_per_worker * horizon
     cycles = config.n_epochs * config.n_cycles
@@ -79,4 +82,13 @@ def _scaled_up(config: Config, pace: _Pace) -> Cost:
     test_steps = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * pace.task.horizon
     samples = updates * workers_of(config) * config.batch_size
     seconds = (steps + test_steps) * pace.seconds_per_step + samples * pace.seconds_per_sample
-    return Cost(steps, updates, seconds)
+    return Cost(steps, updates, seconds, _memory(condition, pace.task))
+
+
+def _memory(condition: Condition, task: Task) -> int:
+    config, ranks = condition.config, condition.ranks
+    of_a_rank = dataclasses.replace(config, num_workers=math.ceil(workers_of(config) / ranks))
+    try:
+        return ranks * check_memory(of_a_rank, task.cut_to(config.train_horizon), World())
+    except InputError as error:
+        raise InputError(f"The condition {condition.name!r}: {error}") from error

@@ -20,17 +20,17 @@ _DIAGNOSTICS = (
 
 def figures_of(results: Results) -> dict[str, Figure]:
     by_panel: dict[str, dict[str, pd.DataFrame]] = {}
+    logs = dict(list(results.logs.groupby("condition")))
     for condition in results.study.conditions:
-        runs = results.logs[results.logs["condition"] == condition.name]
-        if len(runs):
-            by_panel.setdefault(condition.panel, {})[condition.name] = runs
+        if condition.name in logs:
+            by_panel.setdefault(condition.panel, {})[condition.name] = logs[condition.name]
 
     figures = {
         name: plot_panels([Panel(title, x, "success_rate", by_panel[title]) for title in by_panel])
         for name, x in (("steps", "env_steps"), ("updates", "updates"))
     }
     diagnostics = [
-        Panel(title, "env_steps", y, {name: _with(y, runs) for name, runs in conditions.items()})
+        Panel(title, "env_steps", y, conditions)
         for title, conditions in by_panel.items()
         for y in _DIAGNOSTICS
         if y in results.logs
@@ -38,8 +38,3 @@ def figures_of(results: Results) -> dict[str, Figure]:
     if diagnostics:
         figures["diagnostics"] = plot_panels(diagnostics)
     return figures
-
-
-def _with(column: str, runs: pd.DataFrame) -> pd.DataFrame:
-    """A failed run has no diagnostics after its failure."""
-    return runs.dropna(subset=column)

@@ -1,70 +1,99 @@
 """Reads a study file. docs/studies.md describes it."""
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from her.base.errors import InputError, did_you_mean
 from her.base.ids import current_id
 from her.config.file import toml_table
 from her.config.settings import FIELDS, Config, by_field_name, field_name, overlay
-from her.study.plan import REPORT, Condition, Study
+from her.study.plan import Condition, Study
 
 Table = dict[str, Any]
 
-_KEYS = ("seeds", "base", "conditions", "grid", "compare", "panels", "measure", "margin", "level")
-_MEASURES = ("area", "final")
+MOST_RUNS, MOST_PANELS = 20_000, 100
 _BESIDE_SETTINGS = ("preset", "ranks", "seeds")
 _SET_BY_THE_STUDY = ("seed", "run_dir", "save_dir", "resume_if_exists", "max_minutes")
+_SEEDS = TypeAdapter(Annotated[list[NonNegativeInt], Field(min_length=1)])
+
+
+class _StudyFile(BaseModel):
+    """A field's description is the message for a wrong value: `value`, under `key`."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    seeds: Any = None  # a condition may have its own, so they are checked there
+    base: Table = Field({}, description="[base] must be a table, not {value!r}.")
+    conditions: dict[str, Table] = Field({}, description="{key!r} must be a table, not {value!r}.")
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
+        {}, description="under [grid], {key} needs a list of values."
+    )
+    compare: list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None = Field(
+        None, description='compare lists pairs of conditions, as in compare = [["mean", "sum"]].'
+    )
+    panels: list[str] = Field(
+        [], description='panels lists settings, as in panels = ["num_workers"].'
+    )
+    measure: Literal["area", "final"] = Field(
+        "area", description="measure is area or final, not {value!r}."
+    )
+    margin: float = Field(
+        0.0, ge=0, le=1, description="margin is a number from 0 to 1, not {value!r}."
+    )
+    level: float = Field(
+        0.9, ge=0, le=1, description="level is a number from 0 to 1, not {value!r}."
+    )
 
 
 def read_study(path: Path) -> Study:
     with toml_table(path) as table:
-        return _study(path.stem, _known_keys(table))
+        file = _validated(table)
+        conditions = tuple(_conditions(file))
+        if doubled := _doubled([one.name for one in conditions]):
+            raise InputError(f"two conditions are named {doubled[0]!r}.")
+        if (panels := len({one.panel for one in conditions})) > MOST_PANELS:
+            raise InputError(f"its figures would have {panels} panels. The limit is {MOST_PANELS}.")
+        comparisons = tuple(_comparisons(file.compare, conditions))
+        return Study(path.stem, conditions, comparisons, file.measure, file.margin, file.level)
 
 
-def _known_keys(table: Table) -> Table:
-    known: Table = {}
-    for key, value in table.items():
-        name = field_name(key)
-        if name not in _KEYS:
-            is_setting = name in (*FIELDS, *_BESIDE_SETTINGS) and name != "seed"
-            hint = " Put it under [base]." if is_setting else did_you_mean(name, _KEYS)
-            raise InputError(f"a study has no key {key!r}.{hint}")
+def _validated(table: Table) -> _StudyFile:
+    if doubled := _doubled([field_name(key) for key in table]):
+        raise InputError(f"{doubled[0]} is set twice.")
+    try:
+        return _StudyFile.model_validate({field_name(key): table[key] for key in table})
+    except ValidationError as errors:
+        error, known = errors.errors()[0], _StudyFile.model_fields
+        name, key = str(error["loc"][0]), error["loc"][-1]
         if name in known:
-            raise InputError(f"{name} is set twice.")
-        known[name] = value
-    return known
+            message = str(known[name].description).format(key=key, value=error["input"])
+        elif name in (*FIELDS, *_BESIDE_SETTINGS) and name != "seed":
+            message = f"a study has no key {name!r}. Put it under [base]."
+        else:
+            message = f"a study has no key {name!r}.{did_you_mean(name, known)}"
+        raise InputError(message) from None
 
 
-def _study(name: str, table: Table) -> Study:
-    panels = table.get("panels", [])
-    if not _is_list_of(str, panels):
-        raise InputError('panels lists settings, as in panels = ["num_workers"].')
-    conditions = tuple(_conditions(table, list(by_field_name(dict.fromkeys(panels)))))
-    folders = [REPORT, *(one.folder_name.lower() for one in conditions)]
-    for one in conditions:
-        if not 0 < len(one.folder_name) < 200 or folders.count(one.folder_name.lower()) > 1:
-            raise InputError(f"the condition {one.name!r} gets no folder of its own. Rename it.")
-    measure = table.get("measure", "area")
-    if measure not in _MEASURES:
-        raise InputError(f"measure is {' or '.join(_MEASURES)}, not {measure!r}.")
-    comparisons = tuple(_comparisons(table.get("compare"), conditions))
-    margin, level = _share(table, "margin", 0), _share(table, "level", 0.9)
-    return Study(name, conditions, comparisons, measure, margin, level)
-
-
-def _conditions(table: Table, panels: list[str]) -> Iterator[Condition]:
+def _conditions(file: _StudyFile) -> Iterator[Condition]:
     """Each named condition, at each point of the grid."""
-    base, grid = (_settings(table.get(key, {}), f"[{key}]") for key in ("base", "grid"))
-    base.setdefault("seeds", table.get("seeds"))
-    for name, values in grid.items():
-        if not (isinstance(values, list) and values):
-            raise InputError(f"under [grid], {name} needs a list of values.")
-    named = _table(table.get("conditions", {}), "[conditions]") or {"": {}}
+    base, grid = _settings(file.base, "[base]"), _settings(file.grid, "[grid]")
+    base.setdefault("seeds", file.seeds)
+    panels = list(by_field_name(dict.fromkeys(file.panels)))
+    named = {
+        label: _settings(changes, f"the condition {label!r}")
+        for label, changes in (file.conditions or {"": {}}).items()
+    }
+    n_runs = sum(_n_runs(changes.get("seeds", base["seeds"]), grid) for changes in named.values())
+    if n_runs > MOST_RUNS:
+        raise InputError(f"it has {n_runs:,} runs, and the limit of a study is {MOST_RUNS:,}.")
     for label, changes in named.items():
-        changes = _settings(changes, f"the condition {label!r}")
         if both := sorted(changes.keys() & grid.keys()):
             raise InputError(f"the condition {label!r} and the grid both set {both[0]}.")
         for values in itertools.product(*grid.values()):
@@ -76,33 +105,41 @@ def _conditions(table: Table, panels: list[str]) -> Iterator[Condition]:
                 raise InputError(f"the condition {name!r}: {error}") from error
 
 
+def _n_runs(seeds: Any, grid: Table) -> int:
+    n_seeds = sum(len(one) if isinstance(one, list) else 1 for one in grid.get("seeds", [seeds]))
+    return n_seeds * math.prod(len(values) for name, values in grid.items() if name != "seeds")
+
+
 def _condition(name: str, settings: Table, panels: list[str]) -> Condition:
     preset, ranks = settings.pop("preset", "reference"), settings.pop("ranks", 1)
-    seeds = settings.pop("seeds")
-    if not (_is_list_of(int, seeds) and seeds and min(seeds) >= 0 and len({*seeds}) == len(seeds)):
-        raise InputError("list different seeds, as in seeds = [1, 2, 3].")
-    if "num_workers" not in settings:
-        raise InputError("state num_workers, so that the result does not depend on the machine.")
+    seeds = _seeds(settings.pop("seeds"))
+    if type(ranks) is not int or ranks < 1:
+        raise InputError(f"ranks is a whole number from 1 up, not {ranks!r}.")
     config = Config.from_preset(preset, **settings)
-    if type(ranks) is not int or not 1 <= ranks <= (config.num_workers or 1):
-        raise InputError(f"ranks is from 1 to its {config.num_workers} worker(s), not {ranks!r}.")
+    if config.num_workers is None:
+        config = Config.from_preset(preset, **settings, num_workers=ranks)
+    elif ranks > config.num_workers:
+        raise InputError(f"ranks is from 1 to its {config.num_workers} worker(s), not {ranks}.")
     split = _assignments({setting: getattr(config, setting) for setting in panels})
     panel = ", ".join([current_id(config.env_name), *split])
-    return Condition(name, config, ranks, panel, tuple(seeds))
+    return Condition(name, config, ranks, panel, seeds)
 
 
-def _settings(value: Any, where: str) -> Table:
-    table = _table(value, where)
+def _seeds(value: Any) -> tuple[int, ...]:
+    with suppress(ValidationError):
+        if not _doubled(seeds := _SEEDS.validate_python(value, strict=True)):
+            return tuple(seeds)
+    raise InputError("list different seeds, as in seeds = [1, 2, 3].")
+
+
+def _settings(table: Table, where: str) -> Table:
     beside = {key: field_name(key) for key in table if field_name(key) in _BESIDE_SETTINGS}
+    if misplaced := [key for key in table if key in _StudyFile.model_fields and key not in beside]:
+        raise InputError(f"{where}: Put {misplaced[0]} above the first table.")
     try:
         settings = by_field_name({key: table[key] for key in table if key not in beside})
     except InputError as error:
-        hints = [
-            f" Put {key} above the first table."
-            for key in table
-            if key in _KEYS and key not in beside
-        ]
-        raise InputError(f"{where}: {hints[0].strip() if hints else error}") from error
+        raise InputError(f"{where}: {error}") from error
     if taken := [name for name in _SET_BY_THE_STUDY if name in settings]:
         raise InputError(f"{where} sets {taken[0]}, which the study sets for each run.")
     if "n_epochs" in settings and "total_steps" in settings:
@@ -110,14 +147,14 @@ def _settings(value: Any, where: str) -> Table:
     return {**settings, **{name: table[key] for key, name in beside.items()}}
 
 
-def _comparisons(pairs: Any, conditions: tuple[Condition, ...]) -> Iterator[tuple[str, str]]:
+def _comparisons(
+    pairs: list[list[str]] | None, conditions: tuple[Condition, ...]
+) -> Iterator[tuple[str, str]]:
     """Those that the file lists; or else each condition against the first of its panel."""
     if pairs is None:
         firsts = {one.panel: one.name for one in reversed(conditions)}
         yield from ((c.name, firsts[c.panel]) for c in conditions if c.name != firsts[c.panel])
         return
-    if not (_is_list_of(list, pairs) and all(_is_list_of(str, p) and len(p) == 2 for p in pairs)):
-        raise InputError('compare lists pairs of conditions, as in compare = [["mean", "sum"]].')
     tasks = {one.name: current_id(one.config.env_name) for one in conditions}
     for first, second in pairs:
         for name in (first, second):
@@ -128,22 +165,11 @@ def _comparisons(pairs: Any, conditions: tuple[Condition, ...]) -> Iterator[tupl
         yield first, second
 
 
-def _assignments(values: Mapping[str, Any]) -> list[str]:
-    return [f"{name}={value}" for name, value in values.items()]
+def _assignments(values: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
+        is_names = isinstance(value, list | tuple) and all(isinstance(one, str) for one in value)
+        yield f"{name}={('+'.join(value) or 'none') if is_names else value}"
 
 
-def _share(table: Table, key: str, default: float) -> float:
-    value = table.get(key, default)
-    if type(value) not in (int, float) or not 0 <= value <= 1:
-        raise InputError(f"{key} is a number from 0 to 1, not {value!r}.")
-    return float(value)
-
-
-def _table(value: Any, where: str) -> Table:
-    if not isinstance(value, dict):
-        raise InputError(f"{where} must be a table, not {value!r}.")
-    return value
-
-
-def _is_list_of(kind: type, value: Any) -> bool:
-    return isinstance(value, list) and all(type(item) is kind for item in value)
+def _doubled(items: list[Any]) -> list[Any]:
+    return [item for item, count in Counter(items).items() if count > 1]

@@ -1,13 +1,13 @@
 """What a study is: conditions, seeds, and the runs that they multiply out to."""
 
 import dataclasses
-import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from her.config.settings import Config
+from her.study.folders import condition_folders
 
-REPORT = "report"
 _QUICK = {"n_epochs": 2, "total_steps": None, "n_cycles": 1, "n_batches": 2, "n_test_rollouts": 2}
 
 
@@ -18,10 +18,6 @@ class Condition:
     ranks: int
     panel: str  # of the report's figures
     seeds: tuple[int, ...]
-
-    @property
-    def folder_name(self) -> str:
-        return re.sub(r"[^\w.=+-]+", "_", self.name).strip("._")
 
     @property
     def cores(self) -> int:
@@ -63,10 +59,14 @@ class Study:
 
     def runs(self, folder: Path) -> list[PlannedRun]:
         """Seed by seed, so that a study which is cut short has whole pairs to compare."""
-        seeds = dict.fromkeys(seed for one in self.conditions for seed in one.seeds)
-        pairs = [(one, seed) for seed in seeds for one in self.conditions if seed in one.seeds]
+        folders = condition_folders({one.name: one.config for one in self.conditions}, folder)
+        by_seed = defaultdict(list)
+        for condition in self.conditions:
+            for seed in condition.seeds:
+                by_seed[seed].append(condition)
+        pairs = [(condition, seed) for seed in by_seed for condition in by_seed[seed]]
         return [
-            PlannedRun(number, condition, seed, folder / condition.folder_name / f"seed{seed}")
+            PlannedRun(number, condition, seed, folders[condition.name] / f"seed{seed}")
             for number, (condition, seed) in enumerate(pairs)
         ]
 

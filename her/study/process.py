@@ -10,11 +10,13 @@ import sys
 from pathlib import Path
 
 from her.base.errors import InputError
-from her.base.files import try_lock, write_whole
+from her.base.files import try_lock
 from her.config.fields import flag_name
 from her.config.settings import FIELDS, Config
 from her.job.launch import UNFINISHED_STATUS
+from her.study import ranks
 from her.study.plan import PlannedRun
+from her.study.status import record_failure
 
 # Open MPI would pin every job's ranks to the same cores, and refuse more ranks than cores.
 _SIDE_BY_SIDE = {
@@ -25,15 +27,17 @@ _SIDE_BY_SIDE = {
 }
 
 
+@dataclasses.dataclass(eq=False)
 class RunProcess:
-    def __init__(
-        self, run: PlannedRun, process: subprocess.Popen[bytes], output_start: int
-    ) -> None:
-        self.run, self._process, self._output_start = run, process, output_start
-        self._asked_to_stop = False
+    run: PlannedRun
+    _process: subprocess.Popen[bytes]
+    _mark: str
+    _output_start: int
 
     @classmethod
-    def start(cls, run: PlannedRun, max_minutes: float | None) -> "RunProcess | None":
+    def start(
+        cls, run: PlannedRun, max_minutes: float | None, job_mark: str
+    ) -> "RunProcess | None":
         """Start the run or go on with it, unless another job is at it."""
         try:
             run.output_file.parent.mkdir(parents=True, exist_ok=True)
@@ -45,38 +49,27 @@ class RunProcess:
             if not try_lock(output):
                 return None
             run.failure_file.unlink(missing_ok=True)
-            earlier_output = output.tell()
+            earlier_output, mark = output.tell(), f"{job_mark}{run.number}/"
             process = subprocess.Popen(
                 _command(run, max_minutes),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={**_SIDE_BY_SIDE, **os.environ},
+                env={**_SIDE_BY_SIDE, **os.environ, ranks.MARK: mark},
                 start_new_session=True,  # a Ctrl-C that reached Open MPI would kill its ranks
+                # Until the run listens for it, the request to stop would kill it.
+                preexec_fn=lambda: signal.signal(signal.SIGUSR1, signal.SIG_IGN),
             )
-        return cls(run, process, earlier_output)
+        return cls(run, process, mark, earlier_output)
 
     def has_ended(self) -> bool:
-        """If it has failed, the cause is written beside its folder."""
+        """If it has ended in an error or was killed, the cause is written beside its folder."""
         status = self._process.poll()
-        if status not in (None, 0, UNFINISHED_STATUS) and not self._asked_to_stop:
-            write_whole(self.run.failure_file, f"status {status}: {self._cause()}\n".encode())
+        if status and status != UNFINISHED_STATUS:
+            ranks.kill(self._mark)  # those that a killed launcher left
+            output = self.run.output_file.read_bytes()[self._output_start :]
+            record_failure(self.run, status, output.decode(errors="replace"))
         return status is not None
-
-    def ask_to_stop(self) -> None:
-        if not self._asked_to_stop:
-            self._asked_to_stop = True
-            self._process.send_signal(signal.SIGUSR1)  # the one that every launcher passes on
-
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
-
-    def _cause(self) -> str:
-        text = self.run.output_file.read_bytes()[self._output_start :].decode(errors="replace")
-        lines = text.strip().splitlines() or ["it printed nothing"]
-        own = [line for line in lines if line.startswith("error: ") or " failed: " in line]
-        return (own or lines)[-1]
 
 
 def find_mpirun() -> str:
@@ -92,11 +85,9 @@ def _command(run: PlannedRun, max_minutes: float | None) -> list[str]:
     config = dataclasses.replace(
         run.config, run_dir=str(run.folder), resume_if_exists=True, max_minutes=max_minutes
     )
-    ranks = run.condition.ranks
-    launcher = [find_mpirun(), "-np", str(ranks)] if ranks > 1 else []
-    # -P keeps the working directory from shadowing a library, as it is for the `her` command.
-    her = [sys.executable, "-P", "-m", "her"]
-    return [*launcher, *her, "train", *_flags(config)]
+    n_ranks = run.condition.ranks
+    launcher = [find_mpirun(), "-np", str(n_ranks)] if n_ranks > 1 else []
+    return [*launcher, *ranks.TRAIN, *_flags(config)]
 
 
 def _flags(config: Config) -> list[str]:

@@ -6,15 +6,28 @@ from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
-from tabulate import tabulate
 
-from her.analysis.plotting import save_figure
+from her.analysis.plotting import figure_bytes
 from her.base.errors import InputError
 from her.base.files import write_whole
 from her.study.figures import figures_of
+from her.study.formats import Escape, csv_table, for_markdown, latex_table, piped_table
 from her.study.results import AREAS, SHARES, TO_SOLVE, Results
 
 _MARKDOWN = "report.md"
+# The other files that a report may have, each with a sign that it is ours and not the user's.
+_SIGNS = {
+    "runs.csv": b"run,task,condition,seed,",
+    "conditions.csv": b"condition,seeds,failed,",
+    "differences.csv": b"condition,minus,seeds,",
+    "conditions.tex": b"area by updates",
+    "differences.tex": b"area by updates",
+    **{
+        f"{name}.{kind}": b"Matplotlib"
+        for name in ("steps", "updates", "diagnostics")
+        for kind in ("png", "pdf")
+    },
+}
 
 
 def write_report(results: Results, folder: Path) -> Path:
@@ -29,24 +42,24 @@ def write_report(results: Results, folder: Path) -> Path:
     return folder / _MARKDOWN
 
 
-def markdown(results: Results) -> str:
-    study, standings = results.study, results.standings
-    parts = [f"# {study.name}"]
-    if len(open_runs := standings[standings["status"] != "done"]):
+def markdown(results: Results, escape: Escape = for_markdown) -> str:
+    study, statuses = results.study, results.statuses
+    parts = [f"# {escape(study.name)}"]
+    if len(open_runs := statuses[statuses["status"] != "done"]):
         parts += [
-            f"**{len(open_runs)} of {len(standings)} runs are not done.** A failed run counts, "
-            "with no success from its failure on. The others do not count yet.",
-            _rendered(open_runs[["run", "condition", "seed", "status", "cause"]], "github"),
+            f"**{len(open_runs)} of {len(statuses)} runs are not done.** A failed run has "
+            "diverged, and counts with no success from then on. The others do not count yet.",
+            piped_table(open_runs[["run", "condition", "seed", "status", "cause"]], escape),
         ]
     if results.logs.empty:
         return "\n\n".join(parts) + "\n"
     ranges = "; ".join(
-        f"{task} from {' to '.join(f'{end:,.0f}' for end in results.range_of(task, x))} {x}"
+        f"{escape(task)} from {' to '.join(map(_duration, results.range_of(task, x)))} {x}"
         for task in results.logs["task"].unique()
         for x in AREAS.values()
     )
     parts += [
-        _rendered(_readable(results.conditions), "github"),
+        piped_table(_readable(results.conditions), escape),
         f"A run is solved at its first test with {study.level:.0%} success. Steps, updates and "
         "seconds are medians of the time to that; a run that never got there counts as slowest. "
         "Final is the success at the last test. An area is the mean success over the range that "
@@ -55,7 +68,7 @@ def markdown(results: Results) -> str:
     if len(results.differences):
         parts += [
             "## Differences, paired by seed",
-            _rendered(_readable(results.differences), "github"),
+            piped_table(_readable(results.differences), escape),
             f"The verdict reads the interval under {study.measure!r}: no difference if it lies "
             f"within the margin of {study.margin:g}, else higher or lower if it leaves out 0. The "
             "intervals are not corrected for the number of comparisons.",
@@ -64,22 +77,27 @@ def markdown(results: Results) -> str:
 
 
 def _write(results: Results, folder: Path) -> None:
-    text = markdown(results)
+    files = _files(results)
+    for name, content in files.items():
+        write_whole(folder / name, content)
+    for name in _SIGNS.keys() - files.keys():
+        if (stale := folder / name).is_file() and _SIGNS[name] in stale.read_bytes():
+            stale.unlink()
+
+
+def _files(results: Results) -> dict[str, bytes]:
+    files, text = {}, markdown(results)
     if not results.logs.empty:
-        write_whole(folder / "runs.csv", _as_csv(results.runs))
-        for name, table in (
-            ("conditions", results.conditions),
-            ("differences", results.differences),
-        ):
+        files["runs.csv"] = csv_table(results.runs)
+        tables = {"conditions": results.conditions, "differences": results.differences}
+        for name, table in tables.items():
             if len(table):
-                write_whole(folder / f"{name}.csv", _as_csv(table))
-                latex = _rendered(_readable(table), "latex_booktabs")
-                write_whole(folder / f"{name}.tex", f"{latex}\n".encode())
+                files[f"{name}.csv"] = csv_table(table)
+                files[f"{name}.tex"] = latex_table(_readable(table))
         for name, figure in figures_of(results).items():
-            for kind in ("png", "pdf"):
-                save_figure(figure, folder / f"{name}.{kind}")
+            files |= {f"{name}.{kind}": figure_bytes(figure, kind) for kind in ("png", "pdf")}
             text += f"\n![{name}]({name}.png)\n"
-    write_whole(folder / _MARKDOWN, text.encode())
+    return {**files, _MARKDOWN: text.encode()}
 
 
 def _readable(table: pd.DataFrame) -> pd.DataFrame:
@@ -103,12 +121,3 @@ def _interval(mean: float, low: float, high: float) -> str:
 
 def _duration(value: float) -> str:
     return "-" if math.isnan(value) else "never" if math.isinf(value) else f"{value:,.0f}"
-
-
-def _rendered(table: pd.DataFrame, style: str) -> str:
-    rows = [[str(cell).replace("|", "/") for cell in row] for row in table.to_numpy()]
-    return tabulate(rows, list(table.columns), style, disable_numparse=True)
-
-
-def _as_csv(table: pd.DataFrame) -> bytes:
-    return str(table.to_csv(index=False, float_format="%.10g", lineterminator="\n")).encode()

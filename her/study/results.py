@@ -1,5 +1,7 @@
 """The numbers of a study: a table of runs, one of conditions, and one of differences."""
 
+import itertools
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +13,7 @@ import pandas as pd
 from her.analysis.measures import Interval, area, common_range, first_success
 from her.base.ids import current_id
 from her.study.plan import PlannedRun, Study
-from her.study.status import standing_of
+from her.study.status import status_of
 
 TO_SOLVE = {"steps": "env_steps", "updates": "updates", "seconds": "wall_time"}
 AREAS = {"area": "env_steps", "area_by_updates": "updates"}
@@ -20,21 +22,25 @@ SHARES = ("final", *AREAS)
 
 @dataclass(frozen=True)
 class Results:
-    """A failed run counts, with no success from its failure on. One still to run does not yet."""
+    """A run that diverged counts, with no success from then on. An unfinished one does not."""
 
     study: Study
-    standings: pd.DataFrame  # a row for each run
+    statuses: pd.DataFrame  # a row for each run
     logs: pd.DataFrame  # a row for each epoch of the runs that count
 
     @classmethod
     def load(cls, study: Study, folder: Path) -> "Results":
-        found = [(_labels(run), standing_of(run)) for run in study.runs(folder)]
-        rows = [{**labels, "status": one.status, "cause": one.cause} for labels, one in found]
-        logs = [one.log.assign(**labels) for labels, one in found if one.status == "done"]
+        found = [(_labels(run), status_of(run)) for run in study.runs(folder)]
+        rows = [{**labels, "status": one.state, "cause": one.cause} for labels, one in found]
+        logs = [one.log.assign(**labels) for labels, one in found if one.state == "done"]
+        ends: dict[tuple[str, str], float] = defaultdict(float)  # of each task's longest logs
+        for (labels, one), x in itertools.product(found, TO_SOLVE.values()):
+            if len(one.log):
+                ends[labels["task"], x] = max(ends[labels["task"], x], one.log[x].max())
         for labels, one in found:
-            peers = [other.log for of, other in found if of["task"] == labels["task"]]
-            if one.status == "failed":
-                logs.append(_without_success_to_the_end(one.log, peers).assign(**labels))
+            if one.state == "failed":
+                own_ends = {x: ends[labels["task"], x] for x in TO_SOLVE.values()}
+                logs.append(_without_success_to_the_end(one.log, own_ends).assign(**labels))
         return cls(study, pd.DataFrame(rows), pd.concat(logs) if logs else pd.DataFrame())
 
     def range_of(self, task: str, x: str) -> tuple[float, float]:
@@ -58,7 +64,7 @@ class Results:
                     **{name: area(log, x, *ranges[task, x]) for name, x in AREAS.items()},
                 }
             )
-        return self.standings.merge(pd.DataFrame(rows), how="left", on="run")
+        return self.statuses.merge(pd.DataFrame(rows), how="left", on="run")
 
     @cached_property
     def conditions(self) -> pd.DataFrame:
@@ -95,16 +101,16 @@ class Results:
 
 
 def _labels(run: PlannedRun) -> dict[str, Any]:
-    task = current_id(run.config.env_name)
+    task = current_id(run.condition.config.env_name)
     return {"run": run.number, "task": task, "condition": run.condition.name, "seed": run.seed}
 
 
-def _without_success_to_the_end(log: pd.DataFrame, peers: list[pd.DataFrame]) -> pd.DataFrame:
+def _without_success_to_the_end(log: pd.DataFrame, ends: dict[str, float]) -> pd.DataFrame:
     """Leaving out a run that diverged would flatter its condition."""
     zeros = {"success_rate": [0.0, 0.0]}
-    for x in TO_SOLVE.values():
+    for x, end in ends.items():
         failed_at = np.nextafter(log[x].max(), np.inf) if len(log) else 0
-        zeros[x] = [failed_at, max([failed_at, *(one[x].max() for one in peers if len(one))])]
+        zeros[x] = [failed_at, max(failed_at, end)]
     return pd.concat([log, pd.DataFrame(zeros)]) if len(log) else pd.DataFrame(zeros)
 
 

@@ -3,12 +3,20 @@
 import datetime
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import takewhile
 
-from her.study.cost import costs_of
+import psutil
+
+from her.base.notices import notice
+from her.job.resources import memory_limit
+from her.study import ranks
+from her.study.cost import Cost, costs_of
 from her.study.plan import PlannedRun
 from her.study.process import RunProcess, find_mpirun
-from her.study.status import standing_of
+from her.study.status import status_of
 
 _POLL_SECONDS = 0.1
 _SECONDS_BETWEEN_LINES = 60
@@ -22,69 +30,100 @@ def run_side_by_side(
     stop_requested: Callable[[], bool],
 ) -> None:
     """Start or resume each run that is not done. `deadline` is on the monotonic clock."""
-    waiting = [run for run in runs if standing_of(run).status != "done"]
+    shares = {run.number: status_of(run).share_done for run in runs}
+    waiting = deque(run for run in runs if shares[run.number] < 1)
     if any(run.condition.ranks > 1 for run in waiting):
         find_mpirun()
-    progress, running = _Progress(waiting, len(runs)), list[RunProcess]()
+    costs = costs_of(takewhile(lambda _: not stop_requested(), waiting))
+    if not waiting or stop_requested():
+        return
+    machine, progress = _Machine(cores, costs), _Progress(waiting, shares, costs)
+    running: list[RunProcess] = []
     has_started_one = False  # even the shortest job must get further than the last
-    try:
+    next_signal = 0.0
+    with ranks.watched() as mark:
         while waiting or running:
             minutes = (deadline - time.monotonic()) / 60
             if stop_requested() or (minutes <= 0 and has_started_one):
                 waiting.clear()
-            busy = sum(one.run.condition.cores for one in running)
-            if waiting and (not running or busy + waiting[0].condition.cores <= cores):
-                run = waiting.pop(0)
+            if waiting and machine.has_room_for(waiting[0], [one.run for one in running]):
+                run = waiting.popleft()
                 limit = None if math.isinf(minutes) else max(minutes, _LEAST_MINUTES)
-                if standing_of(run).status != "done" and (started := RunProcess.start(run, limit)):
+                progress.update([run])
+                if shares[run.number] < 1 and (started := RunProcess.start(run, limit, mark)):
                     running.append(started)
                     has_started_one = True
                     progress.say(f"{run} started")
                 else:
                     progress.say(f"{run} is left to another job")
                 continue
-            for one in running.copy():
-                if one.has_ended():
-                    running.remove(one)
-                    standing = standing_of(one.run)
-                    progress.say(f"{one.run}: {standing.status}. {standing.cause}".strip(". "))
-                elif stop_requested():
-                    one.ask_to_stop()
-            progress.say_if_due(f"{len(running)} running")
+            if stop_requested() and time.monotonic() > next_signal:
+                ranks.ask_to_stop(mark)
+                next_signal = time.monotonic() + ranks.SECONDS_BETWEEN_SIGNALS
+            for ended in [one for one in running if one.has_ended()]:
+                progress.update(one.run for one in running)
+                running.remove(ended)
+                status = status_of(ended.run)
+                progress.say(f"{ended.run}: {status.state}. {status.cause}".removesuffix(". "))
+            if progress.is_due():
+                progress.update(one.run for one in running)
+                progress.say(f"{len(running)} running")
             time.sleep(_POLL_SECONDS)
-    finally:
-        for one in running:
-            one.kill()
+
+
+class _Machine:
+    """The cores and the memory that runs share."""
+
+    def __init__(self, cores: int, costs: Mapping[str, Cost]) -> None:
+        self._cores, self._costs = cores, costs
+        self._memory = memory_limit() - psutil.Process().memory_info().rss
+        self._has_told = False
+
+    def has_room_for(self, run: PlannedRun, running: Sequence[PlannedRun]) -> bool:
+        if not running:
+            return True
+        conditions = [one.condition for one in (*running, run)]
+        if sum(one.cores for one in conditions) > self._cores:
+            return False
+        memory = sum(self._costs[one.name].memory for one in conditions)
+        if memory > self._memory and not self._has_told:
+            self._has_told = True
+            notice(
+                f"{len(conditions)} runs at once would need {memory / 2**30:,.1f} GiB of memory, "
+                f"and there are {self._memory / 2**30:,.1f} GiB. Some cores stay idle."
+            )
+        return bool(memory <= self._memory)
 
 
 class _Progress:
     """Plain lines, which suit a batch job's log as well as a terminal."""
 
-    def __init__(self, runs: Sequence[PlannedRun], n_all: int) -> None:
-        self._runs, self._n_all = list(runs), n_all
-        self._costs = costs_of(runs)
-        self._shares = {run.number: standing_of(run).share_done for run in runs}
-        self._work = self._work_left()
+    def __init__(
+        self, to_do: Sequence[PlannedRun], shares: dict[int, float], costs: Mapping[str, Cost]
+    ) -> None:
+        self._shares, self._costs, self._n_done = shares, costs, len(shares) - len(to_do)
+        self._work = sum((1 - shares[run.number]) * self._seconds(run) for run in to_do)
+        self._work_done = 0.0
         self._started = self._last_line = time.monotonic()
 
+    def update(self, runs: Iterable[PlannedRun]) -> None:
+        for run in runs:
+            if (before := self._shares[run.number]) < 1:
+                share = self._shares[run.number] = status_of(run).share_done
+                self._work_done += (share - before) * self._seconds(run)
+                self._n_done += share == 1
+
+    def is_due(self) -> bool:
+        return time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES
+
     def say(self, event: str) -> None:
-        for run in self._runs:
-            if self._shares[run.number] < 1 and run.folder.exists():
-                self._shares[run.number] = standing_of(run).share_done
-        self._last_line, left = time.monotonic(), self._work_left()
-        done = self._n_all - sum(share < 1 for share in self._shares.values())
-        line = f"[{done}/{self._n_all} done"
-        if 0 < left < self._work:
-            seconds = (self._last_line - self._started) * left / (self._work - left)
+        self._last_line = time.monotonic()
+        line = f"[{self._n_done}/{len(self._shares)} done"
+        if self._work_done > 0 and self._n_done < len(self._shares):
+            seconds = (self._last_line - self._started) * (self._work / self._work_done - 1)
             line += f", about {datetime.timedelta(seconds=round(seconds))} left"
-        print(f"{line}] {event}", flush=True)
+        with suppress(OSError):  # the terminal may be gone
+            print(f"{line}] {event}", flush=True)
 
-    def say_if_due(self, event: str) -> None:
-        if time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES:
-            self.say(event)
-
-    def _work_left(self) -> float:
-        return sum(
-            (1 - self._shares[run.number]) * self._costs[run.condition.name].core_seconds
-            for run in self._runs
-        )
+    def _seconds(self, run: PlannedRun) -> float:
+        return self._costs[run.condition.name].core_seconds

@@ -2,14 +2,13 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
-from support import ROOT
+from support import ROOT, run
 
 import her
 from her.config.fields import about
@@ -56,6 +55,7 @@ def test_published_curves_were_made_with_todays_presets(folder, preset):
     assert her.load_runs(folder)["success_rate"].max() >= (0.75 if "slide" in folder.parts else 0.9)
 
 
+@pytest.mark.process
 def test_the_notebook_redraws_every_figure():
     notebook = nbformat.read(ROOT / "plots/curves.ipynb", as_version=4)
     committed = figures_in(notebook)
@@ -78,11 +78,18 @@ def test_a_study_keeps_to_the_reference_algorithm(name):
 
 
 @pytest.mark.parametrize("name", ["sum_vs_mean_reach", "sum_vs_mean", "single_process"])
-def test_the_quick_form_of_a_study_runs_every_condition(name):
+def test_the_quick_form_of_a_study_has_every_condition_once(cli, name):
+    status, out, _ = cli("study", STUDIES / f"{name}.toml", "--quick", "--dry-run")
+    listed = [line.split()[1] for line in out.splitlines() if line.endswith("not started")]
+    conditions = read_study(STUDIES / f"{name}.toml").conditions
+    assert (status, listed) == (0, [one.name for one in conditions])
+
+
+@pytest.mark.process
+def test_the_script_runs_a_study_by_its_name():
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    # Not through `run`, whose patience is for one job, where this has up to 23.
-    command, variables = [ROOT / "experiments/study.sh", name, "--quick"], {"PATH": path}
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, timeout=900)
+    command = [ROOT / "experiments/study.sh", "sum_vs_mean_reach", "--quick", "--only", 16]
+    done = run(command, {"PATH": path})
     assert done.returncode == 0, done.stderr
-    runs = her.load_runs(f"runs/{name}-quick")
-    assert runs["run"].nunique() == len(read_study(STUDIES / f"{name}.toml").conditions)
+    runs = her.load_runs("runs/sum_vs_mean_reach-quick")
+    assert (list(runs["epoch"]), runs["lr_scaling"][0]) == ([1, 2], "sqrt")

@@ -1,15 +1,21 @@
 """A study's numbers, from logs that are small enough to work them out."""
 
+import html
+import json
 import math
+import re
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
+from written_runs import write_run
 
 from her.analysis.measures import Interval, area
-from her.store.manifest import write_manifest
+from her.study.figures import figures_of
 from her.study.file import read_study
 from her.study.results import Results
+from her.study.status import status_of
 
 STUDY = """
 seeds = [1, 2, 3]
@@ -23,39 +29,42 @@ grad_reduce = "mean"
 """
 # The success at 100, 200 and 300 steps, in the order of the runs: sum and mean for each seed.
 CURVES = [(0, 1, 0.8), (0, 0.6, 0.8), (0.2, 0.5, 1), (0.2, 0.2, 0.8), (0, 0.4, 0.4), (0, 0, 0)]
+DIVERGED = "status 1: rank 0 of 1 failed: NaN or infinity in a gradient (critic_loss inf)."
+NAMES = [r"$\lamda$", "cost $5 or $6", "_base", "=1+1", "[old]", "a|b", "基线", "*a* <b> -- &lt;"]
 
 
-def write_runs(curves, failed=()):
-    Path("s.toml").write_text(STUDY)
+def results_of(curves, causes=None, text=STUDY):
+    Path("s.toml").write_text(text)
     study = read_study(Path("s.toml"))
     for run, curve in zip(study.runs(Path("runs/s")), curves, strict=True):
         run.folder.parent.mkdir(parents=True, exist_ok=True)
-        if run.number in failed:
-            run.failure_file.write_text("status 1: NaN\n")
+        if cause := (causes or {}).get(run.number):
+            run.failure_file.write_text(f"{cause}\n")
         if curve:
-            run.folder.mkdir()
-            write_manifest(run.folder, run.config, {})
-            rows = [f"{n},{100 * n},{n},{20 * n},{rate},{7 * n}" for n, rate in enumerate(curve, 1)]
-            header = "epoch,env_steps,episodes,updates,success_rate,wall_time"
-            (run.folder / "progress.csv").write_text("\n".join([header, *rows]))
+            write_run(run, curve)
     return Results.load(study, Path("runs/s"))
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("her.study.report.figures_of", lambda results: {})
+
+
 def test_each_run_has_its_area_its_final_success_and_its_time_to_solve():
-    runs = write_runs(CURVES).runs
+    runs = results_of(CURVES).runs
     assert list(runs["area"]) == pytest.approx([0.7, 0.5, 0.55, 0.35, 0.3, 0])
     assert list(runs["final"]) == [0.8, 0.8, 1, 0.8, 0.4, 0]
     assert list(runs["steps"]) == [200, math.inf, 300, math.inf, math.inf, math.inf]
 
 
 def test_a_run_that_never_solves_the_task_counts_as_slowest():
-    total, mean = write_runs(CURVES).conditions.to_dict("records")
+    total, mean = results_of(CURVES).conditions.to_dict("records")
     assert [total[name] for name in ("solved", "steps", "updates", "seconds")] == [2, 300, 60, 21]
     assert (mean["solved"], mean["seeds"], mean["steps"]) == (0, 3, math.inf)
 
 
 def test_differences_are_paired_by_seed():
-    (row,) = write_runs(CURVES).differences.to_dict("records")
+    (row,) = results_of(CURVES).differences.to_dict("records")
     # The gaps are -0.2, -0.2 and -0.3, with a standard error of 1/30; t is 4.303.
     expected = [-0.7 / 3 + side * 4.303 / 30 for side in (0, -1, 1)]
     assert [row["area"], row["area_low"], row["area_high"]] == pytest.approx(expected, abs=1e-4)
@@ -81,8 +90,8 @@ def test_an_area_interpolates_to_the_ends_of_the_range():
     assert area(log, "x", 5, 15) == pytest.approx((0.75 + 1) / 2)
 
 
-def test_a_failed_run_counts_as_no_success_and_an_unfinished_one_waits(cli):
-    results = write_runs([*CURVES[:2], (1, 1), (1,), (), ()], failed=[2, 4])
+def test_a_failed_run_counts_as_no_success_and_an_unfinished_one_waits(cli, no_figures):
+    results = results_of([*CURVES[:2], (1, 1), (1,), (), ()], {2: DIVERGED, 4: DIVERGED})
     assert list(results.runs["status"][2:]) == ["failed", "unfinished", "failed", "not started"]
     assert list(results.runs["area"]) == pytest.approx(
         [0.7, 0.5, 0.5, math.nan, 0, math.nan], nan_ok=True
@@ -91,11 +100,11 @@ def test_a_failed_run_counts_as_no_success_and_an_unfinished_one_waits(cli):
     status, out, _ = cli("study", "s.toml", "--report-only")
     assert status == 0
     assert "4 of 6 runs are not done" in out
-    assert out.count("status 1: NaN") == 2
+    assert out.count(DIVERGED) == 2
 
 
-def test_the_report_comes_as_markdown_csv_latex_png_and_pdf(cli):
-    write_runs(CURVES)
+def test_the_report_comes_as_markdown_csv_latex_png_and_pdf_and_keeps_nothing_stale(cli):
+    results_of(CURVES)
     assert cli("study", "s.toml")[0] == 0
     report = Path("runs/s/report")
     assert "-0.233 [-0.377, -0.090]" in (report / "report.md").read_text()
@@ -103,3 +112,74 @@ def test_the_report_comes_as_markdown_csv_latex_png_and_pdf(cli):
     assert list(pd.read_csv(report / "conditions.csv")["steps"]) == [300, math.inf]
     assert (report / "updates.png").read_bytes().startswith(b"\x89PNG")
     assert b"/Type3" not in (report / "steps.pdf").read_bytes()
+
+    assert (report / "differences.csv").exists()
+
+    (report / "notes.csv").write_text("mine")
+    (report / "diagnostics.png").write_text("mine too")
+    Path("s.toml").write_text(STUDY.replace("[1, 2, 3]", "[4]"))
+    assert cli("study", "s.toml", "--report-only")[0] == 0
+    left = {path.name for path in report.iterdir()}
+    assert left == {".lock", "report.md", "notes.csv", "diagnostics.png"}
+
+
+def test_a_comparison_that_is_dropped_leaves_the_report(cli, no_figures):
+    for text, expected in ((STUDY, 2), (f"compare = []{STUDY}", 0)):
+        results_of(CURVES, text=text)
+        assert cli("study", "s.toml", "--report-only")[0] == 0
+        assert len(list(Path("runs/s/report").glob("differences.*"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("cause", "status", "shown", "has_error"),
+    [
+        (DIVERGED, "failed", "NaN", True),
+        ("status 9: rank 1 of 2 failed: NonFiniteError: NaN or infinity.", "failed", "NaN", True),
+        ("status -9: epoch 1/3  success 1.000", "unfinished", "killed by SIGKILL", False),
+        ("status 137: ----------", "unfinished", "as when memory runs out", False),
+        ("status 1: MemoryError", "unfinished", "MemoryError", True),
+        ("status 1: rank 1 of 2 failed: ValueError: NaN or infinity", "unfinished", "Value", True),
+        ("status 2: error: NaN or infinity in the first observation", "unfinished", "first", True),
+    ],
+)
+def test_only_divergence_counts_against_a_condition(cause, status, shown, has_error):
+    results = results_of([*CURVES[:5], (1,)], {5: cause})
+    last = results.runs.iloc[5]
+    assert (last["status"], shown in last["cause"]) == (status, True)
+    assert list(results.conditions["seeds"]) == [3, 3 if status == "failed" else 2]
+    assert status_of(results.study.runs(Path("runs/s"))[5]).has_error == has_error
+
+
+def test_names_come_out_as_typed_in_every_format(cli):
+    conditions = "\n".join(f"{json.dumps(name)} = {{}}" for name in NAMES)
+    text = f"seeds = [1]\n[base]\ntotal_steps = 100\n[conditions]\n{conditions}"
+    results = results_of([(1,)] * len(NAMES), text=text)
+    Path("s.toml").rename("_s_.toml")
+    status, out, _ = cli("study", "_s_.toml", "--report-only", "-o", "runs/s")
+    assert status == 0
+    assert all(f"| {name} " in out for name in NAMES)
+
+    report = Path("runs/s/report")
+    page = MarkdownIt().enable("table").render((report / "report.md").read_text())
+    first_cells = re.findall(r"<tr>\n<td>([^<]*)</td>", page)
+    assert list(map(html.unescape, first_cells)) == [*NAMES, *NAMES[1:]]
+    assert "<h1>_s_</h1>" in page
+
+    in_csv = list(pd.read_csv(report / "conditions.csv")["condition"])
+    assert in_csv == ["'=1+1" if name == "=1+1" else name for name in NAMES]
+
+    rows = (report / "conditions.tex").read_text().splitlines()[4:-2]
+    assert [row.partition(" & ")[0].strip() for row in rows] == [
+        r"\$\textbackslash{}lamda\$",
+        r"cost \$5 or \$6",
+        r"\_base",
+        "=1+1",
+        "{[}old]",
+        r"a\textbar{}b",
+        "基线",
+        r"{*}a{*} \textless{}b\textgreater{} -{}- \&lt;",
+    ]
+
+    legend = figures_of(results)["steps"].axes[0].get_legend().get_texts()
+    assert [text.get_text() for text in legend] == [f"{name} (1 seed)" for name in NAMES]
+    assert not any(text.get_parse_math() for text in legend)

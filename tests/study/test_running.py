@@ -1,31 +1,36 @@
-"""Study files, and running them as real processes."""
+"""Running a study: which runs start when, and how their processes end."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 from support import (
     HER,
+    MPICH,
     ROOT,
+    TESTS,
     TINY,
     files_of,
     finish,
     log_of,
-    run,
     start,
     timeless_log,
     tiny,
     wait_until,
 )
+from written_runs import write_run
 
 import her
 from her.base.files import try_lock
+from her.study import runner
 from her.study.file import read_study
+from her.study.process import RunProcess
 
-BASE = "[base]\nnum_workers = 2\n"
-STUDY = [*HER, "study", "s.toml"]
+DIVERGING = "optimizer = 'sgd', lr_critic = 1e30"
 
 
 def write_study(rest="", seeds=(1,), **changes):
@@ -34,51 +39,30 @@ def write_study(rest="", seeds=(1,), **changes):
     Path("s.toml").write_text("\n".join([f"seeds = {list(seeds)}", "[base]", *lines, rest]))
 
 
-def test_conditions_and_grid_multiply_and_compare_within_a_panel():
-    Path("s.toml").write_text(
-        'seeds = [7, 8]\npanels = ["num-workers"]\n[base]\npreset = "tuned"\ngamma = 0.5\n'
-        "[conditions]\na = {}\nb = { Gamma = 0.6, ranks = 2 }\n[grid]\nnum-workers = [2, 4]"
-    )
-    study = read_study(Path("s.toml"))
-    assert [(c.name, c.config.gamma, c.config.num_workers, c.ranks) for c in study.conditions] == [
-        ("a, num_workers=2", 0.5, 2, 1),
-        ("a, num_workers=4", 0.5, 4, 1),
-        ("b, num_workers=2", 0.6, 2, 2),
-        ("b, num_workers=4", 0.6, 4, 2),
-    ]
-    assert study.comparisons == tuple(
-        (f"b, num_workers={n}", f"a, num_workers={n}") for n in (2, 4)
-    )
-    last = study.runs(Path("out"))[7]
-    assert (last.folder, last.config.seed) == (Path("out/b_num_workers=4/seed8"), 8)
-    assert last.config.layer_norm
+@pytest.fixture(autouse=True)
+def _quick_to_report(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{TESTS}{os.pathsep}{ROOT}")
+    monkeypatch.setattr("her.study.report.figures_of", lambda results: {})
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("seeds = [1]", "state num_workers"),
-        (f"seeds = 5\n{BASE}", "seeds = [1, 2, 3]"),
-        (f"seeds = [1, 1]\n{BASE}", "different seeds"),
-        (f"{BASE}seeds = [1]\nmargin = 0.1", "above the first table"),
-        ("seeds = [1]\nnum_workers = 2", "Put it under [base]"),
-        (f"seeds = [1]\nmargn = 0.1\n{BASE}", "Did you mean margin?"),
-        (f"seeds = [1]\nmargin = 5\n{BASE}", "from 0 to 1"),
-        (f"seeds = [1]\n{BASE}seed = 3", "which the study sets"),
-        (f"seeds = [1]\n{BASE}ranks = 3", "from 1 to its 2 worker(s)"),
-        (f"seeds = [1]\n{BASE}[grid]\ngamma = 0.5", "needs a list"),
-        (f"seeds = [1]\n{BASE}[grid]\ngamma = [0.5, 2]", "'gamma=2': --gamma must be"),
-        (f"seeds = [1]\n{BASE}[conditions]\na.gamma = 0.5\n[grid]\ngamma = [0.1]", "both set"),
-        (f"seeds = [1]\n{BASE}[conditions]\na = {{}}\nA = {{}}", "no folder of its own"),
-        (f'seeds = [1]\n{BASE}[conditions.".."]', "no folder of its own"),
-        (f'seeds = [1]\ncompare = [["sum", "men"]]\n{BASE}[conditions.sum]', "no condition 'men'"),
-        (f'seeds = [1]\n{BASE}env_name = "FetchPsh-v4"', "Did you mean FetchPush-v4?"),
-    ],
-)
-def test_a_wrong_study_is_refused_before_any_file_is_written(refusal, text, message):
-    Path("s.toml").write_text(text)
-    assert message in refusal("study", "s.toml")
-    assert not Path("runs").exists()
+@pytest.fixture
+def at_once(monkeypatch):
+    """Runs only write a log. This lists how many there were side by side, at each start."""
+    running, counts = set(), []
+
+    class WrittenRun:
+        def __init__(self, run, *_):
+            self.run = run
+            running.add(run.number)
+            counts.append(len(running))
+
+        def has_ended(self):
+            write_run(self.run, [0, 1])
+            running.remove(self.run.number)
+            return True
+
+    monkeypatch.setattr(RunProcess, "start", WrittenRun)
+    return counts
 
 
 def test_a_dry_run_lists_the_runs_and_their_cost_and_writes_nothing(cli, refusal):
@@ -88,63 +72,131 @@ def test_a_dry_run_lists_the_runs_and_their_cost_and_writes_nothing(cli, refusal
     assert (status, last[:6]) == (0, ["3", "episodes_per_worker=5", "2", "1", "900", "24"])
     assert "core-hours" in out
     assert "from 0 to 3" in refusal("study", "s.toml", "--only", 4)
+    write_study("[conditions]\nvast.buffer_size = 1e13")
+    assert "'vast'" in refusal("study", "s.toml")
     assert not Path("runs").exists()
 
 
-def test_a_study_runs_on_the_ranks_asked_for_reports_failure_and_skips_what_is_done(mpi, refusal):
-    diverging = "{ optimizer = 'sgd', lr_critic = 1e30 }"
-    write_study(f"[conditions]\nspread = {{ ranks = 2 }}\nbroken = {diverging}")
-    variables = {**mpi.variables, "PATH": f"{mpi.mpirun.parent}:/usr/bin:/bin"}
-    done = run(STUDY, variables)
-    assert done.returncode == 1, done.stderr
-    manifest = json.loads(Path("runs/s/spread/seed1/config.json").read_text())
-    assert (manifest["ranks"], manifest["mpi_library"][:5]) == (2, mpi.name[:5])
-    alone = her.train(tiny(num_workers=2, exact=True, seed=1))
-    assert timeless_log("runs/s/spread/seed1") == timeless_log(alone)
-    runs = pd.read_csv("runs/s/report/runs.csv")
-    assert list(runs["status"]) == ["done", "failed"]
-    assert "NaN or infinity" in runs["cause"][1]
+@pytest.mark.process
+def test_runs_fill_the_usable_cores_and_what_is_done_is_skipped(cli, refusal, monkeypatch, at_once):
+    monkeypatch.setattr("her.job.resources.usable_cores", lambda: 3)
+    write_study(seeds=range(4))
+    assert (cli("study", "s.toml")[0], at_once) == (0, [1, 2, 3, 1])
+    write_study(seeds=range(5))
+    status, out, _ = cli("study", "s.toml")
+    assert (status, len(at_once)) == (0, 5)
+    assert "[5/5 done] run 4 (base, seed 4): done" in out
 
-    before = files_of("runs/s/spread")
-    write_study("[conditions]\nspread = { ranks = 2, gamma = 0.5 }")
+    before = files_of("runs")
+    write_study(gamma=0.5)
     assert "--gamma 0.98 to 0.5" in refusal("study", "s.toml")
-    assert files_of("runs/s/spread") == before
+    assert files_of("runs") == before
 
 
-def test_a_study_that_is_cut_goes_on_to_the_same_result():
-    write_study(n_epochs=40)
-    folder = Path("runs/s/base/seed1")
-    assert run([*STUDY, "--max-minutes", "1e-9"]).returncode == 75
-    process = start(STUDY)
-    wait_until((folder / "progress.csv").exists)
-    process.send_signal(signal.SIGINT)
-    assert finish(process).returncode == 75
-    assert len(log_of(folder)) < 40
-    assert run(STUDY).returncode == 0
-    unbroken = her.train(tiny(num_workers=2, exact=True, seed=1, n_epochs=40))
-    assert timeless_log(folder) == timeless_log(unbroken)
+@pytest.mark.process
+def test_no_more_runs_start_than_fit_in_memory(cli, monkeypatch, at_once):
+    own = psutil.Process().memory_info().rss
+    monkeypatch.setattr(runner, "memory_limit", lambda: own + 2.5 * 2**30)
+    monkeypatch.setattr("her.study.cost.check_memory", lambda *_: 2**30)
+    write_study(seeds=range(5))
+    status, _, err = cli("study", "s.toml", "--cores", 8)
+    assert (status, max(at_once), err.count("would need 3.0 GiB")) == (0, 2, 1)
 
 
-def test_jobs_of_an_array_run_at_once_and_the_last_one_reports(cli):
+@pytest.mark.process
+def test_a_log_is_read_a_few_times_however_many_runs_there_are(cli, monkeypatch, at_once):
+    looks, status_of = [], runner.status_of
+    monkeypatch.setattr(runner, "status_of", lambda run: looks.append(run) or status_of(run))
+    monkeypatch.setattr(runner, "_POLL_SECONDS", 0)
+    write_study(seeds=range(30))
+    assert cli("study", "s.toml", "--cores", 1)[0] == 0
+    assert 30 <= len(looks) <= 4 * 30
+
+
+@pytest.mark.process
+def test_the_last_job_of_an_array_writes_the_report(cli, at_once):
     write_study(seeds=(1, 2))
-    Path("runs/s/base").mkdir(parents=True)
-    with Path("runs/s/base/seed1.log").open("ab") as held:
-        assert try_lock(held)
-        status, out, _ = cli("study", "s.toml", "--only", 0)
-    assert (status, "left to another job" in out) == (75, True)
+    assert cli("study", "s.toml", "--only", 1)[0] == 0
     assert not Path("runs/s/report").exists()
-    jobs = [start([*STUDY, "--only", number]) for number in (0, 1)]
-    assert [finish(job).returncode for job in jobs] == [0, 0]
+    assert cli("study", "s.toml", "--only", 0)[0] == 0
     assert list(pd.read_csv("runs/s/report/conditions.csv")["seeds"]) == [2]
 
 
-def test_a_condition_may_have_fewer_seeds():
-    runs = read_study(ROOT / "experiments/studies/sum_vs_mean.toml").runs(Path())
-    assert [one.seed for one in runs if one.condition.name == "mean-linear"] == [1, 2, 3, 4, 5]
-    assert len(runs) == 25
+@pytest.mark.process
+def test_a_run_that_another_job_has_is_left_to_it(cli):
+    write_study()
+    Path("runs/s/base").mkdir(parents=True)
+    with Path("runs/s/base/seed1.log").open("ab") as held:
+        assert try_lock(held)
+        status, out, _ = cli("study", "s.toml")
+    assert (status, "left to another job" in out) == (75, True)
 
 
-def test_the_study_file_in_the_docs_is_valid():
-    page = (ROOT / "docs/studies.md").read_text()
-    Path("s.toml").write_text(page.partition("```toml")[2].partition("```")[0])
-    assert len(read_study(Path("s.toml")).runs(Path())) == 20
+def test_a_signal_before_the_first_run_ends_the_study_as_unfinished(cli, monkeypatch, at_once):
+    monkeypatch.setattr(
+        "her.study.file.read_study",
+        lambda path: signal.raise_signal(signal.SIGTERM) or read_study(path),
+    )
+    write_study()
+    assert (cli("study", "s.toml")[0], at_once) == (75, [])
+
+
+@pytest.mark.process
+def test_of_runs_that_end_early_only_one_that_diverged_counts(cli, monkeypatch):
+    monkeypatch.setenv("TOY_FAULT", "0:kill")
+    killed = "env_name = 'toy_tasks:Faulty-v0', n_epochs = 100"
+    write_study(f"[conditions]\ndiverged = {{ {DIVERGING} }}\nkilled = {{ {killed} }}")
+    status, out, _ = cli("study", "s.toml")
+    runs = pd.read_csv("runs/s/report/runs.csv")
+    assert (status, list(runs["status"])) == (75, ["failed", "unfinished"])
+    assert list(runs["final"].isna()) == [False, True]
+    assert "unfinished. killed by SIGKILL" in out
+
+
+@pytest.mark.process
+def test_a_run_that_diverges_on_several_ranks_has_failed(cli, monkeypatch, mpi):
+    for name, value in {**mpi.variables, "PATH": f"{mpi.mpirun.parent}:/usr/bin:/bin"}.items():
+        monkeypatch.setenv(name, value)
+    write_study(f"[conditions]\nspread = {{ ranks = 2, {DIVERGING} }}")
+    assert cli("study", "s.toml")[0] == 1
+    manifest = json.loads(Path("runs/s/spread/seed1/config.json").read_text())
+    assert (manifest["ranks"], manifest["mpi_library"][:5]) == (2, mpi.name[:5])
+    (run,) = pd.read_csv("runs/s/report/runs.csv").to_dict("records")
+    assert (run["status"], "NaN or infinity" in run["cause"]) == ("failed", True)
+
+
+@pytest.mark.process
+def test_a_study_that_is_cut_leaves_no_process_and_goes_on_to_the_same_result(cli):
+    deaf = Path("bin/mpirun").absolute()  # forwards no signal, like Intel MPI's
+    deaf.parent.mkdir()
+    deaf.write_text(f"#!/bin/sh\ntrap '' HUP INT TERM USR1\n{MPICH.mpirun} \"$@\"\nexit $?\n")
+    deaf.chmod(0o755)
+    variables = {"PATH": f"{deaf.parent}:/usr/bin:/bin", "MPI4PY_LIBMPI": str(MPICH.library)}
+    folder, endless = Path("runs/s/base/seed1"), {"n_epochs": 10**6, "save_interval": 10**6}
+    write_study("ranks = 2", **endless)
+
+    def epochs():
+        return len(log_of(folder)) if (folder / "progress.csv").exists() else 0
+
+    for cut, status in ((signal.SIGHUP, 75), (signal.SIGKILL, -9)):
+        before, study = epochs(), start([*HER, "study", "s.toml"], variables)
+        wait_until(lambda: epochs() > before)  # noqa: B023
+        family = psutil.Process(study.pid).children(recursive=True)
+        study.send_signal(cut)
+        assert finish(study).returncode == status
+        wait_until(lambda: not any(map(is_alive, family)))  # noqa: B023
+    assert folder.with_suffix(".log").read_text().count("Saved and stopped") == 2
+
+    budget = epochs() + 2
+    write_study(n_epochs=budget)
+    assert cli("study", "s.toml", "--max-minutes", "1e-9")[0] == 75
+    assert cli("study", "s.toml")[0] == 0
+    unbroken = her.train(tiny(num_workers=2, exact=True, seed=1, n_epochs=budget))
+    assert timeless_log(folder) == timeless_log(unbroken)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

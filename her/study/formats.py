@@ -1,0 +1,68 @@
+"""A table as Markdown, LaTeX or CSV, in which users' text stays text and stays as typed."""
+
+import re
+from collections.abc import Callable
+
+import pandas as pd
+from tabulate import tabulate
+
+Escape = Callable[[str], str]
+
+_USERS_COLUMNS = ("task", "condition", "minus", "cause")
+_LATEX = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    **{character: f"{{{character}}}" for character in "[*"},  # or the \\ before takes them
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "'": r"\textquotesingle{}",
+    '"': r'\texttt{"}',
+}
+
+
+def on_one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+def for_markdown(text: str) -> str:
+    # An underscore inside a word has no meaning, and most settings have one.
+    return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", on_one_line(text))
+
+
+def piped_table(table: pd.DataFrame, escape: Escape) -> str:
+    return tabulate(_rows(table, escape), list(table.columns), "github", disable_numparse=True)
+
+
+def latex_table(table: pd.DataFrame) -> bytes:
+    header, *rows = (rf" {' & '.join(row)} \\" for row in [table, *_rows(table, _for_latex)])
+    begin = rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}"
+    lines = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""]
+    return "\n".join(lines).encode()
+
+
+def csv_table(table: pd.DataFrame) -> bytes:
+    safe = _escaped(table, _for_spreadsheets)
+    text: str = safe.to_csv(index=False, float_format="%.10g", lineterminator="\n")
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark
+
+
+def _for_latex(text: str) -> str:
+    escaped = on_one_line(text).translate(str.maketrans(_LATEX))
+    return re.sub(r"([-,])(?=\1)", r"\1{}", escaped)  # two would be set as one sign
+
+
+def _for_spreadsheets(text: str) -> str:
+    """The apostrophe is their sign for text that is no formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _escaped(table: pd.DataFrame, escape: Escape) -> pd.DataFrame:
+    return table.assign(**{name: table[name].map(escape) for name in table.filter(_USERS_COLUMNS)})
+
+
+def _rows(table: pd.DataFrame, escape: Escape) -> list[list[str]]:
+    return [[str(cell) for cell in row] for row in _escaped(table, escape).to_numpy()]
