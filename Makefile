@@ -1,5 +1,7 @@
-# Needs Python 3.11 and make. Everything is installed into $(VENV), MPI included.
-PYTHON ?= python3.11
+# Needs Python 3.11 or later, and make. Everything is installed into $(VENV), MPI included.
+IS_RECENT := -c "import sys; sys.exit(sys.version_info < (3, 11))"
+PYTHON ?= $(shell for name in python3 python $$(seq -f python3.%g 11 20); do \
+	$$name $(IS_RECENT) 2>/dev/null && echo $$name && break; done)
 VENV ?= .venv
 # On Linux, TORCH=cuda takes torch's CUDA build, which is several GB.
 TORCH ?= cpu
@@ -28,6 +30,8 @@ lint: $(VENV)/.dev-installed
 install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml requirements.lock
+	@$(or $(PYTHON),false) $(IS_RECENT) || \
+		{ echo "her needs Python 3.11 or later. Name one with: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv "$(VENV)"
 ifeq ($(shell uname -s)-$(TORCH),Linux-cpu)
 	$(PIP) --no-deps --retries 2 --index-url https://download.pytorch.org/whl/cpu torch
