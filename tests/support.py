@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,6 +66,12 @@ def timeless_log(folder):
     return [{key: row[key] for key in row if "time" not in key} for row in log_of(folder)]
 
 
+def assert_same_run(folder, other):
+    assert timeless_log(folder) == timeless_log(other)
+    for name in ("policy.safetensors", "best.safetensors"):
+        assert Path(folder, name).read_bytes() == Path(other, name).read_bytes()
+
+
 def files_of(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
@@ -73,6 +80,15 @@ def some_observations(count, observation_size=2, goal_size=2):
     rng = np.random.default_rng(0)
     sizes = {"observation": observation_size, "achieved_goal": goal_size, "desired_goal": goal_size}
     return {entry: rng.uniform(-1, 1, (count, size)) for entry, size in sizes.items()}
+
+
+def write_boastful_npz(path, names):
+    """Each array has a header that claims 8 GB, and no data."""
+    header = {"descr": "<f8", "fortran_order": False, "shape": (1000, 1000, 1000)}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in names:
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array_header_1_0(member, header)
 
 
 def python_example(page):
@@ -164,6 +180,7 @@ OPEN_MPI = Mpi(
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_mpi_yield_when_idle": "1",  # ranks that spin starve each other on a busy host
         "PRTE_MCA_hwloc_default_binding_policy": "none",
     },
 )

@@ -10,7 +10,7 @@ from her.agent.kernels import has_native_bf16
 from her.agent.learner import effective_learning_rates
 from her.agent.precision import settled_precision
 from her.base.errors import InputError
-from her.base.files import read_bytes, user_path, write_whole
+from her.base.files import user_path, write_whole
 from her.base.imports import require_extra
 from her.base.notices import notice, warn
 from her.base.versions import package_versions, simulator_mismatch, source_commit
@@ -23,7 +23,7 @@ from her.job.resuming import resumed_config
 from her.job.run import Run
 from her.plugins.strategy import find_strategy
 from her.store.checkpoint import drop_unused_snapshots, has_checkpoint
-from her.store.demos import demos_buffer
+from her.store.demos import demos_buffer, read_demos
 from her.store.folder import DEMOS, PROGRESS, holds_run, lock, make_folder, require_unused
 from her.store.manifest import read_manifest, write_manifest
 from her.training.cycle import Trainer
@@ -102,7 +102,8 @@ def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:
     if task.reads_info:
         raise InputError(f"--demos holds no `info`, and the rewards of {task.name} read it.")
     has_copy = stored and ((stored / DEMOS).exists() or has_checkpoint(stored))
-    return read_bytes(stored / DEMOS if stored and has_copy else user_path(config.demos))
+    path = stored / DEMOS if stored and has_copy else user_path(config.demos)
+    return read_demos(path, task.layout)
 
 
 def _new_folder(config: Config, world: World, cleanup: ExitStack) -> Path:

@@ -1,12 +1,16 @@
 """Nested state as one .npz file, with no pickle. Zip's own CRC finds damage."""
 
 import json
+import math
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
+from numpy.lib.npyio import NpzFile
 
 from her.base.arrays import Array, State
 from her.base.errors import InputError
@@ -39,7 +43,12 @@ def save_state(path: Path, state: State) -> None:
 
 def load_state(path: Path) -> State:
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        with path.open("rb") as file, NpzFile(file, allow_pickle=False) as arrays:
+            claimed, size = claimed_bytes(arrays, arrays.files), path.stat().st_size
+            if claimed > size:  # a checkpoint is not compressed
+                raise ValueError(
+                    f"it claims {claimed:,} bytes, and its size of {size:,} is the limit"
+                )
 
             def decode(node: dict[str, Any]) -> Any:
                 if "$array" in node:
@@ -53,11 +62,30 @@ def load_state(path: Path) -> State:
 
             state: State = json.loads(arrays[_TREE].tobytes(), object_hook=decode)
             return state
-    except _SIGNS_OF_DAMAGE as error:
+    except SIGNS_OF_DAMAGE as error:
         raise InputError(f"The checkpoint file {path} is damaged or missing: {error}.") from error
 
 
-_SIGNS_OF_DAMAGE = (
+def claimed_bytes(file: NpzFile, names: Iterable[str], least_per_number: int = 0) -> int:
+    """The memory that these arrays would take, from their headers. NumPy allocates it on trust."""
+    assert file.zip
+    total = 0
+    for name in names:
+        with file.zip.open(f"{name}.npy") as member:
+            shape, dtype = read_header(member)
+        in_memory = math.prod(shape) * max(dtype.itemsize, least_per_number)
+        total += max(in_memory, file.zip.getinfo(f"{name}.npy").file_size)
+    return total
+
+
+def read_header(member: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    is_first_version = npy.read_magic(member) == (1, 0)
+    read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read(member)
+    return shape, dtype
+
+
+SIGNS_OF_DAMAGE = (
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
     *(LookupError, ValueError, TypeError, AttributeError, RuntimeError),
 )

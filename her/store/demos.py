@@ -1,45 +1,59 @@
 """Demonstrations: whole episodes in an .npz file. docs/demos.md describes the format."""
 
 import io
-import zipfile
-import zlib
-from collections.abc import Sequence
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from her.base.arrays import Array
 from her.base.errors import InputError, did_you_mean
+from her.base.files import read_bytes
 from her.base.versions import FORMAT, require_known_format
 from her.envs.episodes import Episode
 from her.envs.layout import ENTRIES, Layout
 from her.replay.buffer import ReplayBuffer
+from her.store.archive import SIGNS_OF_DAMAGE, claimed_bytes
+from her.store.foreign_demos import (
+    BASELINES_NAMES,
+    Demo,
+    baselines_demos,
+    minari_demos,
+    minari_folder,
+)
 
 _REQUIRED = (*ENTRIES, "action")
 _OPTIONAL = ("length", "dead_end", "success", "format")
 _ROUNDING = 1e-5  # by which an action may cross its bounds
+_GIB = 2**30
+_MOST_BYTES = _GIB  # as float64: over 3 million steps of FetchPush
+_NPZ = ".npz file of plain arrays"
 
 
 def demos_bytes(episodes: Sequence[Episode], layout: Layout) -> bytes:
-    longest = max(map(len, episodes))
-    states = np.zeros((len(episodes), longest + 1, layout.state_size))
-    actions = np.zeros((len(episodes), longest, layout.action_size))
-    for row, episode in enumerate(episodes):
-        states[row, : len(episode) + 1] = episode.states
-        actions[row, : len(episode)] = layout.to_env_units(episode.actions)
-    file = io.BytesIO()
-    np.savez_compressed(
-        file,
-        format=FORMAT,
-        observation=states[..., layout.observation],
-        achieved_goal=states[..., layout.achieved],
-        desired_goal=states[..., layout.desired],
-        action=actions,
-        length=[len(one) for one in episodes],
-        success=[one.successes[-1] for one in episodes],
-        dead_end=[one.terminated and not one.successes[-1] for one in episodes],
-    )
-    return file.getvalue()
+    demos = [
+        Demo(one.states, layout.to_env_units(one.actions), one.terminated and not one.successes[-1])
+        for one in episodes
+    ]
+    return _pack(demos, layout, success=np.array([one.successes[-1] for one in episodes]))
+
+
+def read_demos(path: Path, layout: Layout) -> bytes:
+    """Demonstrations in her's format, from a file in it, one of OpenAI Baselines, or Minari."""
+    if folder := minari_folder(path):
+        with _refusing(path, "Minari dataset of goals that her can read"):
+            return _convert(minari_demos(folder), path, layout)
+    content = read_bytes(path)
+    with _refusing(path, _NPZ), NpzFile(io.BytesIO(content), allow_pickle=False) as file:
+        if "action" in file.files or not {*BASELINES_NAMES} <= {*file.files}:
+            return content
+        _require_within_limit(claimed_bytes(file, BASELINES_NAMES, 8), path)
+        with _refusing(path, "file of Baselines' demonstrations that her can read"):
+            return _convert(baselines_demos(file), path, layout)
 
 
 def demos_buffer(content: bytes, path: Path, layout: Layout) -> ReplayBuffer:
@@ -68,22 +82,84 @@ def demos_buffer(content: bytes, path: Path, layout: Layout) -> ReplayBuffer:
     return buffer
 
 
-def _arrays(content: bytes, path: Path) -> dict[str, Array]:
+def _pack(demos: Sequence[Demo], layout: Layout, **more: Any) -> bytes:
+    lengths = [len(one.actions) for one in demos]
+    states = np.zeros((len(demos), max(lengths) + 1, layout.state_size))
+    actions = np.zeros((len(demos), max(lengths), layout.action_size))
+    for row, (one, length) in enumerate(zip(demos, lengths, strict=True)):
+        states[row, : length + 1], actions[row, :length] = one.states, one.actions
+    file = io.BytesIO()
+    np.savez_compressed(
+        file,
+        format=FORMAT,
+        observation=states[..., layout.observation],
+        achieved_goal=states[..., layout.achieved],
+        desired_goal=states[..., layout.desired],
+        action=actions,
+        length=lengths,
+        dead_end=[one.dead_end for one in demos],
+        **more,
+    )
+    return file.getvalue()
+
+
+def _convert(demos: Iterable[Demo], path: Path, layout: Layout) -> bytes:
+    kept, longest = [], 0
+    for row, one in enumerate(demos):
+        steps = len(one.actions)
+        needed = (steps + 1, layout.state_size), (steps, layout.action_size)
+        if (found := (one.states.shape, one.actions.shape)) != needed:
+            raise InputError(
+                f"In {path}, episode {row} has states (observation and both goals) and actions "
+                f"of the shapes {found}. This task needs {needed}."
+            )
+        longest = max(longest, steps)
+        numbers = (row + 1) * (longest + 1) * (layout.state_size + layout.action_size)
+        _require_within_limit(8 * numbers, path)
+        # They are stored as the controller gave them, before the environment clipped them.
+        kept.append(one._replace(actions=one.actions.clip(layout.action_low, layout.action_high)))
+    if not kept:
+        raise InputError(f"{path} holds no episode.")
+    return _pack(kept, layout)
+
+
+def _require_within_limit(size: int, path: Path) -> None:
+    if size > _MOST_BYTES:
+        raise InputError(
+            f"{path} claims {size / _GIB:,.1f} GiB of demonstrations, and the limit is "
+            f"{_MOST_BYTES / _GIB:g} GiB. If it is not damaged, keep fewer episodes."
+        )
+
+
+@contextmanager
+def _refusing(path: Path, kind: str) -> Iterator[None]:
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as file:
-            names = list(file)
-            if missing := [name for name in _REQUIRED if name not in names]:
-                raise InputError(f"{path} lacks {missing[0]!r}. It has {', '.join(names)}.")
-            for name in set(names) - {*_REQUIRED, *_OPTIONAL}:
-                if hint := did_you_mean(name, set(_OPTIONAL) - set(names)):
-                    raise InputError(f"{path} has {name!r}, which her would ignore.{hint}")
-            arrays = {name: file[name] for name in (*_REQUIRED, *_OPTIONAL) if name in names}
+        yield
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is no .npz file of plain arrays: {error}.") from error
+    except (
+        *SIGNS_OF_DAMAGE,
+        pickle.PickleError,
+        AssertionError,
+        ImportError,
+        MemoryError,
+    ) as error:
+        raise InputError(f"{path} is no {kind}: {error}.") from error
+
+
+def _arrays(content: bytes, path: Path) -> dict[str, Array]:
+    with _refusing(path, _NPZ), NpzFile(io.BytesIO(content), allow_pickle=False) as file:
+        names = file.files
+        if missing := [name for name in _REQUIRED if name not in names]:
+            raise InputError(f"{path} lacks {missing[0]!r}. It has {', '.join(names)}.")
+        for name in set(names) - {*_REQUIRED, *_OPTIONAL}:
+            if hint := did_you_mean(name, set(_OPTIONAL) - set(names)):
+                raise InputError(f"{path} has {name!r}, which her would ignore.{hint}")
+        used = [name for name in (*_REQUIRED, *_OPTIONAL) if name in names]
+        _require_within_limit(claimed_bytes(file, used, 8), path)
+        arrays = {name: file[name] for name in used}
     for name, array in arrays.items():
-        if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
+        if array.dtype.kind not in "biuf":
             raise InputError(f"In {path}, {name!r} must hold numbers.")
     if "format" in arrays:
         require_known_format({"format": arrays.pop("format").tolist()}, path)

@@ -4,7 +4,9 @@ import dataclasses
 import hashlib
 import json
 import warnings
+import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +93,12 @@ def load_policy(
 def _read(file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     if not file.is_file():
         raise InputError(f"There is no policy at {file}.")
+    with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(file) as archive:
+        if {"data", "policy.pth"} <= {*archive.namelist()}:
+            raise InputError(
+                f"{file} is a model of Stable-Baselines3, which her does not read. "
+                "Load it with that library, or train here: docs/moving.md maps the settings."
+            )
     try:
         with safetensors.safe_open(file, framework="numpy") as opened:
             text = (opened.metadata() or {}).get(_METADATA_KEY)

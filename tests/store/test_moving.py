@@ -1,6 +1,7 @@
 """Policies from the PyTorch MPI implementation, and to ONNX."""
 
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,13 @@ def test_a_model_pt_needs_its_own_task_and_all_its_parts(refusal):
     for spoil in (lambda content: content[4], lambda content: [1, 1, 1, 1, content[4]]):
         write_model(spoil=spoil)
         assert "four statistics" in refusal("eval", "model.pt", "--env-name", POINT)
+
+
+def test_a_model_of_stable_baselines3_is_named_as_such(refusal):
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        for name in ("data", "policy.pth", "_stable_baselines3_version"):
+            archive.writestr(name, "")
+    assert "is a model of Stable-Baselines3" in refusal("eval", "model.zip")
 
 
 @pytest.mark.filterwarnings("ignore:.*the task may differ")

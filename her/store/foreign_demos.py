@@ -1,0 +1,102 @@
+"""Reads the demonstrations of OpenAI Baselines and of Minari, without running code from them."""
+
+import json
+import math
+import os
+import pickle
+from collections import OrderedDict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.base.files import read_text, user_path
+from her.base.imports import require_extra
+from her.envs.layout import state_of
+from her.store.archive import read_header
+
+BASELINES_NAMES = ("obs", "acs")
+
+
+class Demo(NamedTuple):
+    states: Array
+    actions: Array  # in the environment's units
+    dead_end: bool = False
+
+
+def baselines_demos(file: NpzFile) -> Iterator[Demo]:
+    for observations, actions in zip(*(_load(file, one) for one in BASELINES_NAMES), strict=True):
+        states = np.array([state_of(one) for one in observations])
+        yield Demo(states, np.array(list(actions), np.float64))
+
+
+def minari_folder(path: Path) -> Path | None:
+    """Where the data lie, given a dataset's folder, a file in it, or the id of a local one."""
+    home = user_path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"))
+    if path.suffix == ".hdf5":
+        path = path.parent
+    places = [path / "data", path] if path.exists() else [home / path / "data"]
+    return next((one for one in places if (one / "metadata.json").is_file()), None)
+
+
+def minari_demos(folder: Path) -> Iterator[Demo]:
+    require_extra("minari", "minari", f"Reading {folder}")
+    from minari.dataset.minari_storage import MinariStorage
+
+    # Without them, Minari would import and call whatever the dataset names as its environment.
+    if not {"observation_space", "action_space"} <= {
+        *json.loads(read_text(folder / "metadata.json"))
+    }:
+        raise InputError(f"{folder} does not state its spaces, so reading it would run its code.")
+    storage = MinariStorage.read(folder)
+    for episode in storage.get_episodes(range(storage.total_episodes)):
+        infos = episode["infos"] or {}
+        succeeded = infos.get("is_success", infos.get("success", [True]))[-1]
+        dead_end = bool(episode["terminations"][-1] and not succeeded)
+        yield Demo(state_of(episode["observations"]), episode["actions"], dead_end)
+
+
+def _load(file: NpzFile, name: str) -> Any:
+    assert file.zip
+    with file.zip.open(f"{name}.npy") as member:
+        _, dtype = read_header(member)
+        return _PlainUnpickler(member).load() if dtype.hasobject else file[name]
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """Builds containers and arrays of numbers. NumPy's own builders would trust the file."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        builders = {
+            "collections.OrderedDict": OrderedDict,
+            "numpy.dtype": _Type,
+            "numpy.ndarray": None,
+            "numpy.core.multiarray._reconstruct": lambda *_: _CheckedArray(0),
+            "numpy.core.multiarray.scalar": lambda kind, raw: np.frombuffer(raw, kind.dtype)[0],
+        }
+        try:
+            return builders[f"{module.replace('._core', '.core')}.{name}"]
+        except KeyError:
+            raise ValueError(f"it holds a {module}.{name}, which was not run") from None
+
+
+class _Type:
+    def __init__(self, code: str, *_: object) -> None:
+        self.dtype = np.dtype(code)
+        if self.dtype.kind not in "biufO":
+            raise ValueError(f"it holds {self.dtype} where numbers belong")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _CheckedArray(np.ndarray[Any, Any]):
+    def __setstate__(self, state: Any) -> None:
+        _, shape, kind, is_fortran, data = state
+        if len(data) != math.prod(shape) * (1 if kind.dtype.hasobject else kind.dtype.itemsize):
+            raise ValueError("an array has another size than it claims")
+        super().__setstate__((1, shape, kind.dtype, is_fortran, data))
