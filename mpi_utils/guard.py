@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from mpi_utils.launcher import OUTPUT_FLUSH_SECONDS
 from mpi_utils.world import World
 
 FAILURE_STATUS = 1
-# MPICH's launcher can drop what a rank printed just before it aborts.
-OUTPUT_FLUSH_SECONDS = 0.3
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
@@ -82,6 +81,7 @@ class StopSignals:
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
             numbers.append(signal.SIGHUP)
         previous = {number: signal.signal(number, self._note) for number in numbers}
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)  # any that the program has held back
         try:
             yield self
         finally:

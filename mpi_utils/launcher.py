@@ -2,21 +2,28 @@
 
 import contextlib
 import os
+import re
 import sys
+import time
 from dataclasses import dataclass
 from types import ModuleType
 
+# MPICH's launcher can drop what a rank printed just before it aborts.
+OUTPUT_FLUSH_SECONDS = 0.3
 # In order: mpirun inside a SLURM job inherits SLURM's variables, which then describe its daemons.
 _LAUNCHERS = (
     ("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("MPICH's mpirun -pmi-port", "PMI_ID", "MPI_LOCALNRANKS"),
     ("MPICH's mpirun (or another PMI launcher)", "PMI_RANK", "PMI_SIZE"),
     ("SLURM's srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_SET_BY_MPIRUN = {"OMPI_COMM_WORLD_RANK", "MPI_LOCALNRANKS"}
+_MPIRUN_PATH = re.compile(r"(.*/)?mpi(run|exec)(\.\w+)?")
 _INSTALL_FIX = "Install one with `pip install mpich`, or load your cluster's MPI module."
 _MISMATCH_FIX = (
     "Start the job with the mpirun of that library (the mpich wheel puts its own beside `python`), "
     "or set MPI4PY_LIBMPI to the folder of the launcher's libmpi. "
-    "For srun, choose --mpi=pmi2 or --mpi=pmix."
+    "For srun, choose --mpi=pmi2 with the mpich wheel, and --mpi=pmix with Open MPI."
 )
 
 
@@ -30,15 +37,35 @@ class Launch:
 
     launcher: str
     rank: int
-    size: int
+    size: int  # at the least: -pmi-port tells only of the ranks on this host
 
 
 def detect_launch() -> Launch | None:
     """Read the launcher's variables, without starting MPI."""
+    if _is_typed_in_a_slurm_shell():
+        return None
     for name, rank, size in _LAUNCHERS:
         if os.environ.get(rank, "").isdigit() and os.environ.get(size, "").isdigit():
-            return Launch(name, int(os.environ[rank]), int(os.environ[size]))
+            number = int(os.environ[rank])
+            return Launch(name, number, max(number + 1, int(os.environ[size])))
     return None
+
+
+def launcher_processes() -> list[int]:
+    """The ids of the processes that this rank must not outlive: its parent, and each mpirun above.
+
+    Intel's mpirun is a script. A signal ends it, and reaches none of the processes below it.
+    """
+    if not detect_launch():
+        return []
+    import psutil
+
+    found: list[int] = []
+    with contextlib.suppress(psutil.Error):  # a cluster may hide the processes of other users
+        for one in psutil.Process().parents():
+            if not found or any(map(_MPIRUN_PATH.fullmatch, one.cmdline()[:2])):
+                found.append(one.pid)
+    return found
 
 
 def is_first_process() -> bool:
@@ -50,8 +77,9 @@ def is_first_process() -> bool:
 def needs_mpi() -> bool:
     """Whether other ranks may be waiting for this process."""
     if launch := detect_launch():
-        return launch.size > 1
-    return "mpi4py.MPI" in sys.modules or "PMIX_RANK" in os.environ
+        return launch.size > 1 or "PMI_PORT" in os.environ
+    under_pmix = "PMIX_RANK" in os.environ and not _is_typed_in_a_slurm_shell()
+    return under_pmix or "mpi4py.MPI" in sys.modules
 
 
 def load_library() -> ModuleType:
@@ -78,24 +106,50 @@ def start_library() -> ModuleType:
     """Start MPI, and check that it sees the job that the launcher made."""
     mpi, launch, library = load_library(), detect_launch(), library_name()
     if not mpi.Is_initialized():
-        if launch and launch.launcher.startswith("Open MPI") and library.startswith("MPICH"):
-            raise _mismatch(launch, library)
+        if library.startswith("MPICH") and "PMIX_RANK" in os.environ:
+            if {"PMI_FD", "PMI_PORT"} & os.environ.keys():
+                # mpirun inherited them from a SLURM step, and MPICH aborts where it finds both.
+                del os.environ["PMIX_RANK"]
+                os.environ.pop("PMIX_NAMESPACE", None)
+            elif _is_built_without_pmix(mpi):
+                raise _mismatch(launch, library)
         # One thread makes all calls. But at any lower level, MPICH changes its Allreduce from the
         # fifth call on: to one that adds in another order, and takes seconds on shared cores.
         mpi.Init_thread(mpi.THREAD_MULTIPLE)
-    if launch and mpi.COMM_WORLD.Get_size() != launch.size:
+    if launch and mpi.COMM_WORLD.Get_size() < launch.size:
         raise _mismatch(launch, library)
     return mpi
 
 
 def end_job_before_start(status: int) -> None:
     """Ask MPICH's launcher to end the job. It would wait for ever for a rank that never joined."""
+    time.sleep(OUTPUT_FLUSH_SECONDS)
     with contextlib.suppress(KeyError, ValueError, OSError):
         os.write(int(os.environ["PMI_FD"]), f"cmd=abort exitcode={status}\n".encode())
 
 
-def _mismatch(launch: Launch, library: str) -> LauncherError:
+def _is_typed_in_a_slurm_shell() -> bool:
+    """After `srun -n 4 --pty bash`, commands inherit the variables of a first task of four."""
+    first_task = "SLURM_PTY_PORT" in os.environ and os.environ.get("SLURM_PROCID") == "0"
+    if not first_task or _SET_BY_MPIRUN & os.environ.keys():
+        return False
+    import psutil
+
+    try:
+        task = psutil.Process(int(os.environ["SLURM_TASK_PID"]))
+        # The tasks of a further srun inherit SLURM_PTY_PORT too, but not the terminal.
+        return task.pid != os.getpid() and task.terminal() is not None
+    except (KeyError, ValueError, psutil.Error):
+        return True
+
+
+def _is_built_without_pmix(mpich: ModuleType) -> bool:
+    build = mpich.Get_library_version().lower()
+    return "configure:" in build and "pmix" not in build
+
+
+def _mismatch(launch: Launch | None, library: str) -> LauncherError:
+    started = f"{launch.launcher} started {launch.size}" if launch else "A PMIx launcher started"
     return LauncherError(
-        f"{launch.launcher} started {launch.size} processes, but mpi4py loaded {library}, "
-        f"which cannot join them. {_MISMATCH_FIX}"
+        f"{started} processes, but mpi4py loaded {library}, which cannot join them. {_MISMATCH_FIX}"
     )

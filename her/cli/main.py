@@ -1,33 +1,35 @@
 """The `her` command: picks a subcommand, and turns its outcome into an exit status."""
 
 import argparse
-import io
+import importlib
 import os
+import signal
 import sys
 import time
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
+
+# Only light modules: until `main` runs, a SIGUSR1 kills the process.
+from her.base.errors import InputError
+from her.base.notices import report_error, warn
+from her.cli.hints import refusal_of
+from her.cli.streams import forgiving_streams
+from mpi_utils import launcher
 
 # Before NumPy and torch are imported: each would open a thread pool as large as the machine.
 for _pool in ("OMP", "OPENBLAS", "MKL"):
     os.environ.setdefault(f"{_pool}_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
 
-from her.base.errors import InputError, did_you_mean  # noqa: E402
-from her.base.notices import warn  # noqa: E402
-from her.base.versions import package_versions  # noqa: E402
-from her.cli import doctor, evaluate, export, plot, study, train  # noqa: E402
-from mpi_utils import launcher  # noqa: E402
-from mpi_utils.guard import OUTPUT_FLUSH_SECONDS  # noqa: E402
-
 WRONG_INPUT_STATUS = 2
-_COMMANDS = {
-    "train": train,
-    "eval": evaluate,
-    "plot": plot,
-    "study": study,
-    "export": export,
-    "doctor": doctor,
+_MODULES = {
+    "train": "train",
+    "eval": "evaluate",
+    "plot": "plot",
+    "study": "study",
+    "export": "export",
+    "doctor": "doctor",
 }
 _COMMANDS_FOR_ALL_RANKS = ("train", "doctor")
 _WAIT_FOR_RANK_0_SECONDS = 4
@@ -43,28 +45,42 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Only rank 0 reports: launchers pass its status on, and the user reads each message once."""
+    # A request to save and stop is held back until the command listens for it.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # batch jobs often have an ASCII locale
     try:
-        arguments = _parse(sys.argv[1:] if argv is None else argv)
+        with forgiving_streams():
+            return _run(sys.argv[1:] if argv is None else argv)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _run(argv: Sequence[str]) -> int:
+    """Only rank 0 reports: launchers pass its status on, and the user reads each message once."""
+    try:
+        arguments = _parse(argv)
         takes_part = arguments.command in _COMMANDS_FOR_ALL_RANKS or launcher.is_first_process()
-        status: int = _COMMANDS[arguments.command].run(arguments) if takes_part else 0
+        status: int = _command(arguments.command).run(arguments) if takes_part else 0
     except InputError as error:
         status = WRONG_INPUT_STATUS
-        if launcher.is_first_process():
-            print(f"error: {error}", file=sys.stderr)
+        report_error(str(error))
     except launcher.LauncherError as error:
         return _leave_broken_job(error)
     return status if launcher.is_first_process() else 0
 
 
+def _command(name: str) -> ModuleType:
+    return importlib.import_module(f"her.cli.{_MODULES[name]}")
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    from her.base.versions import package_versions
+
     parser = _Parser(prog="her", description="DDPG with Hindsight Experience Replay, under MPI.")
     parser.add_argument("--version", action="version", version=package_versions()["her-mpi"] or "")
     subparsers = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
+    for name in _MODULES:
+        command = _command(name)
         about = command.__doc__
         command.add_arguments(
             subparsers.add_parser(name, help=about, description=about, allow_abbrev=False)
@@ -72,8 +88,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     arguments, unknown = parser.parse_known_args([_with_hyphens(word) for word in argv])
     if unknown:
         flags = subparsers.choices[arguments.command]._option_string_actions
-        word = unknown[0].partition("=")[0]
-        raise InputError(f"her {arguments.command} takes no {word}.{did_you_mean(word, flags)}")
+        raise InputError(refusal_of(arguments.command, unknown, flags))
     return arguments
 
 
@@ -88,6 +103,5 @@ def _leave_broken_job(error: launcher.LauncherError) -> int:
     if not launcher.is_first_process():
         time.sleep(_WAIT_FOR_RANK_0_SECONDS)
     print(f"error: {error}", file=sys.stderr, flush=True)
-    time.sleep(OUTPUT_FLUSH_SECONDS)
     launcher.end_job_before_start(WRONG_INPUT_STATUS)
     return WRONG_INPUT_STATUS

@@ -10,6 +10,7 @@ from her.config.file import read_config_file
 from her.config.presets import PRESET_NAMES, preset_values
 from her.config.settings import Config, overlay
 from her.job.launch import UNFINISHED_STATUS, config_to_resume, run_job
+from her.job.watchdog import StuckError
 from her.store.manifest import read_manifest
 from mpi_utils.guard import FAILURE_STATUS, StopSignals
 
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     with StopSignals().listening(then_ignore=True) as signals:
         try:
             outcome = run_job(lambda: config_from(arguments), signals)
-        except NonFiniteError as error:  # only a lone process gets here; several ranks abort
+        except (NonFiniteError, StuckError) as error:  # of a lone process; several ranks abort
             print(f"rank 0 of 1 failed: {error}", file=sys.stderr)
             return FAILURE_STATUS
     return 0 if outcome.finished else UNFINISHED_STATUS

@@ -25,9 +25,10 @@ def train_until_done(
                 return False
 
         row = run.close_epoch()
-        console.show_epoch(row, tally)
         if tally.epoch % config.save_interval == 0 or tally.is_finished(config):
             run.save()
+        # After saving: under `mpirun | head`, a line that nobody reads gets the ranks killed.
+        console.show_epoch(row, tally)
         if on_epoch(row) and not tally.is_finished(config):
             run.save()
             return False

@@ -12,6 +12,7 @@ from her.base.errors import InputError
 from her.base.files import PathLike, user_path
 from her.config.settings import Config, by_field_name
 from her.job.resuming import resumed_config
+from her.job.watchdog import watchdog
 from mpi_utils.guard import StopSignals, abort_on_failure, agree_on
 from mpi_utils.world import World
 
@@ -55,13 +56,18 @@ def run_job(
 ) -> Outcome:
     """Wrong input raises on all ranks. Any other failure on one of several ends them all."""
     started = time.monotonic()
-    world = World.start()
-    with ExitStack() as cleanup, abort_on_failure(world):
+    with (
+        watchdog(signals) as set_deadline,
+        ExitStack() as cleanup,
+        abort_on_failure(world := World.start()),
+    ):
         config = None
         with agree_on(InputError, world):
             if world.is_root:
                 config = read_config()
         config = world.broadcast(config)
+        deadline = started + 60 * (config.max_minutes or math.inf)
+        set_deadline(deadline)
 
         # Imported only now, so that a rank whose import fails can still end the job.
         from her.job.console import console_for
@@ -72,7 +78,6 @@ def run_job(
 
         cleanup.enter_context(compute_settings(config.threads))
         run = open_run(config, world, cleanup)
-        deadline = started + 60 * (config.max_minutes or math.inf)
 
         def stop_requested() -> bool:
             return signals.received is not None or time.monotonic() > deadline
