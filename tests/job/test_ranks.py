@@ -1,5 +1,6 @@
 """Real jobs on several ranks: counts, replicas, and the same bits on any number of them."""
 
+import contextlib
 import json
 import sys
 from collections import Counter
@@ -8,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import MPICH, TESTS, log_of, timeless_log, tiny
+from support import MPICH, TESTS, assert_same_run, log_of, tiny
 
 import her
 from her.base.seeding import Purpose, draw_seeds, stream
@@ -16,13 +17,13 @@ from her.store.archive import load_state
 
 
 @pytest.fixture(scope="module")
-def job(mpi, tmp_path_factory):
+def job(tmp_path_factory):
     """3 workers on 2 ranks, on a task whose episodes differ in length and which logs each step."""
     folder, diary = tmp_path_factory.mktemp("run"), tmp_path_factory.mktemp("diary")
     settings = {"env_name": "toy_tasks:Cliff-v0", "env_kwargs": {"diary": str(diary)}}
-    done = mpi.train(2, folder, num_workers=3, lr_scaling="linear", **settings)
+    done = MPICH.train(2, folder, num_workers=3, lr_scaling="linear", **settings)
     by_process = [Counter(map(int, path.read_text().split())) for path in diary.iterdir()]
-    return SimpleNamespace(folder=folder, out=done.stdout, steps_by_process=by_process, mpi=mpi)
+    return SimpleNamespace(folder=folder, out=done.stdout, steps_by_process=by_process)
 
 
 def training_seeds(worker):
@@ -47,7 +48,7 @@ def test_console_and_log_give_the_same_numbers_once(job):
 
 def test_summary_and_manifest_state_the_job(job):
     summary = {line[:15].strip(): line[16:] for line in job.out.splitlines()}
-    assert summary["ranks"].startswith(f"2 ({job.mpi.name}")
+    assert summary["ranks"].startswith("2 (MPICH")
     assert summary["workers"] == "3"
     assert summary["global batch"].startswith("96 ")
     assert summary["an epoch"].startswith("270 steps")
@@ -75,18 +76,29 @@ def test_workers_hold_different_episodes_and_share_one_normaliser(job):
     assert count == int(log_of(job.folder)[-1]["env_steps"])
 
 
-def test_19_workers_give_95000_steps_an_epoch():
-    settings = {"env_kwargs": {"max_episode_steps": 50}, "n_cycles": 50, "n_batches": 1}
-    MPICH.train(2, "run", preset="paper", n_epochs=1, **settings)
-    assert log_of("run")[0]["env_steps"] == "95000"
+@pytest.fixture(scope="module")
+def two_ranks(tmp_path_factory):
+    """The launch of `on_ranks/two_ranks.py`, and the folder that holds its runs."""
+    folder = tmp_path_factory.mktemp("two_ranks")
+    with contextlib.chdir(folder):
+        return MPICH.run(2, [sys.executable, TESTS / "on_ranks/two_ranks.py"]), folder
 
 
-def test_a_drifted_replica_stops_the_run_and_is_named(mpi):
-    done = mpi.run(2, [sys.executable, TESTS / "on_ranks/drift.py", "run"])
+def test_on_epoch_runs_on_rank_0_and_stops_all_ranks(two_ranks):
+    done, folder = two_ranks
+    assert (done.stdout.count("on_epoch was called"), len(log_of(folder / "stopped"))) == (1, 1)
+
+
+def test_19_workers_give_95000_steps_an_epoch(two_ranks):
+    assert log_of(two_ranks[1] / "paper")[0]["env_steps"] == "95000"
+
+
+def test_a_drifted_replica_stops_the_run_and_is_named(two_ranks):
+    done, folder = two_ranks
     assert done.returncode == 1
     assert "replicas differ" in done.stderr
     assert "but rank 1 has" in done.stderr
-    assert [row["epoch"] for row in log_of("run")] == ["1"]
+    assert [row["epoch"] for row in log_of(folder / "drifted")] == ["1"]
 
 
 def test_without_exact_the_ranks_change_only_the_rounding(job):
@@ -101,7 +113,7 @@ def test_without_exact_the_ranks_change_only_the_rounding(job):
 EXACT_PUSH = {
     "env_name": "FetchPush-v4",
     "exact": True,
-    "num_workers": 4,
+    "num_workers": 5,
     "episodes_per_worker": 1,
     "n_cycles": 2,
     "batch_size": 67,
@@ -110,16 +122,29 @@ EXACT_PUSH = {
 }
 
 
-@pytest.fixture(scope="module")
-def exact_alone(tmp_path_factory):
-    return her.train(tiny(**EXACT_PUSH, run_dir=tmp_path_factory.mktemp("alone")))
+def exact_settings(mpi):
+    """The simulator owes nothing to the MPI, so one launch of it will do."""
+    return EXACT_PUSH if mpi is MPICH else {**EXACT_PUSH, "env_name": "toy_tasks:Cliff-v0"}
 
 
-def test_exact_runs_have_the_same_bits_on_any_number_of_ranks(mpi, exact_alone):
-    mpi.train(3 if mpi is MPICH else 4, "run", **EXACT_PUSH)
-    assert timeless_log("run") == timeless_log(exact_alone)
-    policy = "policy.safetensors"
-    assert Path("run", policy).read_bytes() == (exact_alone / policy).read_bytes()
+@pytest.fixture(scope="session")
+def four_ranks(mpi, tmp_path_factory):
+    """A run that was resumed, the same run unbroken, and an exact one."""
+    with contextlib.chdir(tmp_path_factory.mktemp("four_ranks")):
+        parts = [{"run_dir": Path.cwd() / "run", "n_epochs": n} for n in (1, 2)]
+        runs = [*({**one, "resume_if_exists": True} for one in parts), {}, exact_settings(mpi)]
+        return mpi.train_each(4, runs)[1:]
+
+
+def test_without_exact_a_run_on_four_ranks_resumes_to_the_bit(four_ranks, mpi):
+    # From 4 ranks on, the library's order of the sum shows. It must not change as a job goes on.
+    resumed, unbroken, _ = four_ranks
+    assert_same_run(resumed, unbroken)
+    assert json.loads((resumed / "config.json").read_text())["mpi_library"].startswith(mpi.name)
+
+
+def test_exact_runs_have_the_same_bits_on_any_number_of_ranks(four_ranks, mpi):
+    assert_same_run(four_ranks[-1], her.train(tiny(**exact_settings(mpi))))
 
 
 def test_neighbouring_seeds_and_workers_share_no_stream():

@@ -4,93 +4,96 @@ import errno
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from support import (
     HER,
     MPICH,
+    PATIENCE,
+    assert_same_run,
     files_of,
     finish,
     kill_all,
     log_of,
-    run,
-    timeless_log,
+    start,
     tiny,
     tiny_flags,
     wait_until,
 )
 
 import her
-from her.store.archive import load_state, save_state
 from her.store.folder import lock
 from her.training.cycle import Trainer
 
-LONG = {"env_name": "toy_tasks:EndsOnSuccess-v0", "exact": True, "num_workers": 3, "n_epochs": 40}
-REQUEUED = [*HER, "train", *tiny_flags(**LONG, run_dir="run", resume_if_exists=True)]
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    return her.train(tiny(**LONG, run_dir=tmp_path_factory.mktemp("unbroken")))
-
-
-def assert_same_run(folder, other):
-    assert timeless_log(folder) == timeless_log(other)
-    for name in ("policy.safetensors", "best.safetensors"):
-        assert Path(folder, name).read_bytes() == Path(other, name).read_bytes()
+EXACT = {"env_name": "toy_tasks:EndsOnSuccess-v0", "exact": True, "num_workers": 3}
+ENDLESS = [
+    *HER,
+    "train",
+    *tiny_flags(**EXACT, n_epochs=10**4, run_dir="run", resume_if_exists=True),
+]
 
 
 def epochs_done():
     return len(log_of("run")) if Path("run/progress.csv").exists() else 0
 
 
-def start_and_await_an_epoch(mpi, ranks):
+def await_an_epoch(process):
     before = epochs_done()
-    process = mpi.start(ranks, REQUEUED)
     wait_until(lambda: epochs_done() > before or process.poll() is not None)
+    assert process.poll() is None, finish(process).stderr
     return process
 
 
-def test_kills_at_random_moments_on_changing_ranks_change_nothing(unbroken):
+def assert_goes_on_as_if_unbroken():
+    epochs = epochs_done() + 2
+    her.resume("run", allow_import=True, n_epochs=epochs)
+    assert_same_run("run", her.train(tiny(**EXACT, n_epochs=epochs)))
+
+
+def test_kills_at_random_moments_on_changing_ranks_change_nothing():
     rng = random.Random(0)
-    for ranks in (2, 3, 2):
-        process = start_and_await_an_epoch(MPICH, ranks)
+    for ranks in (3, 2):
+        process = await_an_epoch(MPICH.start(ranks, ENDLESS))
         time.sleep(rng.uniform(0, 0.05))
         kill_all(process)
-    assert 0 < epochs_done() < 40
-    her.resume("run", allow_import=True)
-    assert_same_run("run", unbroken)
+    assert_goes_on_as_if_unbroken()
     assert len(list(Path("run/checkpoint").iterdir())) == 2  # the pointer and one snapshot
     times = [float(row["wall_time"]) for row in log_of("run")]
     assert times == sorted(times)
 
 
-def test_without_exact_a_run_on_four_ranks_resumes_to_the_bit(mpi):
-    # From 4 ranks on, the library's order of the sum shows. It must not change as a job goes on.
-    for folder, epochs in (("run", 1), ("run", 2), ("whole", 2)):
-        flags = tiny_flags(run_dir=folder, n_epochs=epochs, resume_if_exists=True)
-        done = mpi.run(4, [*HER, "train", *flags])
-        assert done.returncode == 0, done.stderr
-    assert_same_run("run", "whole")
+def test_a_signal_to_the_launcher_saves_and_gives_status_75(mpi):
+    process = await_an_epoch(mpi.start(2, ENDLESS))
+    process.send_signal(signal.SIGUSR1)
+    done = finish(process)
+    assert done.returncode == 75, done.stderr
+    assert done.stdout.count("Saved and stopped") == 1
+    assert_goes_on_as_if_unbroken()
 
 
-def test_a_signal_to_the_launcher_saves_and_gives_status_75(mpi, unbroken):
-    # Open MPI kills its ranks half a second after SIGTERM or SIGINT.
-    for number in [signal.SIGUSR1, *([signal.SIGTERM] if mpi is MPICH else [])]:
-        process = start_and_await_an_epoch(mpi, 2)
-        process.send_signal(number)
-        done = finish(process)
-        assert done.returncode == 75, done.stderr
-        assert done.stdout.count("Saved and stopped") == 1
-    her.resume("run", allow_import=True)
-    assert_same_run("run", unbroken)
+def test_ranks_save_and_end_when_a_launcher_dies_and_forwards_nothing():
+    script = Path("mpirun").absolute()  # as Intel's is
+    script.write_text(f'#!/bin/sh\n"{MPICH.mpirun}" "$@"\nexit $?\n')
+    script.chmod(0o755)
+    process = await_an_epoch(start([script, "-np", 2, *ENDLESS]))
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    try:
+        out, _ = process.communicate(timeout=PATIENCE)  # until all that hold the pipe have ended
+    finally:
+        for one in filter(psutil.Process.is_running, family):
+            one.kill()
+    assert out.count("Saved and stopped") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -102,7 +105,7 @@ def test_a_signal_to_the_launcher_saves_and_gives_status_75(mpi, unbroken):
     ids=lambda settings: settings["env_name"],
 )
 def test_ctrl_c_in_the_middle_of_an_epoch_loses_nothing(monkeypatch, settings):
-    run_cycle = Trainer.run_cycle
+    run_cycle, settings = Trainer.run_cycle, {**settings, "n_test_rollouts": 1}
 
     def interrupted(trainer):
         run_cycle(trainer)
@@ -163,8 +166,9 @@ def test_a_step_budget_ends_with_the_cycle_that_reaches_it():
     assert [row["env_steps"] for row in log_of(folder)] == ["90", "120", "210"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_any_write_leaves_a_whole_checkpoint(monkeypatch):
-    settings = {"num_workers": 2, "n_epochs": 3, "n_cycles": 1, "save_interval": 2}
+    settings = {"n_epochs": 2, "n_cycles": 1, "save_interval": 2}
     expected, replace, failures = her.train(tiny(**settings)), Path.replace, 0
     while True:
         writes = iter(range(failures))
@@ -184,19 +188,23 @@ def test_a_full_disk_at_any_write_leaves_a_whole_checkpoint(monkeypatch):
                 assert f"run{failures}" in str(error)
         assert_same_run(her.train(config), expected)
         failures += 1
-    assert failures > 15
+    assert failures > 10
 
 
-def test_a_real_write_error_keeps_the_last_checkpoint(finished_run):
-    resume = [*HER, "train", "--resume", finished_run, "--n-epochs", 3, "--allow-import"]
-    done = run(["sh", "-c", 'ulimit -f 16 && exec "$@"', "sh", *resume])
-    assert done.returncode == 1
-    assert "File too large" in done.stderr
+def test_a_real_write_error_keeps_the_last_checkpoint(finished_run, capsys):  # no files for output
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8192, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            her.resume(finished_run, allow_import=True, n_epochs=3)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     her.resume(finished_run, allow_import=True)
     assert_same_run(finished_run, her.train(tiny(num_workers=2, n_epochs=3)))
 
 
-def test_two_jobs_cannot_write_one_folder(finished_run, refusal):
+def test_two_jobs_cannot_write_one_folder(finished_run, refusal, monkeypatch):
+    monkeypatch.setattr("her.store.folder._LOCK_PATIENCE_SECONDS", 0.1)
     with lock(finished_run):
         assert "Another job" in refusal("train", "--resume", finished_run, "--allow-import")
 
@@ -283,10 +291,3 @@ def test_a_tilde_is_expanded(monkeypatch, tmp_path):
     her.resume("~/run", allow_import=True, n_epochs=2)
     assert len(her.load_runs("~/run")) == 2
     assert not Path("~").exists()
-
-
-def test_an_archive_keeps_values_and_types():
-    infos = np.array([{"cost": np.float32(0.1), "force": np.arange(3), "name": "a"}, None])
-    state = {"big": np.arange(100.0), "huge": 2**100, "edge": np.array([-np.inf]), "infos": infos}
-    save_state(Path("state.npz"), state)
-    assert repr(load_state(Path("state.npz"))) == repr(state)

@@ -8,7 +8,7 @@ from pathlib import Path
 import imageio.v2 as imageio
 import numpy as np
 import pytest
-from support import HER, MPICH, ROOT, log_of, run, timeless_log, tiny
+from support import HER, ROOT, log_of, run, timeless_log, tiny
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 import her
@@ -18,18 +18,21 @@ from her.envs.opengl import offscreen_backend
 REACH = [*HER, "eval", ROOT / "experiments/policies/FetchReach-v4.safetensors", "--episodes", 1]
 
 
-@pytest.mark.parametrize("name", ["a.gif", "new/a.mp4"])
-def test_a_video_is_made_with_no_display(name):
+def test_a_video_is_made_with_no_display():
     try:
         offscreen_backend()
     except InputError as error:
         pytest.skip(str(error))
     kwargs = json.dumps({"width": 64, "height": 48, "max_episode_steps": 4})
-    done = run([*REACH, "--video", name, "--env-kwargs", kwargs], {"DISPLAY": ""})
+    names = ["a.gif", "new/a.mp4"]
+    lines = [[*map(str, REACH[3:]), "--env-kwargs", kwargs, "--video", name] for name in names]
+    script = f"from her.cli.main import main; exit(max(map(main, {lines})))"
+    done = run([sys.executable, "-c", script], {"DISPLAY": ""})
     assert done.returncode == 0, done.stderr
-    frames = np.array([frame[..., :3] for frame in imageio.mimread(name)])
-    assert frames.shape == (5, 48, 64, 3)
-    assert (frames[0] != frames[-1]).any()
+    for name in names:
+        frames = np.array([frame[..., :3] for frame in imageio.mimread(name)])
+        assert frames.shape == (5, 48, 64, 3)
+        assert (frames[0] != frames[-1]).any()
 
 
 def test_where_nothing_can_render_the_fix_is_named(refusal, monkeypatch):
@@ -87,10 +90,3 @@ def test_a_window_opens_where_there_is_a_display():
     done = run(["xvfb-run", "-a", *REACH, "--render", "--json", "--env-kwargs", kwargs])
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["episodes"] == 1
-
-
-def test_on_epoch_runs_on_rank_0_and_stops_all_ranks():
-    stop = "lambda row: print('called') or True"
-    script = f"import her, support; her.train(support.tiny(run_dir='run'), on_epoch={stop})"
-    done = MPICH.run(2, [sys.executable, "-c", script])
-    assert (done.returncode, done.stdout.count("called"), len(log_of("run"))) == (0, 1, 1)
