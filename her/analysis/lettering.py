@@ -1,6 +1,7 @@
 """Makes a figure show users' text as it was typed."""
 
 import functools
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -9,6 +10,8 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
 from her.base.notices import warn
+
+_STYLES = re.compile("serif|mono|bold|black|medium|light|thin|italic|oblique", re.IGNORECASE)
 
 
 def show_as_typed(texts: Iterable[Text]) -> None:
@@ -39,9 +42,9 @@ def _family_with(character: str) -> str | None:
 
 @functools.cache
 def _installed_fonts() -> list[str]:
-    """Those without serifs first. A font of last resort has only boxes."""
+    """The plain styles first. A font of last resort has only boxes."""
     paths = [path for path in font_manager.findSystemFonts() if "lastresort" not in path.lower()]
-    return sorted(paths, key=lambda path: ("serif" in path.lower(), path))
+    return sorted(paths, key=lambda path: (len(_STYLES.findall(path)), path))
 
 
 @functools.cache

@@ -32,7 +32,7 @@ _AXIS_LABELS = {
 _LINE_STYLES = ("-", "--", ":", "-.")
 _OWN_LABEL = re.compile(r"\d (seed|run)s?\)?$")
 _PANEL_INCHES = (5.6, 4.2)  # with room for a short legend
-_SHORT_LEGEND, _INCHES_A_LEGEND_LINE = 8, 0.17
+_SHORT_LEGEND, _INCHES_A_LEGEND_LINE = 4, 0.17
 _DPI, _MOST_PIXELS_A_SIDE = 130, 30_000
 
 
@@ -185,7 +185,8 @@ def _add_legend(axes: Axes) -> list[Text]:
         title_fontsize=8,
         frameon=False,
         loc="upper center",
-        bbox_to_anchor=(0.5, -0.16),
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=4.8,  # in its font's sizes: below the ticks and the axis's label
     )
     for text, handle in zip(legend.get_texts(), handles, strict=True):
         text.set_text(handle.get_label())
