@@ -5,7 +5,6 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from itertools import takewhile
 
 import psutil
@@ -122,8 +121,7 @@ class _Progress:
         if self._work_done > 0 and self._n_done < len(self._shares):
             seconds = (self._last_line - self._started) * (self._work / self._work_done - 1)
             line += f", about {datetime.timedelta(seconds=round(seconds))} left"
-        with suppress(OSError):  # the terminal may be gone
-            print(f"{line}] {event}", flush=True)
+        print(f"{line}] {event}", flush=True)
 
     def _seconds(self, run: PlannedRun) -> float:
         return self._costs[run.condition.name].core_seconds

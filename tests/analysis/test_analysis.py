@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import her
-from her.analysis import lettering
+from her.analysis import labels, lettering
 from her.analysis.curves import mean_curve
 from her.store.manifest import write_manifest
 
@@ -164,6 +164,16 @@ def test_lines_are_in_the_order_of_their_values_of_any_type():
         make_run(f"runs/{number}", clip_return=limit)
     axes = her.plot_runs(her.load_runs("runs"), ax=Figure().add_subplot())
     assert labels_of(axes) == [f"clip_return={one} (1 seed)" for one in (20.0, 100.0, "auto")]
+
+
+def test_plugins_are_labelled_by_their_classes_unless_two_share_a_name(monkeypatch):
+    monkeypatch.setattr(labels, "experiment_of", lambda _: ["plugins", "plugin_kwargs"])
+    plugins = [(), ("a:Energy", "b:Tqc"), ("c:Tqc",), ("d:Tqc",)]
+    options = ["{}", '{"Energy": {"width": 2}}', "{}", "{}"]
+    table = pd.DataFrame({"run": [*"wxyz"], "plugins": plugins, "plugin_kwargs": options})
+    short = ["plugins=none", "plugins=Energy+Tqc, Energy.width=2", "plugins=Tqc"]
+    assert list(labels.conditions(table[:3])) == short
+    assert list(labels.conditions(table[2:])) == ["plugins=c:Tqc", "plugins=d:Tqc"]
 
 
 def test_many_runs_that_test_at_different_times_share_a_bounded_grid():

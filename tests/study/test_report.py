@@ -137,6 +137,7 @@ def test_a_comparison_that_is_dropped_leaves_the_report(cli, no_figures):
         ("status 9: rank 1 of 2 failed: NonFiniteError: NaN or infinity.", "failed", "NaN", True),
         ("status -9: epoch 1/3  success 1.000", "unfinished", "killed by SIGKILL", False),
         ("status 137: ----------", "unfinished", "as when memory runs out", False),
+        ("status 1: rank 0 of 1 failed: It is stuck in step.", "unfinished", "stuck", True),
         ("status 1: MemoryError", "unfinished", "MemoryError", True),
         ("status 1: rank 1 of 2 failed: ValueError: NaN or infinity", "unfinished", "Value", True),
         ("status 2: error: NaN or infinity in the first observation", "unfinished", "first", True),
