@@ -26,6 +26,7 @@ lint: $(VENV)/.dev-installed
 	$(ACTIVATED) ruff check
 	$(ACTIVATED) ruff format --check
 	$(ACTIVATED) mypy
+	$(ACTIVATED) lint-imports
 
 install: $(VENV)/.installed
 

@@ -8,42 +8,58 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from her.analysis.loading import load_runs
-    from her.analysis.plotting import plot_runs
-    from her.base.errors import InputError
-    from her.config.settings import Config
-    from her.envs.make import make_env
-    from her.job.launch import resume, train
-    from her.store.policy_file import load_policy
+    from her.agent.inputs import Inputs as Inputs
+    from her.agent.losses import Batch as Batch
+    from her.agent.losses import Networks as Networks
+    from her.agent.losses import loss as loss
+    from her.agent.networks import Mlp as Mlp
+    from her.agent.networks import Shapes as Shapes
+    from her.analysis.loading import load_runs as load_runs
+    from her.analysis.plotting import plot_runs as plot_runs
+    from her.base.arrays import Array as Array
+    from her.base.errors import InputError as InputError
+    from her.config.settings import Config as Config
+    from her.envs.episodes import Episode as Episode
+    from her.envs.make import Env as Env
+    from her.envs.make import make_env as make_env
+    from her.job.launch import resume as resume
+    from her.job.launch import train as train
+    from her.plugins.plugin import Demos as Demos
+    from her.plugins.plugin import Plugin as Plugin
+    from her.plugins.views import Controls as Controls
+    from her.replay.buffer import ReplayBuffer as ReplayBuffer
+    from her.replay.buffer import Steps as Steps
+    from her.replay.relabel import Transitions as Transitions
+    from her.training.trained import load_critic as load_critic
+    from her.training.trained import load_policy as load_policy
 
-__all__ = [
-    "Config",
-    "InputError",
-    "load_policy",
-    "load_runs",
-    "make_env",
-    "plot_runs",
-    "resume",
-    "train",
-]
-
-_HOMES = {
-    "Config": "her.config.settings",
-    "InputError": "her.base.errors",
-    "load_policy": "her.store.policy_file",
-    "load_runs": "her.analysis.loading",
-    "make_env": "her.envs.make",
-    "plot_runs": "her.analysis.plotting",
-    "resume": "her.job.launch",
-    "train": "her.job.launch",
+_NAMES_BY_HOME = {
+    "agent.inputs": ["Inputs"],
+    "agent.losses": ["Batch", "Networks", "loss"],
+    "agent.networks": ["Mlp", "Shapes"],
+    "analysis.loading": ["load_runs"],
+    "analysis.plotting": ["plot_runs"],
+    "base.arrays": ["Array"],
+    "base.errors": ["InputError"],
+    "config.settings": ["Config"],
+    "envs.episodes": ["Episode"],
+    "envs.make": ["Env", "make_env"],
+    "job.launch": ["resume", "train"],
+    "plugins.plugin": ["Demos", "Plugin"],
+    "plugins.views": ["Controls"],
+    "replay.buffer": ["ReplayBuffer", "Steps"],
+    "replay.relabel": ["Transitions"],
+    "training.trained": ["load_critic", "load_policy"],
 }
+_HOMES = {name: f"her.{home}" for home, names in _NAMES_BY_HOME.items() for name in names}
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'her' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'her' has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_HOMES)

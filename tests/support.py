@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 import her
-from her.envs.check import check_task
+from her.job.planning import make_plan
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
@@ -54,7 +54,16 @@ def tiny_flags(**changes):
 
 
 def trainer_for(config, world=None):
-    return Trainer(config, check_task(config.env_name, config.env_kwargs), world or World())
+    plan = make_plan(config, None, 1, bf16_is_native=False)
+    return Trainer(plan.config, plan.task, world or World(), plan.plugins())
+
+
+def collected(config, cycles=1):
+    """A trainer that has played and stored some episodes, and learnt nothing."""
+    trainer = trainer_for(config)
+    for _ in range(cycles):
+        trainer.team.store(trainer.team.play())
+    return trainer
 
 
 def log_of(folder):

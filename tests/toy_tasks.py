@@ -165,6 +165,16 @@ class HidesPosition(Point):
         return {**super().observe(), "observation": np.zeros(2)}
 
 
+class HidesGoal(Point):
+    """No attribute holds its goal as an array."""
+
+    goal = property(lambda self: np.array(self.xy), lambda self, xy: setattr(self, "xy", [*xy]))
+
+
+class DenseHidesGoal(Dense, HidesGoal):
+    pass
+
+
 class LimitsItself(Point):
     def step(self, action):
         observation, reward, terminated, _, info = super().step(action)

@@ -28,9 +28,9 @@ def measure(rounds: int) -> None:
         return
     heading("A cycle in fp32 on two cores; in brackets, rank 0's collect + update + allreduce")
     for name, trainer in trainers.items():
-        spent = trainer.tally.stopwatch.seconds
+        spent = trainer.counters.stopwatch.seconds
         phases = (
-            1e3 * spent[one] / trainer.tally.cycle for one in ("collect", "update", "allreduce")
+            1e3 * spent[one] / trainer.counters.cycle for one in ("collect", "update", "allreduce")
         )
         report(f"{name} [{' + '.join(f'{ms:.0f}' for ms in phases)}]", 1e3 * seconds[name], "ms")
     alone, spread, plain, exact = seconds.values()

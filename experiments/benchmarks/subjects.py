@@ -13,6 +13,7 @@ from her.agent.kernels import has_native_bf16
 from her.agent.precision import settled_precision
 from her.envs.check import check_task
 from her.envs.make import Env
+from her.plugins.built_in import recipes_for
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
@@ -26,12 +27,13 @@ _ACTIONS = np.random.default_rng(0).uniform(-1, 1, (2, STEPS // 2, 4)).astype(np
 def trainer(world: World | None = None, **settings: Any) -> Trainer:
     config = her.Config(env_name=TASK, **settings)
     settings["precision"] = settled_precision(config, bf16_is_native=has_native_bf16())
-    return Trainer(her.Config(env_name=TASK, **settings), check_task(TASK, {}), world or World())
+    config = her.Config(env_name=TASK, **settings)
+    return Trainer(config, check_task(TASK, {}), world or World(), recipes_for(config))
 
 
 def fill_buffers(trainer: Trainer, share: float) -> None:
     """Fill each buffer with copies of one real episode."""
-    trainer.team.collect()
+    trainer.team.store(trainer.team.play())
     for worker in trainer.team.workers:
         buffer, horizon = worker.buffer, trainer.task.horizon
         states, actions = buffer.states[: horizon + 1].copy(), buffer.actions[:horizon].copy()

@@ -26,15 +26,13 @@ class Graphed:
         self._recorded: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
 
     def __call__(self, batch: Batch) -> Tensor:
-        # The bounds are plain numbers, which a graph holds as constants.
-        if self._batch is None or self._batch.return_bounds != batch.return_bounds:
-            self._batch = Batch._make(
-                x.to(self._device, copy=True) if isinstance(x, Tensor) else x for x in batch
-            )
+        if self._batch is None or _form(self._batch) != _form(batch):
+            self._batch = batch.to(self._device)
             self._recorded = self._record(self._batch) if self._device.type == "cuda" else None
-        for kept, fresh in zip(self._batch, batch, strict=True):
-            if isinstance(kept, Tensor) and isinstance(fresh, Tensor):
-                kept.copy_(fresh, non_blocking=True)
+        for kept, fresh in zip(
+            self._batch.tensors().values(), batch.tensors().values(), strict=True
+        ):
+            kept.copy_(fresh, non_blocking=True)
         if self._recorded is None:
             return self._function(self._batch)
         graph, result = self._recorded
@@ -66,3 +64,8 @@ class Graphed:
             finally:
                 torch.cuda.set_sync_debug_mode(mode)
         return False
+
+
+def _form(batch: Batch) -> object:
+    """What a graph holds as constants: the bounds, which are plain numbers, and the shapes."""
+    return batch.return_bounds, [(name, one.shape) for name, one in batch.tensors().items()]

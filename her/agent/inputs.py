@@ -18,18 +18,23 @@ class Inputs:
     clip: float
 
     @classmethod
-    def plain(
-        cls, layout: Layout, clip: float, *, with_achieved: bool, with_offset: bool
-    ) -> "Inputs":
-        """The observation and the desired goal; on request the achieved goal, and their offset."""
+    def plain(cls, layout: Layout, clip: float, *, with_achieved: bool) -> "Inputs":
+        """The observation and the desired goal, and on request the achieved goal."""
         state = range(layout.state_size)
         achieved = state[layout.achieved] if with_achieved else ()
-        columns = (*state[layout.observation], *achieved, *state[layout.desired])
-        offset = zip(state[layout.desired], state[layout.achieved], strict=True)
-        return cls(columns, tuple(offset) if with_offset else (), clip)
+        return cls((*state[layout.observation], *achieved, *state[layout.desired]), (), clip)
 
     def __len__(self) -> int:
         return len(self.columns) + len(self.differences)
+
+    def reading(self, entry: slice) -> list[int]:
+        """The places of the inputs that are made from this part of a state."""
+        sources = [*((column,) for column in self.columns), *self.differences]
+        return [
+            place
+            for place, columns in enumerate(sources)
+            if any(entry.start <= column < entry.stop for column in columns)
+        ]
 
     def __call__(self, states: Array) -> Array:
         taken, subtracted = self._indices

@@ -8,29 +8,18 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from her.agent.algorithms import algorithm_of, losses_for, networks_for
+from her.agent.ddpg import DDPG
 from her.agent.device import CPU
 from her.agent.graphs import Graphed
-from her.agent.losses import Batch, Loss, Networks
-from her.agent.networks import Mlp, TwinCritic
+from her.agent.losses import Batch, Loss, Networks, over_heads
+from her.agent.networks import Mlp
 from her.agent.optimizer import FlatOptimizer
-from her.base.arrays import State
+from her.base.arrays import Array, State
 from her.base.errors import NonFiniteError
-from her.base.seeding import Purpose, draw_seeds, stream
 from her.base.stopwatch import Stopwatch
 from her.config.settings import Config, workers_of
 from mpi_utils.reduce import WorkerSum, scaled_learning_rate
 from mpi_utils.world import World
-
-
-def effective_learning_rates(config: Config) -> dict[str, float]:
-    rates = {"actor": config.lr_actor, "critic": config.lr_critic}
-    if algorithm_of(config).is_soft:
-        rates["temperature"] = config.lr_actor
-    return {
-        name: scaled_learning_rate(rate, config.lr_scaling, workers_of(config))
-        for name, rate in rates.items()
-    }
 
 
 class Learner:
@@ -44,27 +33,32 @@ class Learner:
         self,
         config: Config,
         world: World,
-        input_size: int,
-        action_size: int,
-        losses: Mapping[str, Loss] | None = None,
+        algorithm: DDPG,
+        trained: nn.ModuleDict,
+        losses: Mapping[str, Loss],
         device: torch.device = CPU,
     ) -> None:
-        self._config, self.losses, self._device = config, losses or losses_for(config), device
+        self._config, self.algorithm, self.losses, self.device = config, algorithm, losses, device
         self._n_workers, self._n_updates = workers_of(config), 0
         self._workers_per_batch = 1 if config.exact else len(world.share(self._n_workers))
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(draw_seeds(stream(config.seed, Purpose.NETWORKS), 1)[0])
-            trained = networks_for(config, input_size, action_size)
 
         # All weights live in flat vectors, so that Allreduce, Adam and Polyak are one call each.
         initial = nn.utils.parameters_to_vector(trained.parameters()).detach()
         self.weights = torch.tensor(world.broadcast(initial.numpy()))
         self.target_weights = self.weights.clone()
-        self.actor = _frozen(trained, self.weights)["actor"]  # plain layers, in fp32
-        self.average_actor = _frozen(trained, self.target_weights)["actor"]
+        acting = [_frozen(trained, one) for one in (self.weights, self.target_weights)]
+        self.actor, self.average_actor = (one["actor"] for one in acting)  # plain layers, in fp32
         self._live_weights = self._on_device(self.weights)
         self._live_targets = self._on_device(self.target_weights)
-        self.networks = self._networks(trained.to(device))
+        self.trained = self._linked(trained.to(device))
+        self.targets = _frozen(trained, self._live_targets)
+        self._copies = [*acting, trained, self.targets, _frozen(trained, self._live_weights)]
+        frozen, target = dict(self._copies[-1]), Networks(dict(self.targets))
+        self.networks = Networks(frozen, target)
+        self.seen_by = {
+            name: Networks(frozen | {one: trained[one] for one in loss.trains}, target)
+            for name, loss in losses.items()
+        }
         self._parameters = list(trained.parameters())
         self._graphs: dict[tuple[str, ...], Graphed] = {}  # by the losses that are due
 
@@ -74,11 +68,11 @@ class Learner:
         self._parts = list(torch.from_numpy(self._sum.parts))
         self.gradient = torch.from_numpy(self._sum.total[:size])
         self._live_gradient = self._on_device(self.gradient)
-        self._optimizer = FlatOptimizer(
+        self.optimizer = FlatOptimizer(
             self._live_weights,
             self._live_gradient,
             sizes={name: sum(map(torch.numel, net.parameters())) for name, net in trained.items()},
-            rates=effective_learning_rates(config),
+            rates={name: _learning_rate(config, name) for name in trained},
             adam_eps=config.adam_eps if config.optimizer == "adam" else None,
         )
 
@@ -88,7 +82,11 @@ class Learner:
         Returns each loss that was due, as its mean over all workers.
         """
         self._n_updates += 1
-        due = tuple(filter(self._is_due, self.losses))
+        due = tuple(
+            name
+            for name, loss in self.losses.items()
+            if not loss.trains or any(map(self._is_due, loss.trains))
+        )
         for batch, part in zip(batches, self._parts, strict=True):
             self._write_gradient(batch, due, part)
         with stopwatch.timing("allreduce"):
@@ -96,83 +94,101 @@ class Learner:
         if self._config.grad_reduce == "mean":
             self.gradient /= self._n_workers
         self._live_gradient.copy_(self.gradient)
-        self._optimizer.step(self._is_due)
+        self.optimizer.step(self._is_due)
         means = self._sum.total[len(self.weights) :] / self._n_workers
         return dict(zip(due, means.tolist(), strict=False))
 
-    def close_cycle(self) -> None:
-        """Move the target networks towards the trained ones."""
+    def move_targets(self) -> None:
+        """Polyak averaging, once a cycle."""
         self.weights.copy_(self._live_weights)
         self.target_weights.lerp_(self.weights, 1 - self._config.polyak)
         self._live_targets.copy_(self.target_weights)
+        if self._config.plugins:
+            self._graphs.clear()  # they hold Python values, which a plugin may now change
 
-    def values(self, inputs: Tensor) -> Tensor:
-        """The first critic's value of the actor's action, for each row of inputs."""
+    def adopt_changes(self) -> None:
+        """After `trained` or `targets` were changed from outside, in place or by a new `.data`."""
+        for networks, live, host in (
+            (self.trained, self._live_weights, self.weights),
+            (self.targets, self._live_targets, self.target_weights),
+        ):
+            host.copy_(live.copy_(nn.utils.parameters_to_vector(networks.parameters()).detach()))
+            nn.utils.vector_to_parameters(live, networks.parameters())
+
+    def td_errors(self, batch: Batch) -> Tensor:
+        """Each row's target minus its value."""
         with torch.no_grad():
-            inputs = inputs.to(self._device, copy=True)  # torch's own copy is always aligned alike
-            return self.networks.first_critic(inputs, self.networks.actor(inputs)).cpu()
+            batch = batch.to(self.device)
+            values = self.networks.critic(batch.inputs, batch.actions)
+            return over_heads(self.algorithm.targets(self.networks, batch) - values).cpu()
 
-    def diagnostics(self) -> dict[str, float]:
-        """Columns for the log, about the latest update."""
-        columns = {
+    def columns(self) -> dict[str, float]:
+        """For the log, about the latest update."""
+        return {
             f"{network}_{name}": value
             for network in filter(self._is_due, ("actor", "critic"))
-            for name, value in self._optimizer.last_step(network)._asdict().items()
+            for name, value in self.optimizer.last_step(network)._asdict().items()
+        } | self.algorithm.columns(self.networks)
+
+    def named_weights(self, *, of_targets: bool = False) -> dict[str, Array]:
+        return {
+            name: one.numpy().copy() for name, one in self._copies[of_targets].state_dict().items()
         }
-        if algorithm_of(self._config).is_soft:
-            columns["temperature"] = self.networks.log_temperature.exp().item()
-        return columns
+
+    def load_named_weights(
+        self, weights: Mapping[str, Array], targets: Mapping[str, Array]
+    ) -> None:
+        for networks, arrays in ((self.trained, weights), (self.targets, targets)):
+            networks.load_state_dict({name: torch.tensor(one) for name, one in arrays.items()})
+        self.adopt_changes()
+        self._load_constants(weights)
 
     def state_dict(self) -> State:
         return {
             "weights": self.weights.numpy(),
             "target_weights": self.target_weights.numpy(),
-            "optimizer": self._optimizer.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
             "updates": self._n_updates,
+            "shapes": {name: one.shape for name, one in self.trained.named_parameters()},
+            "constants": {name: one.cpu().numpy() for name, one in self.trained.named_buffers()},
         }
 
     def load_state_dict(self, state: State) -> None:
         self._live_weights.copy_(self.weights.copy_(torch.from_numpy(state["weights"])))
         self.target_weights.copy_(torch.from_numpy(state["target_weights"]))
         self._live_targets.copy_(self.target_weights)
-        self._optimizer.load_state_dict(state["optimizer"])
+        self.optimizer.load_state_dict(state["optimizer"])
         self._n_updates = state["updates"]
+        self._load_constants(state["constants"])
 
-    def _networks(self, trained: nn.ModuleDict) -> Networks:
+    def _load_constants(self, arrays: Mapping[str, Array]) -> None:
+        """Modules' buffers, of which each copy has its own."""
+        for networks in self._copies:
+            for name, constant in networks.named_buffers():
+                if name in arrays:
+                    constant.copy_(torch.tensor(arrays[name]))
+
+    def _linked(self, trained: nn.ModuleDict) -> nn.ModuleDict:
         nn.utils.vector_to_parameters(self._live_weights, trained.parameters())
         dtype = torch.bfloat16 if self._config.precision == "bf16" else torch.float32
         for module in trained.modules():
             if isinstance(module, Mlp):
                 module.kernel_dtype = dtype
-        frozen = _frozen(trained, self._live_weights)["critic"]
-        targets = _frozen(trained, self._live_targets)
-        temperature = trained["temperature"].parameters() if "temperature" in trained else ()
-        return Networks(
-            trained["actor"],
-            trained["critic"],
-            frozen,
-            frozen.twins[0] if isinstance(frozen, TwinCritic) else frozen,
-            targets["actor"],
-            targets["critic"],
-            *temperature,
-        )
+        return trained
 
-    def _is_due(self, name: str) -> bool:
-        """Whether this update has a network or a loss. TD3 delays all but the critic's."""
-        delay = self._config.policy_delay if algorithm_of(self._config).delays_actor else 1
-        return self._n_updates % delay == 0 or name.startswith("critic")
+    def _is_due(self, network: str) -> bool:
+        return self.algorithm.is_due(network, self._n_updates)
 
     def _on_device(self, vector: Tensor) -> Tensor:
-        return vector if self._device == CPU else vector.to(self._device, copy=True)
+        return vector if self.device == CPU else vector.to(self.device, copy=True)
 
     def _write_gradient(self, batch: Batch, due: tuple[str, ...], out: Tensor) -> None:
-        if self._device == CPU:
+        if self.device == CPU:
             self._gradient_and_losses(batch, due, out)
         else:
             if due not in self._graphs:
-                self._graphs[due] = Graphed(
-                    partial(self._gradient_and_losses, due=due), self._device
-                )
+                function = partial(self._gradient_and_losses, due=due)
+                self._graphs[due] = Graphed(function, self.device)
             out.copy_(self._graphs[due](batch))
         if not math.isfinite(out.sum()):
             values = zip(due, out[len(self.weights) :].tolist(), strict=False)
@@ -185,14 +201,22 @@ class Learner:
         self, batch: Batch, due: tuple[str, ...], out: Tensor | None = None
     ) -> Tensor:
         """Both in one vector, summed over the workers whose samples the batch holds."""
-        losses = [self.losses[name](self.networks, batch, self._config) for name in due]
+        losses = [self.losses[name].function(self.seen_by[name], batch) for name in due]
         # A loss is a mean over the joined batch: times the workers, it is the sum of theirs.
         summed = torch.stack(losses) * self._workers_per_batch
-        gradients = torch.autograd.grad(summed.sum(), self._parameters, materialize_grads=True)
-        pieces = [*(gradient.reshape(-1) for gradient in gradients), summed.detach()]
-        if idle := len(self.losses) - len(due):
-            pieces.append(summed.new_zeros(idle))
-        return torch.cat(pieces, out=out)
+        learning = [one for one in self._parameters if one.requires_grad]
+        gradients = iter(torch.autograd.grad(summed.sum(), learning, materialize_grads=True))
+        pieces = [
+            (next(gradients) if one.requires_grad else torch.zeros_like(one)).reshape(-1)
+            for one in self._parameters
+        ]
+        idle = summed.new_zeros(len(self.losses) - len(due))
+        return torch.cat([*pieces, summed.detach(), idle], out=out)
+
+
+def _learning_rate(config: Config, network: str) -> float:
+    rate = config.lr_actor if network in ("actor", "temperature") else config.lr_critic
+    return scaled_learning_rate(rate, config.lr_scaling, workers_of(config))
 
 
 def _frozen(networks: nn.ModuleDict, weights: Tensor) -> nn.ModuleDict:

@@ -1,69 +1,98 @@
-"""What a loss is given, and the losses of DDPG.
+"""What a loss is, and what it is given."""
 
-To add a loss, write a function and list it in algorithms.py; autograd does the rest. Each is a mean
-over the batch. The learner adds them up and takes one gradient, so a loss trains exactly those
-networks that it uses in their trainable form. It must depend on its arguments alone, since a GPU
-replays its kernels without calling it again.
-"""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
-from her.config.settings import Config
+from her.agent.networks import TwinCritic
 
-Critic = Callable[[Tensor, Tensor], Tensor]
-_UNUSED = torch.empty(0)
-
-
-class Networks(NamedTuple):
-    actor: Any  # from inputs to actions; SAC's can also `sample`
-    critic: Critic
-    frozen_critic: Critic  # the critic's own weights, but no gradient reaches them
-    first_critic: Critic  # the frozen critic or, if that is twins, the first of them
-    target_actor: Callable[[Tensor], Tensor]
-    target_critic: Critic
-    log_temperature: Tensor = _UNUSED
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
+    """Relabelled transitions, a row each. Inputs are normalised, and actions lie in [-1, 1]."""
+
     inputs: Tensor
     actions: Tensor
     rewards: Tensor
-    discounts: Tensor
+    discounts: Tensor  # 0 where the episode terminates
     next_inputs: Tensor
+    is_hindsight: Tensor
+    is_demo: Tensor
     return_bounds: tuple[float, float]
-    # Standard normal, shaped like the actions. A loss that drew its own would differ by rank.
-    noise: Tensor = _UNUSED
-    next_noise: Tensor = _UNUSED
-    is_demo: Tensor = _UNUSED
+    weights: Tensor | None = None  # if a plugin has weighted its draw
+    # Under TD3 and SAC: standard normal, shaped like the actions.
+    noise: Tensor = field(default_factory=lambda: torch.empty(0))
+    next_noise: Tensor = field(default_factory=lambda: torch.empty(0))
+    extras: Mapping[str, Tensor] = field(default_factory=dict)
+
+    def mean(self, errors: Tensor) -> Tensor:
+        """With the importance weights, if there are any. The last axis is that of the rows."""
+        return (errors if self.weights is None else errors * self.weights).mean()
+
+    def tensors(self) -> dict[str, Tensor]:
+        own = {name: one for name, one in vars(self).items() if isinstance(one, Tensor)}
+        return own | {f"extras.{name}": one for name, one in self.extras.items()}
+
+    def to(self, device: torch.device) -> "Batch":
+        """A copy on the device."""
+        moved: Any = {
+            name: one.to(device, copy=True)
+            for name, one in vars(self).items()
+            if isinstance(one, Tensor)
+        }
+        extras = {name: one.to(device, copy=True) for name, one in self.extras.items()}
+        return replace(self, **moved, extras=extras)
 
 
-Loss = Callable[[Networks, Batch, Config], Tensor]
+class Networks:
+    """The networks as one loss sees them: a gradient reaches only those that it trains."""
+
+    def __init__(self, modules: Mapping[str, Any], target: "Networks | None" = None) -> None:
+        self._modules, self.actor, self.critic = modules, modules["actor"], modules["critic"]
+        self.target: Networks = target or self  # the moving averages, which nothing trains
+
+    def __getitem__(self, name: str) -> Any:
+        return self._modules[name]
+
+    def value(self, inputs: Tensor, actions: Tensor) -> Tensor:
+        """One number a row: of twin critics the first's, and of several heads their mean."""
+        critic = self.critic.twins[0] if isinstance(self.critic, TwinCritic) else self.critic
+        return over_heads(critic(inputs, actions))
 
 
-def critic_loss(networks: Networks, batch: Batch, config: Config) -> Tensor:
-    with torch.no_grad():
-        next_actions = networks.target_actor(batch.next_inputs)
-        next_values = networks.target_critic(batch.next_inputs, next_actions)
-    return bellman_error(networks, batch, next_values)
+def over_heads(values: Tensor) -> Tensor:
+    """The mean over any axes before that of the rows."""
+    return values if values.ndim == 1 else values.flatten(end_dim=-2).mean(0)
 
 
-def actor_loss(networks: Networks, batch: Batch, config: Config) -> Tensor:
-    actions = networks.actor(batch.inputs)
-    values = networks.first_critic(batch.inputs, actions)
-    return action_penalty(actions, config) - values.mean()
+class Loss(NamedTuple):
+    function: Callable[[Networks, Batch], Tensor]
+    trains: tuple[str, ...]
 
 
-def bellman_error(networks: Networks, batch: Batch, next_values: Tensor) -> Tensor:
-    """The critic's mean squared error against the clipped Bellman target."""
-    targets = (batch.rewards + batch.discounts * next_values).clamp(*batch.return_bounds)
-    values = networks.critic(batch.inputs, batch.actions)
-    return torch.nn.functional.mse_loss(values, targets.expand_as(values))
+def loss(*, trains: str | Sequence[str]) -> Callable[[Method], Method]:
+    """Marks a method `(self, networks, batch) -> mean over the batch` as a loss.
+
+    `trains` names the networks that learn from it. The method's name is its column in the log.
+    """
+
+    def marked(method: Any) -> Any:
+        method.trains = (trains,) if isinstance(trains, str) else tuple(trains)
+        return method
+
+    return marked
 
 
-def action_penalty(actions: Tensor, config: Config) -> Tensor:
-    """It keeps the actor's tanh unsaturated."""
-    return config.action_l2 * (actions * actions).mean()
+def losses_of(owner: object) -> dict[str, Loss]:
+    """The marked methods, in the order in which they were first defined."""
+    names = dict.fromkeys(name for kind in reversed(type(owner).__mro__) for name in vars(kind))
+    return {
+        name: Loss(getattr(owner, name), trains)
+        for name in names
+        if isinstance(trains := getattr(getattr(type(owner), name, None), "trains", None), tuple)
+    }

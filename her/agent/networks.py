@@ -1,16 +1,38 @@
-"""The actor and the critic. Any torch module with the same inputs and outputs can replace them."""
+"""The stock actor and critic. A plugin may supply any module that takes and gives the same."""
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, softplus
 
 from her.agent import kernels
+from her.agent.inputs import Inputs
+from her.envs.layout import Layout
 
 _LOG_DEVIATION_RANGE = (-20.0, 2.0)
+
+
+class Shapes(NamedTuple):
+    """What a network is built for."""
+
+    inputs: int
+    actions: int
+    hidden_sizes: tuple[int, ...]
+    layer_norm: bool
+    state: list[int]  # the inputs that owe nothing to the desired goal
+    goal: list[int]  # the others
+
+    @classmethod
+    def of(
+        cls, inputs: Inputs, layout: Layout, hidden_sizes: tuple[int, ...], layer_norm: bool
+    ) -> "Shapes":
+        goal = inputs.reading(layout.desired)
+        state = [place for place in range(len(inputs)) if place not in goal]
+        return cls(len(inputs), layout.action_size, hidden_sizes, layer_norm, state, goal)
 
 
 class Mlp(nn.Module):
@@ -25,7 +47,7 @@ class Mlp(nn.Module):
         self.kernel_dtype: torch.dtype | None = None
 
     def forward(self, values: Tensor) -> Tensor:
-        if self.kernel_dtype is not None:
+        if self.kernel_dtype is not None and values.ndim == 2:
             return kernels.mlp(values, self._weights, self.kernel_dtype, self.layer_norm)
         *hidden, last = self._pairs()
         for weight, bias in hidden:
@@ -71,12 +93,9 @@ class Critic(nn.Module):
 class TwinCritic(nn.Module):
     """Two critics. Their values come as two rows."""
 
-    def __init__(
-        self, input_size: int, action_size: int, hidden_sizes: Sequence[int], layer_norm: bool
-    ) -> None:
+    def __init__(self, first: nn.Module, second: nn.Module) -> None:
         super().__init__()
-        shape = (input_size, action_size, hidden_sizes, layer_norm)
-        self.twins = nn.ModuleList([Critic(*shape), Critic(*shape)])
+        self.twins = nn.ModuleList([first, second])
 
     def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
         return torch.stack([twin(inputs, actions) for twin in self.twins])
@@ -109,3 +128,6 @@ class Temperature(nn.Module):
     def __init__(self, initial: float) -> None:
         super().__init__()
         self.logarithm = nn.Parameter(torch.tensor(math.log(initial)))
+
+    def forward(self) -> Tensor:
+        return self.logarithm.exp()

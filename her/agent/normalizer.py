@@ -5,6 +5,7 @@ import numpy as np
 from her.base.arrays import Array, State
 
 STD_FLOOR = 0.01
+_ROWS_BEHIND_A_POLICY = 100_000  # a policy file does not say
 
 
 class Normalizer:
@@ -33,6 +34,11 @@ class Normalizer:
             mean, mean_square = np.split(self.totals[1:] / count, 2)
             self.mean[:] = mean
             self.std[:] = np.sqrt(np.maximum(mean_square - mean**2, STD_FLOOR**2))
+
+    def start_from(self, other: "Normalizer") -> None:
+        mean, std = other.mean.astype(np.float64), other.std.astype(np.float64)
+        self.totals[:] = 0
+        self.add(_ROWS_BEHIND_A_POLICY * np.concatenate([[1], mean, mean**2 + std**2]))
 
     def state_dict(self) -> State:
         return {"totals": self.totals}

@@ -36,7 +36,7 @@ class FlatOptimizer:
         adam_eps: float | None,
     ) -> None:
         """With no `adam_eps`, this is plain SGD."""
-        self._eps, self._rates = adam_eps, rates
+        self._eps, self.rates = adam_eps, dict(rates)
         self._moments = weights.new_zeros(2, len(weights))
         self._steps = weights.new_zeros(len(sizes))
         parts = (one.split(list(sizes.values())) for one in (weights, gradient, *self._moments))
@@ -46,18 +46,22 @@ class FlatOptimizer:
         for name in filter(is_due, self._parts):
             weights, gradient, mean, mean_square, steps = self._parts[name]
             if self._eps is None:
-                weights.add_(gradient, alpha=-self._rates[name])
+                weights.add_(gradient, alpha=-self.rates[name])
                 continue
             torch._fused_adam_(
                 *([weights], [gradient], [mean], [mean_square], [], [steps.add_(1)]),
                 amsgrad=False,
                 beta1=_BETA1,
                 beta2=_BETA2,
-                lr=self._rates[name],
+                lr=self.rates[name],
                 weight_decay=0.0,
                 eps=self._eps,
                 maximize=False,
             )
+
+    def forget(self, places: Tensor) -> None:
+        """Drop Adam's momentum for these weights. Its scale stays, or the next step would jump."""
+        self._moments[0, places] = 0
 
     def last_step(self, name: str) -> LastStep:
         """Worked out from the gradient and the moments that it left."""
@@ -67,14 +71,16 @@ class FlatOptimizer:
             scales = (mean_square / (1 - _BETA2 ** int(steps))).sqrt_()
             eps_share = int((scales < self._eps).count_nonzero()) / len(scales)
             direction = mean / (1 - _BETA1 ** int(steps)) / scales.add_(self._eps)
-        return LastStep(_norm(gradient), self._rates[name] * _norm(direction), eps_share)
+        return LastStep(_norm(gradient), self.rates[name] * _norm(direction), eps_share)
 
     def state_dict(self) -> State:
-        return {"moments": self._moments.cpu().numpy(), "steps": self._steps.cpu().numpy()}
+        moments, steps = self._moments.cpu().numpy(), self._steps.cpu().numpy()
+        return {"moments": moments, "steps": steps, "rates": self.rates}
 
     def load_state_dict(self, state: State) -> None:
         self._moments.copy_(torch.from_numpy(state["moments"]))
         self._steps.copy_(torch.from_numpy(state["steps"]))
+        self.rates.update(state["rates"])
 
 
 def _norm(vector: Tensor) -> float:

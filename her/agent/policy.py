@@ -18,7 +18,7 @@ from her.envs.layout import ENTRIES, Layout, state_of
 class Policy:
     """Call it with an observation dict, single or batched, to get the action for `env.step`.
 
-    `env_name` and `env_kwargs` say what it was trained on. Its other attributes are not public.
+    `env_name`, `env_kwargs` and `env_wrappers` are its test task. The rest is not public.
     """
 
     env_name: str
@@ -27,9 +27,11 @@ class Policy:
     inputs: Inputs
     normalizer: Normalizer
     actor: torch.nn.Module
+    env_wrappers: tuple[str, ...] = ()
+    own_actor: dict[str, Any] | None = None  # how to build it again, if a plugin supplied it
 
     def __call__(self, observation: Mapping[str, Any]) -> Array:
-        states = self._checked_states(observation)
+        states = self.states_of(observation)
         actions = self.act(states.reshape(-1, self.layout.state_size))
         actions = actions.reshape(*states.shape[:-1], self.layout.action_size)
         bounds = np.array([self.layout.action_low, self.layout.action_high])
@@ -43,29 +45,21 @@ class Policy:
     def act(self, states: Array) -> Array:
         """Actions in [-1, 1] for a batch of states."""
         with torch.no_grad():
-            # torch's own copy is aligned the same way every time, and the last bits depend on that.
-            actions: Array = self.actor(
-                torch.from_numpy(self.network_inputs(states)).clone()
-            ).numpy()
+            actions: Array = self.actor(self.tensor_of(states)).numpy()
         return actions
 
-    def sample(self, states: Array, noise: Array) -> Array:
-        """The same from SAC's actor in training, for some standard normal noise."""
-        actor: Any = self.actor
-        with torch.no_grad():
-            inputs = torch.from_numpy(self.network_inputs(states)).clone()
-            actions: Array = actor.sample(inputs, torch.tensor(noise))[0].numpy()
-        return actions
+    def tensor_of(self, states: Array) -> torch.Tensor:
+        # torch's own copy is aligned the same way every time, and the last bits depend on that.
+        return torch.from_numpy(self.network_inputs(states)).clone()
 
     def network_inputs(self, states: Array) -> Array:
         return self.normalizer(self.inputs(states))
 
-    def _checked_states(self, observation: Mapping[str, Any]) -> Array:
+    def states_of(self, observation: Mapping[str, Any]) -> Array:
         if not isinstance(observation, Mapping):
             raise InputError(f"A policy takes a dict of {', '.join(ENTRIES)}.")
         entries = dict(observation)
-        used = {*self.inputs.columns, *np.ravel(self.inputs.differences).tolist()}
-        if used.isdisjoint(range(self.layout.state_size)[self.layout.achieved]):
+        if not self.inputs.reading(self.layout.achieved):
             entries.setdefault("achieved_goal", entries.get("desired_goal"))  # it is not read
         batch_shape = np.shape(entries.get("observation", ()))[:-1]
         sizes = (self.layout.observation_size, self.layout.goal_size, self.layout.goal_size)

@@ -1,18 +1,64 @@
-"""Imports a user's module, for a task or a strategy that is named as module:name."""
+"""Finds what a user names as module:Name: a task, a wrapper, a strategy or a plugin."""
 
+import functools
 import importlib
+import importlib.util
+import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from her.base.errors import InputError
+from her.base.errors import InputError, did_you_mean
+
+
+class Reference(str):
+    """The text module:Name. Made from a class, it keeps it, since a notebook cannot be imported."""
+
+    target: Any = None
+
+    @classmethod
+    def to(cls, named: Any) -> "Reference":
+        if isinstance(named, cls):
+            return named
+        if isinstance(named, str):
+            if not all(named.rpartition(":")):
+                raise InputError(f"{named!r} is no name such as my_file:Name.")
+            return cls(named)
+        if not hasattr(named, "__qualname__"):
+            raise TypeError("no class or function")
+        reference = cls(f"{named.__module__}:{named.__qualname__}")
+        reference.target = named
+        return reference
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reference, (str(self),)  # another rank looks the name up for itself
+
+
+def find(reference: str) -> Any:
+    if target := Reference.to(reference).target:
+        return target
+    module, _, name = reference.rpartition(":")
+    holder = import_user_module(module)
+    try:
+        return functools.reduce(getattr, name.split("."), holder)
+    except AttributeError:
+        hint = did_you_mean(name, vars(holder))
+        if module == "__main__" or "<" in name:
+            hint = (
+                " It was defined in a script or a notebook: define it in a file, or pass it again."
+            )
+        raise InputError(f"{module} has no function or class {name!r}.{hint}") from None
 
 
 def import_user_module(module: str) -> ModuleType:
-    if not all(part.isidentifier() for part in module.split(".")) or module.endswith(".py"):
+    """An installed module, one in the working directory, or the file at a path."""
+    if module.endswith(".py") or os.sep in module:
+        return _import_file(Path(module).expanduser().with_suffix(".py").resolve())
+    if not all(part.isidentifier() for part in module.split(".")):
         raise InputError(f"{module!r} is not a module name. Write my_file:Name for my_file.py.")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # last, so that no stray file shadows a library
+    _search_last(Path.cwd())
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
@@ -21,14 +67,17 @@ def import_user_module(module: str) -> ModuleType:
         ) from error
 
 
-def require_consent_to_import(flag: str, stored: str, named: object, allow_import: bool) -> None:
+def require_consent_to_import(
+    flag: str, stored: Iterable[str], named: Iterable[object], allow_import: bool
+) -> None:
     """Importing a module runs its code, so a stored file alone must not be able to cause it."""
-    module, colon, _ = stored.partition(":")
-    if colon and named != stored and not allow_import:
-        raise InputError(
-            f"The stored {stored} needs the module {module!r}, and importing it runs its "
-            f"code. If you trust it, add --allow-import or {flag} {stored}."
-        )
+    for reference in stored:
+        module, colon, _ = reference.rpartition(":")
+        if colon and reference not in named and not allow_import:
+            raise InputError(
+                f"The stored {reference} needs the module {module!r}, and importing it runs its "
+                f"code. If you trust it, add --allow-import or {flag} {reference}."
+            )
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
@@ -38,3 +87,25 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
         raise InputError(
             f'{purpose} needs {module}. Run: pip install "her-mpi[{extra}]"'
         ) from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InputError(f"Cannot import {path}: there is no such file.")
+    _search_last(path.parent)  # for the files beside it that it imports
+    name = path.stem.replace(".", "_")
+    # Under its own name where that leads to it, so that both ways of naming it give one module.
+    known = importlib.util.find_spec(name)
+    if known and known.origin and Path(known.origin).resolve() == path:
+        return importlib.import_module(name)
+    name = str(path.with_name(name)).replace(".", "_")
+    if name not in sys.modules:
+        spec: Any = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _search_last(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))  # last, so that no stray file shadows a library

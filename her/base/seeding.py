@@ -15,11 +15,12 @@ class Purpose(IntEnum):
     EVALUATION = 4
     SCORING = 5
     TASK_CHECK = 6
+    PLUGINS = 7
 
 
-def stream(seed: int, purpose: Purpose, index: int = 0) -> np.random.Generator:
+def stream(seed: int, purpose: Purpose, index: int = 0, *more: int) -> np.random.Generator:
     """The generator of one worker (or, in evaluation, one epoch) for one purpose."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, index)))
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, index, *more)))
 
 
 def draw_seeds(rng: np.random.Generator, count: int) -> list[int]:

@@ -2,16 +2,24 @@
 
 import argparse
 import ctypes
+import dataclasses
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from her.base.files import output_path, write_whole
+from her.base.files import output_path, replacing, user_path, write_whole
 from her.base.imports import require_consent_to_import, require_extra
-from her.cli.flags import json_object, whole_number
+from her.cli.flags import add_import_flags, json_object, policy_from, whole_number
 from her.envs.opengl import offscreen_backend, window_backend
+
+if TYPE_CHECKING:
+    from her.agent.policy import Policy
+    from her.envs.episodes import Episode
+    from her.envs.layout import Layout
 
 _EPISODES, _WATCHED_EPISODES = 100, 5
 
@@ -22,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--episodes",
         type=whole_number(1),
         metavar="N",
-        help=f"(default: {_EPISODES}, or {_WATCHED_EPISODES} to watch)",
+        help=f"(default: {_EPISODES}, one for each goal, or {_WATCHED_EPISODES} to watch)",
     )
     parser.add_argument(
         "--seed", type=whole_number(0), default=0, metavar="S", help="picks them (default: 0)"
@@ -33,8 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--env-kwargs", type=json_object, metavar="JSON", help="in place of the stored ones"
     )
     parser.add_argument(
-        "--allow-import", action="store_true", help="import the module that the policy names"
+        "--env-wrappers", nargs="*", metavar="MODULE:NAME", help="in place of the stored ones"
     )
+    add_import_flags(parser)
+    parser.add_argument("--goals", metavar="FILE", help="test these goals, a row each, in turn")
+    parser.add_argument("--csv", metavar="FILE", help="write a row for each episode")
     parser.add_argument("--record", metavar="FILE", help="keep the episodes as demos, in an .npz")
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--video", metavar="FILE", help="film the episodes, as .gif or .mp4")
@@ -43,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     record = None if arguments.record is None else output_path(arguments.record, ".npz")
+    table = None if arguments.csv is None else output_path(arguments.csv, ".csv")
     video = None if arguments.video is None else output_path(arguments.video, ".gif", ".mp4")
     if video:
         require_extra("imageio", "video", "--video")
@@ -51,40 +63,82 @@ def run(arguments: argparse.Namespace) -> int:
     if is_watched := bool(video or arguments.render):
         os.environ["MUJOCO_GL"] = offscreen_backend() if video else window_backend()
 
-    from her.envs.make import announce_current_id
-    from her.job.playback import play_stored_policy
+    from her.base.seeding import Purpose, stream
+    from her.job.playback import evaluator_for
     from her.store.demos import demos_bytes
-    from her.store.policy_file import load_policy
-    from her.training.evaluation import Score
+    from her.training.evaluation import means_of, measures_of
 
-    count = arguments.episodes or (_WATCHED_EPISODES if is_watched else _EPISODES)
-    with _task_output_to_stderr():
-        env_name = arguments.env_name and announce_current_id(arguments.env_name)
-        policy = load_policy(arguments.path, env_name, arguments.env_kwargs)
-        if not env_name:
-            require_consent_to_import("--env-name", policy.env_name, None, arguments.allow_import)
-            env_name = announce_current_id(policy.env_name)
-        env_kwargs = policy.env_kwargs if arguments.env_kwargs is None else arguments.env_kwargs
-        episodes = play_stored_policy(
-            policy,
-            env_name,
-            env_kwargs,
-            count,
-            arguments.seed,
-            video=video,
-            window=arguments.render,
-        )
+    recorded, goals = [], None
+    with _task_output_to_stderr(), ExitStack() as cleanup:
+        policy = _policy_on_its_task(arguments)
+        count = _WATCHED_EPISODES if is_watched else _EPISODES
+        if arguments.goals is not None:
+            from her.base.tables import read_number_rows
+
+            goals = read_number_rows(user_path(arguments.goals), policy.layout.goal_size)
+            count = len(goals)
+        count = arguments.episodes or count
+        tester = evaluator_for(policy, count, goals, video, window=arguments.render)
+        evaluator = cleanup.enter_context(tester)
+        add_row = cleanup.enter_context(_episode_table(table, policy.layout)) if table else None
+
+        def measured(episode: "Episode") -> dict[str, float]:
+            measures = measures_of(episode, evaluator.task)
+            if add_row:
+                add_row(episode, measures)
+            if record:
+                recorded.append(dataclasses.replace(episode, infos=None))
+            return measures
+
+        episodes = evaluator.play(policy, stream(arguments.seed, Purpose.SCORING))
+        means = means_of(map(measured, episodes))
     if record:
-        write_whole(record, demos_bytes(episodes, policy.layout))
-    score = Score.of(episodes)
+        write_whole(record, demos_bytes(recorded, policy.layout))
     if arguments.json:
-        print(json.dumps({"env_name": env_name, "seed": arguments.seed, **score._asdict()}))
+        about = {"env_name": policy.env_name, "seed": arguments.seed, "episodes": count}
+        print(json.dumps(about | means))
     else:
         print(
-            f"{env_name}: success rate {score.success_rate:.3f} over {score.episodes} episodes "
-            f"({score.success_any:.3f} at any step, mean return {score.mean_return:.2f})"
+            f"{policy.env_name}: success rate {means['success_rate']:.3f} over {count} episodes "
+            f"({means['success_any']:.3f} at any step, mean return {means['mean_return']:.2f}, "
+            f"final distance {means['final_distance']:.3g})"
         )
     return 0
+
+
+def _policy_on_its_task(arguments: argparse.Namespace) -> "Policy":
+    """With the flags' task in place of the stored one, where they give one."""
+    from her.envs.make import announce_current_id
+
+    name = arguments.env_name and announce_current_id(arguments.env_name)
+    policy = policy_from(arguments, name)
+    if not name:
+        require_consent_to_import("--env-name", [policy.env_name], (), arguments.allow_import)
+    if (wrappers := arguments.env_wrappers) is None:
+        wrappers = policy.env_wrappers
+        require_consent_to_import("--env-wrappers", wrappers, (), arguments.allow_import)
+    return dataclasses.replace(
+        policy,
+        env_name=name or announce_current_id(policy.env_name),
+        env_kwargs=policy.env_kwargs if arguments.env_kwargs is None else arguments.env_kwargs,
+        env_wrappers=tuple(wrappers),
+    )
+
+
+@contextmanager
+def _episode_table(path: Path, layout: "Layout") -> Iterator[Callable[..., None]]:
+    def write(cells: Iterable[object]) -> None:
+        file.write(f"{','.join(map(str, cells))}\n".encode())
+
+    def add_row(episode: "Episode", measures: dict[str, float]) -> None:
+        outcome = (int(measures["success_rate"]), measures["mean_return"], len(episode))
+        goal = episode.states[0, layout.desired].tolist()
+        write([episode.seed, *goal, *outcome, measures["final_distance"]])
+
+    with replacing(path) as file:
+        goals = (f"goal_{entry}" for entry in range(layout.goal_size))
+        write(["seed", *goals, "success", "return", "length", "final_distance"])
+        yield add_row
 
 
 @contextmanager

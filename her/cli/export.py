@@ -4,7 +4,7 @@ import argparse
 
 from her.base.files import output_path, write_whole
 from her.base.imports import require_extra
-from her.cli.flags import json_object
+from her.cli.flags import add_import_flags, json_object, policy_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,14 +12,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help=".onnx")
     parser.add_argument("--env-name", metavar="ID", help="the task of a model.pt")
     parser.add_argument("--env-kwargs", type=json_object, metavar="JSON", help="and its arguments")
+    add_import_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    require_extra("onnx", "onnx", "her export")
+    require_extra("onnxscript", "onnx", "her export")
     from her.store.export import onnx_bytes
-    from her.store.policy_file import load_policy
 
-    policy = load_policy(arguments.path, arguments.env_name, arguments.env_kwargs)
+    policy = policy_from(arguments, arguments.env_name)
     write_whole(output_path(arguments.output, ".onnx"), onnx_bytes(policy))
     print(f"Wrote {arguments.output}")
     return 0

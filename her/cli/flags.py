@@ -5,12 +5,23 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from her.base.imports import Reference
 from her.config.fields import about, flag_name, kinds_of, words_of
 from her.config.settings import FIELDS, JOB
 
-_PLACEHOLDERS = {int: "N", float: "X", tuple: "N", dict: "JSON", str: "TEXT"}
+if TYPE_CHECKING:
+    from her.agent.policy import Policy
+
+_PLACEHOLDERS = {
+    int: "N",
+    float: "X",
+    tuple: "N",
+    dict: "JSON",
+    str: "TEXT",
+    Reference: "MODULE:NAME",
+}
 
 
 def add_setting_flags(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +45,22 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
         default=argparse.SUPPRESS,
         help="the same as --device cuda",
     )
+
+
+def add_import_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-import", action="store_true", help="import the modules that the policy names"
+    )
+    parser.add_argument(
+        "--plugins", nargs="+", default=(), metavar="MODULE:NAME", help="or just that of its actor"
+    )
+
+
+def policy_from(arguments: argparse.Namespace, env_name: str | None) -> "Policy":
+    from her.training.trained import load_policy
+
+    consent = {"allow_import": arguments.allow_import, "plugins": arguments.plugins}
+    return load_policy(arguments.path, env_name, arguments.env_kwargs, **consent)
 
 
 def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -73,8 +100,12 @@ def _how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:
     shown = [_PLACEHOLDERS[kind] for kind in kinds if kind in _PLACEHOLDERS] + words
     return {
         "metavar": "|".join(shown),
-        "nargs": "+" if tuple in kinds else None,
-        "type": json_object if dict in kinds else str if str in kinds else _number_or_word,
+        "nargs": "+" if tuple in kinds else "*" if Reference in kinds else None,
+        "type": json_object
+        if dict in kinds
+        else str
+        if {str, Reference} & {*kinds}
+        else _number_or_word,
     }
 
 
@@ -90,6 +121,6 @@ def _number_or_word(text: str) -> int | float | str:
 
 def _shown_default(field: dataclasses.Field[Any]) -> str:
     value = field.default
-    if value is None or value is False or value is dataclasses.MISSING:
+    if value is False or value in (None, (), dataclasses.MISSING):
         return ""
     return f" (default: {' '.join(map(str, value)) if isinstance(value, tuple) else value})"

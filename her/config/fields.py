@@ -1,8 +1,8 @@
 """How a setting is declared, and how a value is checked against its declaration."""
 
 import dataclasses
+import functools
 import json
-import numbers
 import operator
 import os
 import types
@@ -11,7 +11,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from her.base.errors import InputError, did_you_mean
+from her.base.imports import Reference
+
+References = tuple[Any, ...]  # each as module:Name, or in Python as the class or function itself
 
 _BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
     "at_least": operator.ge,
@@ -27,6 +32,7 @@ _KIND_NAMES = {
     str: "text",
     dict: 'a JSON object such as {"name": 1}',
     tuple: "a list of whole numbers",
+    Reference: "a list of names such as my_file:Name",
 }
 
 
@@ -67,7 +73,7 @@ def flag_name(name: str) -> str:
 def kinds_of(field: dataclasses.Field[Any]) -> list[Any]:
     """The plain types that a field takes, with `NoneType` if it is optional."""
     return [
-        typing.get_origin(member) or member
+        Reference if member == References else typing.get_origin(member) or member
         for member in _members(field)
         if typing.get_origin(member) is not Literal
     ]
@@ -81,18 +87,19 @@ def words_of(field: dataclasses.Field[Any]) -> list[str]:
 
 def checked(field: dataclasses.Field[Any], value: Any) -> Any:
     """The value in the field's own type, or an error that says what the field takes."""
-    kinds, words = kinds_of(field), words_of(field)
-    if (isinstance(value, str) and value in words) or (value is None and types.NoneType in kinds):
+    if value is field.default:
         return value
-    for kind in kinds:
-        converted = _as_kind(kind, value)
-        if converted is not None:
-            _check_bounds(field, converted)
-            return converted
-    expected = [_KIND_NAMES[kind] for kind in kinds if kind in _KIND_NAMES] + words
-    listed = " or ".join(filter(None, [", ".join(expected[:-1]), expected[-1]]))
-    hint = did_you_mean(value, words) if isinstance(value, str) else ""
-    raise InputError(f"{flag_name(field.name)} takes {listed}, not {value!r}.{hint}")
+    kinds, words = kinds_of(field), words_of(field)
+    try:
+        converted = _validator(field)(_plain(value, kinds))
+    except (TypeError, ValueError):
+        expected = [_KIND_NAMES[kind] for kind in kinds if kind in _KIND_NAMES] + words
+        listed = " or ".join(filter(None, [", ".join(expected[:-1]), expected[-1]]))
+        hint = did_you_mean(value, words) if isinstance(value, str) else ""
+        raise InputError(f"{flag_name(field.name)} takes {listed}, not {value!r}.{hint}") from None
+    if not isinstance(converted, str | None):
+        _check_bounds(field, converted)
+    return converted
 
 
 def _members(field: dataclasses.Field[Any]) -> tuple[Any, ...]:
@@ -100,25 +107,30 @@ def _members(field: dataclasses.Field[Any]) -> tuple[Any, ...]:
     return typing.get_args(field.type) if is_union else (field.type,)
 
 
-def _as_kind(kind: Any, value: Any) -> Any:
-    """The value as `kind`, or None if it is not one."""
-    if kind is bool or isinstance(value, bool):
-        return value if kind is bool and isinstance(value, bool) else None
-    if kind is int and isinstance(value, numbers.Integral):
+@functools.cache
+def _validator(field: dataclasses.Field[Any]) -> Callable[[Any], Any]:
+    from pydantic import ConfigDict, TypeAdapter  # slow to import, and defaults need no check
+
+    rules = ConfigDict(strict=True, str_min_length=1, allow_inf_nan=False)
+    adapter: Any = TypeAdapter(field.type, config=None if dict in kinds_of(field) else rules)
+    return typing.cast(Callable[[Any], Any], adapter.validate_python)
+
+
+def _plain(value: Any, kinds: list[Any]) -> Any:
+    """What programs pass for a value: NumPy's numbers, 1e6 for a count, paths, lists, classes."""
+    if Reference in kinds:
+        return tuple(map(Reference.to, value if isinstance(value, list | tuple) else [value]))
+    if isinstance(value, Mapping):
+        return json.loads(json.dumps(dict(value), allow_nan=False))
+    if isinstance(value, list | tuple) and value:
+        return tuple(_plain(item, [int]) for item in value)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if (isinstance(value, int | float) and abs(value) >= _HUGE) or value == ():
+        raise ValueError
+    if isinstance(value, float) and int in kinds and value.is_integer():
         return int(value)
-    if kind in (int, float) and isinstance(value, numbers.Real) and -_HUGE < value < _HUGE:  # type: ignore[operator]
-        return kind(value) if kind is float or float(value).is_integer() else None
-    if kind is str and isinstance(value, str | os.PathLike):
-        return os.fspath(value) or None
-    if kind is tuple and isinstance(value, list | tuple):
-        items = tuple(_as_kind(int, item) for item in value)
-        return items if items and None not in items else None
-    if kind is dict and isinstance(value, Mapping):
-        try:
-            return json.loads(json.dumps(dict(value), allow_nan=False))
-        except (TypeError, ValueError):
-            return None
-    return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _check_bounds(field: dataclasses.Field[Any], value: Any) -> None:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from her.base.errors import InputError, did_you_mean
-from her.base.ids import fetch_task
-from her.config.fields import about, checked, flag_name, setting
+from her.config.fields import References, about, checked, flag_name, setting
 from her.config.presets import preset_values
-from her.replay.strategies import STRATEGIES
+
+STRATEGIES = ("future", "final", "episode", "random", "none")
 
 TASK = "task"
+PLUGINS = "your own idea"
 SCHEDULE = "schedule"
 WORKERS = "workers and reduction"
 LEARNING = "learning"
@@ -31,7 +32,19 @@ class Config:
 
     env_name: str = setting("FetchReach-v4", TASK, "a Gymnasium goal environment, or module:Id")
     env_kwargs: dict[str, Any] = setting({}, TASK, "arguments for gymnasium.make, as JSON")
+    env_wrappers: References = setting((), TASK, "wrap the training and the test task, in order")
+    test_env_kwargs: dict[str, Any] = setting(
+        {}, TASK, "the test task's arguments, where they differ from --env-kwargs"
+    )
     seed: int = setting(123, TASK, "the root of every random stream", at_least=0)
+    init_from: str | None = setting(
+        None, TASK, "start from the networks of a run folder, or the actor of a policy file"
+    )
+
+    plugins: References = setting((), PLUGINS, "subclasses of her.Plugin, in order")
+    plugin_kwargs: dict[str, Any] = setting(
+        {}, PLUGINS, """their options by class name, as '{"Name": {"width": 2}}'"""
+    )
 
     n_cycles: int = setting(50, SCHEDULE, "cycles an epoch", at_least=1)
     n_batches: int = setting(40, SCHEDULE, "updates a cycle", at_least=1)
@@ -109,6 +122,9 @@ class Config:
     moving_share: float = setting(
         0.0, EXTRAS, "share of samples from before the achieved goal moves", at_least=0, at_most=1
     )
+    reward_radius: float = setting(
+        0.0, EXTRAS, "train on the distance to the goal, up to this far", at_least=0
+    )
     average_policy: bool = setting(
         False, EXTRAS, "test and save the target actor, a moving average"
     )
@@ -130,9 +146,6 @@ class Config:
     )
     leash_grasp: bool = setting(False, FETCH, "within its radius, the leash closes the fingers")
     coast: bool = setting(False, FETCH, "train Slide on where the puck will stop")
-    reward_radius: float = setting(
-        0.0, FETCH, "train on the distance to the goal, up to this many metres", at_least=0
-    )
 
     n_epochs: int = setting(50, JOB, "epochs to train", at_least=1)
     total_steps: int | None = setting(
@@ -168,20 +181,13 @@ class Config:
     def _refuse_idle_settings(self) -> None:
         """A setting that would do nothing, or harm, is a mistake that must not pass in silence."""
         unmet = {
-            FETCH: not fetch_task(self.env_name) and f"the Fetch tasks, not {self.env_name}",
             TD3: self.algorithm != "td3" and "--algorithm td3",
             SAC: self.algorithm != "sac" and "--algorithm sac",
             DEMOS: not self.demos and "a run with --demos",
         }
-        for name, field in FIELDS.items():
-            if (need := unmet.get(about(field).group)) and getattr(self, name) != field.default:
-                raise InputError(f"{flag_name(name)} is for {need}.")
-        if self.coast and self.demos:
-            raise InputError("--coast changes the achieved goal, so --demos would not fit it.")
-        if self.leash_share and fetch_task(self.env_name) == "Reach":
-            raise InputError("--leash-share needs an object, and Reach has none.")
-        if self.coast and fetch_task(self.env_name) != "Slide":
-            raise InputError(f"--coast is for Slide's puck, not {self.env_name}.")
+        for group, need in unmet.items():
+            if need and (changed := changed_in(self, group)):
+                raise InputError(f"{flag_name(changed[0])} is for {need}.")
 
     @classmethod
     def from_preset(cls, name: str, **changes: Any) -> "Config":
@@ -193,6 +199,15 @@ class Config:
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
 _ALIASES = {alias: name for name, field in FIELDS.items() for alias in about(field).aliases}
+
+
+def changed_in(config: Config, group: str) -> list[str]:
+    """The settings of a group that are not at their defaults."""
+    return [
+        name
+        for name, field in FIELDS.items()
+        if about(field).group == group and getattr(config, name) != field.default
+    ]
 
 
 def workers_of(config: Config) -> int:

@@ -23,7 +23,9 @@ _LONGEST_WAIT_FOR_AN_END = 10_000
 _FALLBACK_HORIZON = 1_000
 
 
-def inspect_task(env: Env, name: str, kwargs: dict[str, Any]) -> Task:
+def inspect_task(
+    env: Env, name: str, kwargs: dict[str, Any], wrappers: tuple[str, ...] = ()
+) -> Task:
     """What playing the task needs: its layout, horizon and success key."""
     layout = layout_of(env, name)
     declared = env.spec.max_episode_steps if env.spec else None
@@ -45,16 +47,14 @@ def inspect_task(env: Env, name: str, kwargs: dict[str, Any]) -> Task:
             f"{name} declares no time limit, so episodes are cut at {horizon} steps. "
             """Set another with --env-kwargs '{"max_episode_steps": N}'."""
         )
-    return Task(name, kwargs, layout, horizon, success_key)
+    return Task(name, kwargs, layout, horizon, success_key, wrappers)
 
 
-def check_task(name: str, kwargs: dict[str, Any]) -> Task:
+def check_task(name: str, kwargs: dict[str, Any], wrappers: tuple[str, ...] = ()) -> Task:
     """All that training needs. The check has its own environment, and its steps teach nothing."""
-    with closing(build_env(name, kwargs)) as env:
-        task = inspect_task(env, name, kwargs)
-        episodes: list[Episode] = []
-        while len(episodes) < _FEWEST_EPISODES or sum(map(len, episodes)) < _FEWEST_STEPS:
-            episodes.append(_play_at_random(task, env, len(episodes)))
+    with closing(build_env(name, kwargs, wrappers)) as env:
+        task = inspect_task(env, name, kwargs, wrappers)
+        episodes = random_episodes(task, env)
         task = check_goal_functions(task, env, episodes)
     if not _replays(task, episodes):
         warn(
@@ -64,6 +64,13 @@ def check_task(name: str, kwargs: dict[str, Any]) -> Task:
         )
     _warn_of_unfit_goals(task, episodes)
     return dataclasses.replace(task, observes_achieved_goal=_observes_achieved(task, episodes))
+
+
+def random_episodes(task: Task, env: Env) -> list[Episode]:
+    episodes: list[Episode] = []
+    while len(episodes) < _FEWEST_EPISODES or sum(map(len, episodes)) < _FEWEST_STEPS:
+        episodes.append(_play_at_random(task, env, len(episodes)))
+    return episodes
 
 
 def _play_carefully(

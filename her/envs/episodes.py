@@ -26,6 +26,8 @@ class Episode:
     successes: Array
     terminated: bool  # by the task; a time limit is no termination
     infos: Array | None = None
+    seed: int = 0  # of its reset
+    chosen_goal: Array | None = None  # what it pursued, if a plugin replaced the task's goal
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -72,6 +74,7 @@ def run_episodes(
             successes=successes[:length, index].copy(),
             terminated=terminations[index],
             infos=None if infos is None else infos[:length, index].copy(),
+            seed=seeds[index],
         )
         for index, length in enumerate(lengths)
     ]

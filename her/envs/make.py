@@ -1,20 +1,38 @@
 """Builds an environment from its name."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import gymnasium
 
 from her.base.errors import InputError, did_you_mean
 from her.base.ids import current_id
-from her.base.imports import import_user_module
+from her.base.imports import find, import_user_module
 from her.base.notices import notice
 from her.envs.library import load_robotics
 
 Env = gymnasium.Env[Any, Any]
 
 
-def make_env(env_name: str, **env_kwargs: Any) -> Env:
+def make_env(env_name: str, *, env_wrappers: Iterable[Any] = (), **env_kwargs: Any) -> Env:
     """`gymnasium.make`, with the robotics tasks registered and working on any MuJoCo."""
+    return wrapped(_make(env_name, env_kwargs), env_wrappers)
+
+
+def wrapped(env: Env, wrappers: Iterable[Any]) -> Env:
+    """Each wrapper is a class or function that takes the environment, or its module:name."""
+    for wrapper in wrappers:
+        wrap = find(wrapper) if isinstance(wrapper, str) else wrapper
+        try:
+            env = wrap(env)
+        except TypeError as error:
+            raise InputError(f"The wrapper {wrapper} must take just the task: {error}.") from error
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(f"The wrapper {wrapper} must return an environment, not {env!r}.")
+    return env
+
+
+def _make(env_name: str, env_kwargs: dict[str, Any]) -> Env:
     env_id = registered_id(announce_current_id(env_name))
     try:
         return gymnasium.make(env_id, **env_kwargs)

@@ -20,10 +20,22 @@ class RewardRange:
     highest: float = 0.0
     lowest_ending_in_success: float = math.inf
     highest_going_on: float = -math.inf
+    lowest_reshaped: float = 0.0
+    highest_reshaped: float = 0.0
 
     def include(self, rewards: Array) -> None:
         self.lowest = float(rewards.min(initial=self.lowest))
         self.highest = float(rewards.max(initial=self.highest))
+
+    def include_reshaped(self, rewards: Array, discounts: Array, gamma: float) -> None:
+        """Make room for the values that these steps could add up to, if repeated for ever."""
+        usual = np.float32(gamma)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # Just short of it, so that rounding alone never widens the bounds.
+            weights = np.where(discounts == usual, 1, 0.999999 * (1 - usual) / (1 - discounts))
+            per_step = np.where(rewards == 0, 0, rewards * weights)
+        self.lowest_reshaped = float(per_step.min(initial=self.lowest_reshaped))
+        self.highest_reshaped = float(per_step.max(initial=self.highest_reshaped))
 
     def include_episode(self, rewards: Array, *, ended_by_success: bool) -> None:
         """Learn from the real rewards of a whole episode."""
@@ -40,18 +52,21 @@ class RewardRange:
         """The interval that the critic's targets are clipped to."""
         if clip_return == "none":
             return -math.inf, math.inf
+        lowest = min(self.lowest, self.lowest_reshaped)
+        highest = max(self.highest, self.highest_reshaped)
         if isinstance(clip_return, str):
-            return self.lowest / (1 - gamma), self.highest / (1 - gamma)
+            return lowest / (1 - gamma), highest / (1 - gamma)
         # A number replaces the size of the bounds. A sign that no reward has had stays ruled out.
-        return -clip_return if self.lowest < 0 else 0.0, clip_return if self.highest > 0 else 0.0
+        return -clip_return if lowest < 0 else 0.0, clip_return if highest > 0 else 0.0
 
     def as_row(self) -> Array:
         return np.array(dataclasses.astuple(self))
 
     def merge(self, rows: Array) -> None:
         """Take in the `as_row()` of every worker."""
-        self.lowest, _, self.lowest_ending_in_success, _ = rows.min(axis=0).tolist()
-        _, self.highest, _, self.highest_going_on = rows.max(axis=0).tolist()
+        for field, column in zip(dataclasses.fields(self), rows.T, strict=True):
+            extreme = column.min() if field.name.startswith("lowest") else column.max()
+            setattr(self, field.name, float(extreme))
 
     def state_dict(self) -> State:
         return {"extremes": self.as_row()}

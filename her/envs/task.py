@@ -9,13 +9,14 @@ from her.base.arrays import Array
 from her.envs.fetch_stepping import stepped_directly
 from her.envs.goal_functions import CallStyle, GoalFunction
 from her.envs.layout import Layout
-from her.envs.make import Env, make_env
+from her.envs.make import Env, make_env, wrapped
 
 
-def build_env(name: str, kwargs: dict[str, Any]) -> Env:
+def build_env(name: str, kwargs: dict[str, Any], wrappers: tuple[str, ...] = ()) -> Env:
     """An environment for training or evaluation."""
     # The start-up check does the work of Gymnasium's, which would warn once for each instance.
-    return stepped_directly(make_env(name, **{"disable_env_checker": True, **kwargs}))
+    env = make_env(name, **{"disable_env_checker": True, **kwargs})
+    return wrapped(stepped_directly(env), wrappers)
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Task:
     layout: Layout
     horizon: int
     success_key: str
+    wrappers: tuple[str, ...] = ()
     reward_style: CallStyle = "batches"
     termination_style: CallStyle | None = None  # None: no goal makes `compute_terminated` true
     info_bytes: int = 0  # memory for one step's `info`; 0 if no goal function reads it
@@ -41,7 +43,7 @@ class Task:
         return replace(self, horizon=min(self.horizon, horizon or self.horizon))
 
     def build(self) -> Env:
-        return build_env(self.name, self.kwargs)
+        return build_env(self.name, self.kwargs, self.wrappers)
 
     def rewards(self, env: Env, achieved: Array, desired: Array, infos: Array | None) -> Array:
         return GoalFunction(env, "compute_reward", self.reward_style)(achieved, desired, infos)

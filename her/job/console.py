@@ -1,72 +1,80 @@
 """What a run shows while it trains."""
 
 import datetime
+import json
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-from her.agent.learner import effective_learning_rates
 from her.config.settings import workers_of
 from her.envs.task import Task
 from her.job.run import Run
 from her.store.log import Row
-from her.training.counters import Tally
+from her.training.counters import Counters
 from mpi_utils.launcher import detect_launch
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 class Console:
     """A summary, then a line an epoch, above a progress bar if there is one. Only rank 0 speaks."""
 
-    def __init__(self, run: Run, bar: Progress | None) -> None:
+    def __init__(self, run: Run, bar: "Progress | None") -> None:
         self._run, self._config, self._bar = run, run.trainer.config, bar
-        tally = run.trainer.tally
-        self._at_start = (tally.wall_time, tally.env_steps, tally.share_done(self._config))
+        counters = run.trainer.counters
+        self._at_start = (counters.wall_time, counters.env_steps, counters.share_done(self._config))
         self._bar_id = bar.add_task("", total=1.0) if bar else None
         self._success = "-"
-        if not tally.is_finished(self._config):
+        if not counters.is_finished(self._config):
             self._say(summary(run))
 
-    def show_cycle(self, tally: Tally) -> None:
+    def show_cycle(self, counters: Counters) -> None:
         if self._bar and self._bar_id is not None:
-            text = f"success {self._success}  steps {tally.env_steps:,}  {self._pace(tally)}"
-            done = tally.share_done(self._config)
+            text = f"success {self._success}  steps {counters.env_steps:,}  {self._pace(counters)}"
+            done = counters.share_done(self._config)
             self._bar.update(self._bar_id, completed=done, description=text, refresh=True)
 
-    def show_epoch(self, row: Row, tally: Tally) -> None:
+    def show_epoch(self, row: Row, counters: Counters) -> None:
         if not self._run.trainer.world.is_root:
             return
         self._success = f"{row['success_rate']:.3f}"
         of = f"/{self._config.n_epochs}" if self._config.total_steps is None else ""
         self._say(
             f"epoch {row['epoch']}{of}  success {self._success}  steps {row['env_steps']:,}  "
-            + self._pace(tally)
+            + self._pace(counters)
         )
-        self.show_cycle(tally)
+        self.show_cycle(counters)
 
     def show_end(self, *, finished: bool) -> None:
-        folder, tally = shlex.quote(str(self._run.folder)), self._run.trainer.tally
-        modules = self._config.env_name + ("" if finished else self._config.replay_strategy)
-        consent = " --allow-import" if ":" in modules else ""
+        folder, counters = shlex.quote(str(self._run.folder)), self._run.trainer.counters
+        config, own_actor = self._config, self._run.trainer.replica.policy.own_actor
+        needs_code = own_actor if finished else config.plugins or ":" in config.replay_strategy
+        consent = " --allow-import" * bool(
+            needs_code or config.env_wrappers or ":" in config.env_name
+        )
         if finished:
             self._say(
-                f"Finished: {tally.env_steps:,} steps in {_clock(tally.wall_time)}. "
+                f"Finished: {counters.env_steps:,} steps in {_clock(counters.wall_time)}. "
                 f"Score it with: her eval {folder}{consent}"
             )
         else:
             self._say(
-                f"Saved and stopped at {tally.env_steps:,} steps. "
+                f"Saved and stopped at {counters.env_steps:,} steps. "
                 f"Go on with: her train --resume {folder}{consent}"
             )
 
-    def _pace(self, tally: Tally) -> str:
+    def _pace(self, counters: Counters) -> str:
         """Speed and time left, from this job alone: an earlier one may have had other hardware."""
         seconds_before, steps_before, done_before = self._at_start
-        seconds, done = tally.wall_time - seconds_before, min(tally.share_done(self._config), 1.0)
+        seconds, done = (
+            counters.wall_time - seconds_before,
+            min(counters.share_done(self._config), 1.0),
+        )
         left = seconds * (1 - done) / (done - done_before) if done > done_before else 0
-        return f"{(tally.env_steps - steps_before) / seconds:,.0f} steps/s  {_clock(left)} left"
+        return f"{(counters.env_steps - steps_before) / seconds:,.0f} steps/s  {_clock(left)} left"
 
     def _say(self, text: str) -> None:
         if self._run.trainer.world.is_root:
@@ -79,6 +87,8 @@ def console_for(run: Run) -> Iterator[Console]:
     if not sys.stdout.isatty() or detect_launch():
         yield Console(run, None)
         return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
     columns = (BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"))
     with Progress(*columns, auto_refresh=False, transient=True) as bar:
         yield Console(run, bar)
@@ -86,7 +96,7 @@ def console_for(run: Run) -> Iterator[Console]:
 
 def summary(run: Run) -> str:
     config, task, world = run.trainer.config, run.trainer.task, run.trainer.world
-    workers, rates = workers_of(config), effective_learning_rates(config)
+    workers, rates = workers_of(config), run.trainer.replica.learner.optimizer.rates
     episodes = workers * config.episodes_per_worker * config.n_cycles
     horizon = task.cut_to(config.train_horizon).horizon
     lines = {
@@ -102,9 +112,18 @@ def summary(run: Run) -> str:
         f"{episodes:,} episodes, {config.n_cycles * config.n_batches:,} updates",
         "learning rates": f"actor {rates['actor']:g}, critic {rates['critic']:g} "
         f"({config.optimizer}, scaling {config.lr_scaling})",
+        "wrappers": ", ".join(config.env_wrappers),
+        "test task": json.dumps(config.test_env_kwargs) if config.test_env_kwargs else "",
+        "plugins": ", ".join(config.plugins),
+        "derived": ", ".join(
+            f"{name} {getattr(config, name)} (not {asked})"
+            for name, asked in run.plan.requested.items()
+            if asked not in (None, "auto")
+        ),
+        "started from": config.init_from or "",
         "run folder": str(run.folder),
     }
-    return "\n".join(f"{name:<15} {text}" for name, text in lines.items())
+    return "\n".join(f"{name:<15} {text}" for name, text in lines.items() if text)
 
 
 def _shape(task: Task) -> str:

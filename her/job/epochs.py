@@ -14,22 +14,22 @@ def train_until_done(
     on_epoch: Callable[[Row], bool],
 ) -> bool:
     """Train to the end of the budget and return True, or save on request and return False."""
-    trainer, tally, config = run.trainer, run.trainer.tally, run.trainer.config
-    while not tally.is_finished(config):
-        while not tally.is_epoch_over(config):
+    trainer, counters, config = run.trainer, run.trainer.counters, run.trainer.config
+    while not counters.is_finished(config):
+        while not counters.is_epoch_over(config):
             trainer.run_cycle()
-            console.show_cycle(tally)
+            console.show_cycle(counters)
             # Asked after the cycle, so that even the shortest job gets further than the last.
             if trainer.world.any(stop_requested()):
                 run.save()
                 return False
 
         row = run.close_epoch()
-        if tally.epoch % config.save_interval == 0 or tally.is_finished(config):
+        if counters.epoch % config.save_interval == 0 or counters.is_finished(config):
             run.save()
         # After saving: under `mpirun | head`, a line that nobody reads gets the ranks killed.
-        console.show_epoch(row, tally)
-        if on_epoch(row) and not tally.is_finished(config):
+        console.show_epoch(row, counters)
+        if on_epoch(row) and not counters.is_finished(config):
             run.save()
             return False
     return True

@@ -27,5 +27,5 @@ def after_each_epoch(
         if run.trainer.config.tensorboard and world.is_root:
             from her.store.board import Board
 
-            board = cleanup.enter_context(closing(Board(run.folder, run.record.rows)))
+            board = cleanup.enter_context(closing(Board(run.folder, run.log.rows)))
         yield pass_on

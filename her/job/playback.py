@@ -1,53 +1,45 @@
 """Plays a stored policy on episodes that no training run or its evaluation has seen."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from her.agent.policy import Policy
+from her.base.arrays import Array
 from her.base.errors import InputError
-from her.base.seeding import Purpose, stream
-from her.envs.check import inspect_task
-from her.envs.episodes import Episode
-from her.envs.task import Task, build_env
+from her.envs.check import inspect_task, random_episodes
+from her.envs.check_goals import check_goal_functions
+from her.envs.chosen_goals import ChosenGoals
+from her.envs.task import build_env
 from her.training.evaluation import Evaluator
 
 
-def play_stored_policy(
-    policy: Policy,
-    env_name: str,
-    env_kwargs: dict[str, Any],
-    episodes: int,
-    seed: int,
-    *,
-    video: Path | None = None,
-    window: bool = False,
-) -> list[Episode]:
-    with build_env(env_name, env_kwargs) as env:
-        task = inspect_task(env, env_name, env_kwargs)
+@contextmanager
+def evaluator_for(
+    policy: Policy, episodes: int, goals: Array | None, video: Path | None, *, window: bool
+) -> Iterator[Evaluator]:
+    """On the task that the policy names. The goals are taken in turn."""
+    name, kwargs, wrappers = policy.env_name, policy.env_kwargs, policy.env_wrappers
+    with build_env(name, kwargs, wrappers) as env:
+        task = inspect_task(env, name, kwargs, wrappers)
         render_modes = env.metadata.get("render_modes", ())
+        if goals is not None:
+            task = check_goal_functions(task, env, random_episodes(task, env))
     if task.layout != policy.layout:
-        raise InputError(
-            f"The policy was trained on {policy.env_name} with {policy.layout}, "
-            f"but {env_name} has {task.layout}."
-        )
+        raise InputError(f"The policy has {policy.layout}, but {name} has {task.layout}.")
     with ExitStack() as cleanup:
+        if goals is None and not (video or window):
+            yield cleanup.enter_context(closing(Evaluator(task, episodes)))
+            return
         if video or window:
-            mode = "rgb_array" if video else "human"
-            if mode not in render_modes:
-                raise InputError(f"{env_name} cannot be shown: it has no render mode {mode!r}.")
-            evaluator = _watched(task, episodes, mode, video, cleanup)
-        else:
-            evaluator = cleanup.enter_context(closing(Evaluator(task, episodes)))
-        return list(evaluator.play(policy, stream(seed, Purpose.SCORING)))
+            if (mode := "rgb_array" if video else "human") not in render_modes:
+                raise InputError(f"{name} cannot be shown: it has no render mode {mode!r}.")
+            kwargs = {**kwargs, "render_mode": mode}
+        env = cleanup.enter_context(build_env(name, kwargs, wrappers))
+        if goals is not None:
+            env = ChosenGoals(env, task, (goals[n % len(goals)] for n in range(episodes)))
+        if video:
+            from her.envs.video import filmed
 
-
-def _watched(
-    task: Task, episodes: int, mode: str, video: Path | None, cleanup: ExitStack
-) -> Evaluator:
-    env = cleanup.enter_context(build_env(task.name, {**task.kwargs, "render_mode": mode}))
-    if video:
-        from her.envs.video import filmed
-
-        env = cleanup.enter_context(filmed(env, video))
-    return Evaluator(task, episodes, [env])
+            env = cleanup.enter_context(filmed(env, video))
+        yield Evaluator(task, episodes, [env])

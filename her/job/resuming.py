@@ -7,8 +7,8 @@ from typing import Any
 from her.base.errors import InputError
 from her.base.ids import current_id
 from her.base.imports import require_consent_to_import
-from her.config.fields import flag_name
-from her.config.settings import Config, experiment_of, overlay
+from her.config.fields import checked, flag_name
+from her.config.settings import FIELDS, Config, experiment_of, overlay
 from her.store.manifest import read_manifest
 
 # These belong to one job. A later one does not inherit them.
@@ -17,13 +17,15 @@ _FOR_ONE_JOB = {"max_minutes": None, "resume_if_exists": False}
 
 def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bool) -> Config:
     """The run's own settings, with the changes, which must leave the experiment as it is."""
-    stored, _ = read_manifest(folder)
+    stored, facts = read_manifest(folder)
     changes = dict(changes)
     if isinstance(changes.get("env_name"), str):
         changes["env_name"] = current_id(changes["env_name"])
-    for name, left_open in (("num_workers", None), ("precision", "auto")):
-        if changes.get(name) == left_open:
-            changes.pop(name, None)  # it was settled when the run began
+    # These were settled when the run began.
+    requested = {"num_workers": None, "precision": "auto", **facts.get("requested", {})}
+    for name in changes.keys() & requested.keys():
+        if checked(FIELDS[name], changes[name]) == checked(FIELDS[name], requested[name]):
+            del changes[name]
     config = Config(**overlay({**vars(stored), **_FOR_ONE_JOB}, changes))
 
     before, after = experiment_of(vars(stored)), experiment_of(vars(config))
@@ -33,6 +35,7 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
             f"Resuming {folder} cannot change the experiment: {listed}. "
             "Keep the run's own settings, or start a new run."
         )
-    for name in ("env_name", "replay_strategy"):
-        require_consent_to_import(flag_name(name), before[name], changes.get(name), allow_import)
+    for name in ("env_name", "replay_strategy", "env_wrappers", "plugins"):
+        modules = [after[name]] if isinstance(after[name], str) else after[name]
+        require_consent_to_import(flag_name(name), modules, (), allow_import or name in changes)
     return config

@@ -7,43 +7,44 @@ from her.base.arrays import State
 from her.base.errors import InputError
 from her.base.seeding import Purpose, stream
 from her.config.settings import experiment_of
+from her.envs.episodes import Episode
+from her.job.planning import Plan
 from her.store.checkpoint import Stateful, load_checkpoint, save_checkpoint
 from her.store.folder import MANIFEST
-from her.store.log import Record, Row
+from her.store.log import Log, Row
 from her.store.policy_file import policy_bytes
 from her.training.cycle import Trainer
-from her.training.evaluation import Evaluator
+from her.training.evaluation import Evaluator, means_of, measures_of
 from mpi_utils.guard import check_replicas
 
 
 class Run:
-    def __init__(self, trainer: Trainer, folder: Path) -> None:
-        self.trainer, self.folder = trainer, folder
-        self.record = Record(folder)
+    def __init__(self, plan: Plan, trainer: Trainer, folder: Path) -> None:
+        self.plan, self.trainer, self.folder = plan, trainer, folder
+        self.log = Log(folder)
         self._is_root = trainer.world.is_root
         episodes = trainer.config.n_test_rollouts
-        self._evaluator = Evaluator(trainer.task, episodes) if self._is_root else None
+        self._evaluator = Evaluator(plan.test_task, episodes) if self._is_root else None
 
     def close_epoch(self) -> Row:
         """Check the replicas; then rank 0 evaluates and logs, while the others sleep."""
-        trainer, tally = self.trainer, self.trainer.tally
-        replica_hash = trainer.replica_hash()
+        trainer, counters, replica = self.trainer, self.trainer.counters, self.trainer.replica
+        replica_hash = replica.digest()
         check_replicas(trainer.world, replica_hash)
         scores = {}
         if self._evaluator:
-            with tally.stopwatch.timing("eval"):
-                rng = stream(trainer.config.seed, Purpose.EVALUATION, tally.epoch)
-                scores = self._evaluator.score(trainer.result, rng)._asdict()
-                del scores["episodes"]
-        row = tally.close_epoch(scores, replica_hash)
+            with counters.stopwatch.timing("eval"):
+                rng = stream(trainer.config.seed, Purpose.EVALUATION, counters.epoch)
+                scores = means_of(map(self._measures, self._evaluator.play(replica.result, rng)))
+        row = counters.close_epoch(scores, replica_hash)
         if self._is_root:
-            self.record.add(row, policy_bytes(trainer.result, trainer.config))
+            self.log.add(row, policy_bytes(replica.result))
         trainer.world.wait()
         return row
 
     def save(self) -> None:
         # A replica that is not finite, or has drifted, must not replace the last good checkpoint.
-        check_replicas(self.trainer.world, self.trainer.replica_hash())
+        check_replicas(self.trainer.world, self.trainer.replica.digest())
         shared = {"shared": self} if self._is_root else {}
         save_checkpoint(self.folder, self.trainer.world, {**shared, **self._worker_parts()})
 
@@ -51,7 +52,6 @@ class Run:
         load_checkpoint(self.folder, {"shared": self, **self._worker_parts()})
 
     def close(self) -> None:
-        self.trainer.team.close()
         if self._evaluator:
             self._evaluator.close()
 
@@ -72,13 +72,12 @@ class Run:
         for name, part in self._shared_parts().items():
             part.load_state_dict(state[name])
 
+    def _measures(self, episode: Episode) -> dict[str, float]:
+        values = self.trainer.replica.run.values(episode.states[:-1], episode.actions)
+        return measures_of(episode, self.plan.test_task) | {"mean_q": float(values.mean())}
+
     def _shared_parts(self) -> dict[str, Stateful]:
-        return {
-            "learner": self.trainer.learner,
-            "normalizer": self.trainer.policy.normalizer,
-            "tally": self.trainer.tally,
-            "record": self.record,
-        }
+        return {"replica": self.trainer.replica, "counters": self.trainer.counters, "log": self.log}
 
     def _worker_parts(self) -> dict[str, Stateful]:
         return {f"worker-{worker.index}": worker for worker in self.trainer.team.workers}

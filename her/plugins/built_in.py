@@ -1,20 +1,37 @@
-"""Which changes to the rewards a config asks for, in the order in which they apply."""
+"""The plugins that the flags switch on, in the order in which they apply."""
 
 from her.config.settings import Config
-from her.envs.layout import Layout
-from her.envs.reward_range import RewardRange
+from her.plugins.demonstrations import Demonstrations
 from her.plugins.distance_reward import DistanceReward
-from her.plugins.fetch.coasting import LastingReward
+from her.plugins.fetch.recipes import fetch_recipes
+from her.plugins.goal_offset import GoalOffset
+from her.plugins.instances import refuse_rivals
+from her.plugins.loading import Recipe, user_recipes
 from her.plugins.move_bonus import MoveBonus
-from her.replay.relabel import Shaping
+from her.plugins.moving_share import MovingShare
+from her.plugins.strategy import Strategy, find_strategy
+from her.replay.buffer import ReplayBuffer
 
 
-def shapings_for(config: Config, layout: Layout, reward_range: RewardRange) -> list[Shaping]:
-    shapings: list[Shaping] = []
+def recipes_for(config: Config, demos: ReplayBuffer | None = None) -> list[Recipe]:
+    """All plugins of a run: the built-in ones, and then the user's."""
+    recipes = []
+    if config.replay_strategy != "future" or config.strategy_kwargs:
+        found = find_strategy(config.replay_strategy, config.strategy_kwargs)
+        options = {"found": found, "options": config.strategy_kwargs}
+        recipes.append(Recipe(Strategy, options, "--replay-strategy"))
+    if demos:
+        options = {"per_batch": config.demo_batch_size, "q_filter": config.q_filter}
+        options |= {"buffer": demos, "weight": config.bc_weight}
+        recipes.append(Recipe(Demonstrations, options, "--demos"))
+    if config.goal_offset:
+        recipes.append(Recipe(GoalOffset, {}, "--goal-offset"))
+    if config.moving_share:
+        recipes.append(Recipe(MovingShare, {"share": config.moving_share}, "--moving-share"))
     if config.reward_radius:
-        shapings.append(DistanceReward(layout, reward_range, config.reward_radius))
+        recipes.append(Recipe(DistanceReward, {"radius": config.reward_radius}, "--reward-radius"))
     if config.move_bonus:
-        shapings.append(MoveBonus(layout, config.move_bonus))
-    if config.coast:
-        shapings.append(LastingReward(config.gamma))
-    return shapings
+        recipes.append(Recipe(MoveBonus, {"share": config.move_bonus}, "--move-bonus"))
+    recipes += fetch_recipes(config) + user_recipes(config)
+    refuse_rivals(recipes)
+    return recipes

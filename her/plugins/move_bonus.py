@@ -6,18 +6,17 @@ the others. This bonus holds for every goal, so each chance contact teaches wher
 
 from dataclasses import dataclass
 
-from her.envs.layout import Layout
 from her.plugins.moving_share import has_moved
+from her.plugins.plugin import Plugin
 from her.replay.relabel import Transitions
 
 
-@dataclass(frozen=True)
-class MoveBonus:
-    layout: Layout
+@dataclass
+class MoveBonus(Plugin):
     share: float
 
-    def __call__(self, step: Transitions) -> None:
+    def reshape(self, step: Transitions) -> None:
         """Only costs shrink. A positive bonus could make wandering pay better than finishing."""
-        achieved = self.layout.achieved
+        achieved = self.run.layout.achieved
         moved = has_moved(step.states[:, achieved], step.next_states[:, achieved])
         step.rewards[moved & (step.rewards < 0)] *= 1 - self.share

@@ -1,11 +1,12 @@
 """A ring of whole episodes, in flat float32 arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from her.base.arrays import Array, State
-from her.base.errors import InputError
+from her.base.errors import InputError, did_you_mean
 from her.envs.layout import Layout
 
 
@@ -26,6 +27,7 @@ class ReplayBuffer:
         self.lengths = np.zeros(n_rows, np.int32)
         self.dead_ends = np.zeros(n_rows, bool)  # steps that end the episode whatever the goal
         self.infos = np.empty(n_rows, object) if infos else None
+        self._notes: dict[str, Array] = {}  # plugins' numbers; 0 in the rows that are no step
         # Rows are numbered from the start of the run; a number's place is its remainder.
         self.oldest = 0
         self.end = 0
@@ -35,7 +37,15 @@ class ReplayBuffer:
     def bytes_when_full(layout: Layout, capacity: int, horizon: int) -> int:
         return _rows_for(capacity, horizon) * (4 * (layout.state_size + layout.action_size) + 9)
 
-    def add(self, states: Array, actions: Array, *, dead_end: bool, infos: Array | None) -> None:
+    def add(
+        self,
+        states: Array,
+        actions: Array,
+        *,
+        dead_end: bool = False,
+        infos: Array | None = None,
+        notes: Mapping[str, Array] | None = None,
+    ) -> None:
         """Store an episode, dropping the oldest ones to make room."""
         length = len(actions)
         while (
@@ -45,6 +55,8 @@ class ReplayBuffer:
             if self.n_transitions == 0:
                 raise ValueError(f"An episode of {length} steps does not fit the buffer.")
             dropped = int(self.lengths[self.oldest % self.n_rows])
+            for column in self._notes.values():
+                column[np.arange(self.oldest, self.oldest + dropped) % self.n_rows] = 0
             self.oldest += dropped + 1
             self.n_transitions -= dropped
         numbers = np.arange(length + 1)
@@ -56,16 +68,33 @@ class ReplayBuffer:
         self.dead_ends[rows] = dead_end & (numbers == length - 1)
         if self.infos is not None:
             self.infos[rows[:-1]] = infos
+        for name, values in (notes or {}).items():
+            if name not in self._notes:
+                self._notes[name] = np.zeros((self.n_rows, *values.shape[1:]), np.float32)
+            self._notes[name][rows[:-1]] = values
         self.end += length + 1
         self.n_transitions += length
 
-    def draw(self, count: int, rng: np.random.Generator) -> "Steps":
-        """Stored steps, each as likely as any other."""
+    def __len__(self) -> int:
+        return self.n_transitions
+
+    def draw(self, count: int, rng: np.random.Generator, by: str | None = None) -> "Steps":
+        """Stored steps, each as likely as any other, or in proportion to the note `by`."""
+        if by is not None and (priorities := self.note(by)[: self.end]).any():
+            if priorities.ndim > 1 or priorities.min() < 0:
+                raise InputError(f"To draw by {by!r}, it must be one number a step, from 0 up.")
+            sums = priorities.cumsum(dtype=np.float64)
+            return self._steps(sums.searchsorted(rng.random(count) * sums[-1], side="right"))
         numbers = rng.integers(self.oldest, self.end, count)
         unsure = np.arange(count)
         while len(unsure := unsure[~self._is_step(numbers[unsure])]):
             numbers[unsure] = rng.integers(self.oldest, self.end, len(unsure))
         return self._steps(numbers)
+
+    def note(self, name: str) -> Array:
+        if name not in self._notes:
+            raise InputError(f"No note {name!r} was stored.{did_you_mean(name, self._notes)}")
+        return self._notes[name]
 
     def steps_since(self, end: int) -> "Steps":
         """Every step still stored that was added after `self.end` had the given value."""
@@ -75,12 +104,16 @@ class ReplayBuffer:
     def state_dict(self) -> State:
         used = min(self.end, self.n_rows)
         columns = {name: column[:used] for name, column in self._columns().items()}
-        return {"counts": [self.oldest, self.end, self.n_transitions], **columns}
+        notes = {name: column[:used] for name, column in self._notes.items()}
+        return {"counts": [self.oldest, self.end, self.n_transitions], "notes": notes, **columns}
 
     def load_state_dict(self, state: State) -> None:
         self.oldest, self.end, self.n_transitions = state["counts"]
         for name, column in self._columns().items():
             column[: min(self.end, self.n_rows)] = state[name]
+        for name, stored in state["notes"].items():
+            self._notes[name] = np.zeros((self.n_rows, *stored.shape[1:]), np.float32)
+            self._notes[name][: len(stored)] = stored
 
     def _columns(self) -> dict[str, Array]:
         names = ("states", "actions", "step_numbers", "lengths", "dead_ends", "infos")
@@ -105,12 +138,26 @@ class Steps:
     first_row: Array
     t: Array
     length: Array
+    weights: Array | None = None  # of each step in the critic's loss
 
     def __len__(self) -> int:
         return len(self.t)
 
     def __getitem__(self, which: Array) -> "Steps":
-        return Steps(self.buffer, self.first_row[which], self.t[which], self.length[which])
+        weights = None if self.weights is None else self.weights[which]
+        return Steps(self.buffer, self.first_row[which], self.t[which], self.length[which], weights)
+
+    def weighted(self, weights: Array) -> "Steps":
+        return replace(self, weights=np.asarray(weights, np.float32))
+
+    def read(self, note: str) -> Array:
+        values: Array = self.buffer.note(note)[self.rows_at(self.t)]
+        return values
+
+    def write(self, note: str, values: Array) -> None:
+        if not np.isfinite(values).all():
+            raise InputError(f"The note {note!r} cannot hold NaN or infinity.")
+        self.buffer.note(note)[self.rows_at(self.t)] = values
 
     def rows_at(self, t: Array) -> Array:
         rows: Array = (self.first_row + t) % self.buffer.n_rows
@@ -118,29 +165,25 @@ class Steps:
 
     def states_at(self, t: Array) -> Array:
         """A copy of state `t`, from 0 to `length`, of each step's episode."""
+        if np.any((t < 0) | (t > self.length)):  # there lie the rows of other episodes
+            raise InputError(
+                "A state was asked for outside its episode. "
+                "Keep t from 0 to steps.length, as np.minimum(t, steps.length) does."
+            )
         return self.buffer.states.take(self.rows_at(t), axis=0)
 
     def achieved_at(self, t: Array) -> Array:
-        return self._entry_at(t, self.buffer.layout.achieved)
+        return self.states_at(t)[:, self.buffer.layout.achieved]
 
     def desired_at(self, t: Array) -> Array:
-        return self._entry_at(t, self.buffer.layout.desired)
+        return self.states_at(t)[:, self.buffer.layout.desired]
 
     def observation_at(self, t: Array) -> Array:
-        return self._entry_at(t, self.buffer.layout.observation)
+        return self.states_at(t)[:, self.buffer.layout.observation]
 
     def draw_others(self, count: int, rng: np.random.Generator) -> "Steps":
         """Steps from anywhere in the same buffer."""
         return self.buffer.draw(count, rng)
-
-    def _entry_at(self, t: Array, entry: slice) -> Array:
-        """Users' strategies choose `t`. Beyond its range lie the rows of other episodes."""
-        if np.any((t < 0) | (t > self.length)):
-            raise InputError(
-                "The strategy asked for a state outside its episode. "
-                "Keep t from 0 to steps.length, as np.minimum(t, steps.length) does."
-            )
-        return self.states_at(t)[:, entry]
 
 
 def _rows_for(capacity: int, horizon: int) -> int:

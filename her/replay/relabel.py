@@ -1,82 +1,93 @@
-"""Turns stored steps into transitions: new goals, and the rewards and endings that follow."""
+"""Hindsight: replay a stored step as if it had pursued another goal.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+A share of k/(k+1) of the steps gets a new goal. The task then says what each step would have
+earned, and whether it would have ended the episode. The buffer itself is never changed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from her.base.arrays import Array
-from her.envs.make import Env
 from her.envs.reward_range import RewardRange
-from her.envs.task import Task
 from her.replay.buffer import Steps
 from her.replay.strategies import Strategy
 
+# From achieved goals, desired goals and the steps' infos, to rewards and terminations.
+Judge = Callable[[Array, Array, Array | None], tuple[Array, Array]]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Transitions:
-    """A state's value is its reward plus `discount` times the value of its next state."""
+    """A row for each step. Its value is its reward plus `discount` times the next state's value."""
 
     states: Array
     actions: Array
     rewards: Array
     discounts: Array  # 0 where the episode terminates
     next_states: Array
-    n_unreached: int = 0  # those whose own step earned less than the task's highest reward
-
-
-# Changes the rewards or discounts of single relabelled steps, in place.
-Shaping = Callable[[Transitions], None]
+    is_hindsight: Array  # whether its goal was replaced
+    is_reached: Array  # whether its own step earned the task's highest reward
+    steps: Steps  # where it is stored
+    extras: dict[str, Array] = field(default_factory=dict)  # plugins' arrays, for their losses
 
 
 @dataclass(frozen=True)
 class Relabeller:
-    """Hindsight for one worker. It reads the buffer and never writes to it."""
-
-    task: Task
-    env: Env
+    judge: Judge
     reward_range: RewardRange
     strategy: Strategy
     replay_k: float
     gamma: float
     n_step: int = 1
-    shapings: Sequence[Shaping] = ()
+    reshape: Callable[[Transitions], None] | None = None
+    cut_return: Callable[[Transitions], Array] | None = None
 
     def __call__(self, steps: Steps, rng: np.random.Generator) -> Transitions:
-        desired = self.task.layout.desired
         states = steps.states_at(steps.t)
-        chosen = np.flatnonzero(rng.random(len(steps)) < self.replay_k / (self.replay_k + 1))
-        states[chosen, desired] = self.strategy(steps[chosen], rng)
+        is_hindsight = rng.random(len(steps)) < self.replay_k / (self.replay_k + 1)
+        chosen = np.flatnonzero(is_hindsight)
+        states[chosen, steps.buffer.layout.desired] = self.strategy(steps[chosen], rng)
+        transitions = self._judged(steps, states, is_hindsight)
+        self._extend_to_n_steps(transitions)
+        return transitions
 
-        summed = self._step(steps, steps.t, states)
-        for ahead in range(1, self.n_step):
-            going = np.flatnonzero((summed.discounts > 0) & (steps.t + ahead < steps.length))
-            if not len(going):
-                break
-            later = self._step(steps[going], steps.t[going] + ahead, summed.next_states[going])
-            summed.rewards[going] += summed.discounts[going] * later.rewards
-            summed.discounts[going] *= later.discounts
-            summed.next_states[going] = later.next_states
-        return summed
-
-    def _step(self, steps: Steps, t: Array, states: Array) -> Transitions:
-        """Step `t` of each episode, had it pursued the goals in `states`."""
-        rows, layout = steps.rows_at(t), self.task.layout
-        goals, next_states = states[:, layout.desired], steps.states_at(t + 1)
+    def _judged(self, steps: Steps, states: Array, is_hindsight: Array) -> Transitions:
+        """The steps, had they pursued the goals in `states`."""
+        buffer, layout, rows = steps.buffer, steps.buffer.layout, steps.rows_at(steps.t)
+        goals, next_states = states[:, layout.desired], steps.states_at(steps.t + 1)
         next_states[:, layout.desired] = goals
-        infos = None if steps.buffer.infos is None else steps.buffer.infos[rows]
-        pairs = (next_states[:, layout.achieved], goals, infos)
-        rewards = self.task.rewards(self.env, *pairs)
+        infos = None if buffer.infos is None else buffer.infos[rows]
+        rewards, terminated = self.judge(next_states[:, layout.achieved], goals, infos)
         self.reward_range.include(rewards)
-        ended = (
-            steps.buffer.dead_ends[rows]
-            | self.task.terminations(self.env, *pairs)
-            | self.reward_range.ends_episode(rewards)
+        ended = terminated | buffer.dead_ends[rows] | self.reward_range.ends_episode(rewards)
+        judged = Transitions(
+            states=states,
+            actions=buffer.actions.take(rows, axis=0),
+            rewards=rewards,
+            discounts=np.where(ended, np.float32(0), np.float32(self.gamma)),
+            next_states=next_states,
+            is_hindsight=is_hindsight,
+            is_reached=rewards >= self.reward_range.highest,
+            steps=steps,
         )
-        discounts = np.where(ended, np.float32(0), np.float32(self.gamma))
-        actions = steps.buffer.actions.take(rows, axis=0)
-        unreached = int(np.count_nonzero(rewards < self.reward_range.highest))
-        step = Transitions(states, actions, rewards, discounts, next_states, unreached)
-        for shape in self.shapings:
-            shape(step)
-        return step
+        if self.reshape:
+            self.reshape(judged)
+            self.reward_range.include_reshaped(judged.rewards, judged.discounts, self.gamma)
+        return judged
+
+    def _extend_to_n_steps(self, summed: Transitions) -> None:
+        """Add the discounted rewards of the steps that follow, for as long as the episode lasts."""
+        steps, going = summed.steps, np.arange(len(summed.steps))
+        for ahead in range(1, self.n_step):
+            has_more = steps.t[going] + ahead < steps.length[going]
+            if not len(going := going[has_more & (summed.discounts[going] > 0)]):
+                return
+            following = replace(steps[going], t=steps.t[going] + ahead)
+            later = self._judged(following, summed.next_states[going], summed.is_hindsight[going])
+            kept = ~self.cut_return(later) if self.cut_return else slice(None)
+            going = going[kept]
+            summed.rewards[going] += summed.discounts[going] * later.rewards[kept]
+            summed.discounts[going] *= later.discounts[kept]
+            summed.next_states[going] = later.next_states[kept]

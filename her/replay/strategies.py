@@ -1,4 +1,4 @@
-"""The built-in sources of hindsight goals. docs/strategies.md shows how to write your own."""
+"""The built-in sources of hindsight goals."""
 
 from collections.abc import Callable
 
@@ -35,8 +35,3 @@ def random(steps: Steps, rng: Generator) -> Array:
 def none(steps: Steps, rng: Generator) -> Array:
     """The goal that was really pursued, which leaves plain DDPG."""
     return steps.desired_at(steps.t)
-
-
-STRATEGIES: dict[str, Strategy] = {
-    strategy.__name__: strategy for strategy in (future, final, episode, random, none)
-}

@@ -4,7 +4,8 @@ import json
 import re
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +15,7 @@ from her.base.files import read_text, sync_directory, write_whole
 from her.base.versions import FORMAT, require_known_format
 from her.store.archive import load_state, save_state
 from her.store.folder import CHECKPOINT
+from her.store.migrations import upgraded_part
 from mpi_utils.world import World
 
 _POINTER = "latest.json"
@@ -47,20 +49,19 @@ def save_checkpoint(folder: Path, world: World, parts: Mapping[str, Stateful]) -
 
 
 def load_checkpoint(folder: Path, parts: Mapping[str, Stateful]) -> None:
-    snapshot = current_snapshot(folder)
     for name, part in parts.items():
-        path = snapshot / f"{name}.npz"
-        state = load_state(path)
-        try:
-            if state["snapshot"] != snapshot.name:
-                raise InputError(f"The checkpoint file {path} belongs to another checkpoint.")
-            part.load_state_dict(state[name])
-        except InputError:
-            raise
-        except (LookupError, TypeError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"The checkpoint file {path} does not fit this run and its task: {error!r}."
-            ) from error
+        state = read_part(folder, name)
+        with _blaming(current_snapshot(folder) / f"{name}.npz"):
+            part.load_state_dict(state)
+
+
+def read_part(folder: Path, name: str) -> State:
+    snapshot, written_format = _read_pointer(folder)
+    state = load_state(path := snapshot / f"{name}.npz")
+    with _blaming(path):
+        if state["snapshot"] != snapshot.name:
+            raise InputError(f"The checkpoint file {path} belongs to another checkpoint.")
+        return upgraded_part(name, state[name], written_format)
 
 
 def drop_unused_snapshots(folder: Path) -> None:
@@ -72,6 +73,22 @@ def drop_unused_snapshots(folder: Path) -> None:
 
 
 def current_snapshot(folder: Path) -> Path:
+    return _read_pointer(folder)[0]
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"The checkpoint file {path} does not fit this run and its task: {error!r}."
+        ) from error
+
+
+def _read_pointer(folder: Path) -> tuple[Path, int]:
     path = folder / CHECKPOINT / _POINTER
     try:
         pointer = json.loads(read_text(path))
@@ -81,4 +98,4 @@ def current_snapshot(folder: Path) -> Path:
     name = pointer.get("snapshot")
     if not (isinstance(name, str) and _SNAPSHOT_NAME.fullmatch(name)):
         raise InputError(f"The checkpoint file {path} is damaged: it names no snapshot.")
-    return path.parent / name
+    return path.parent / name, pointer["format"]

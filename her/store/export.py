@@ -1,66 +1,61 @@
 """A policy as an ONNX graph, from the observation's entries to the action for `env.step`."""
 
-from typing import Any
+import contextlib
+import io
+import logging
+import warnings
 
-import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+import torch
+from torch import Tensor, nn
 
 from her.agent.policy import Policy
+from her.base.errors import InputError
 from her.envs.layout import ENTRIES
 
-# Old enough for runtimes of several years, which all have the few operators used here.
-_OPSET, _IR_VERSION = 17, 8
+_OPSET = 18  # the oldest that torch writes
 
 
-class _Graph:
-    def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+class _WholePolicy(nn.Module):
+    """What `Policy` does in NumPy, in torch."""
 
-    def add(self, operator: str, *operands: Any, name: str = "", **attributes: Any) -> str:
-        """A node. An operand is the name of an earlier result, or a constant."""
-        name = name or f"{operator.lower()}{len(self.nodes)}"
-        inputs = [one if isinstance(one, str) else self._constant(one) for one in operands]
-        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
-        return name
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy, self.actor = policy, policy.actor
 
-    def _constant(self, value: Any) -> str:
-        array, name = np.asarray(value), f"constant{len(self.constants)}"
-        array = array.astype(np.int64 if array.dtype.kind == "i" else np.float32)
-        self.constants.append(numpy_helper.from_array(array, name))
-        return name
+    def forward(self, observation: Tensor, achieved_goal: Tensor, desired_goal: Tensor) -> Tensor:
+        layout, inputs, normalizer = (
+            self._policy.layout,
+            self._policy.inputs,
+            self._policy.normalizer,
+        )
+        state = torch.cat([observation, achieved_goal, desired_goal], dim=1)
+        x = state[:, list(inputs.columns)]
+        if inputs.differences:
+            left, right = map(list, zip(*inputs.differences, strict=True))
+            x = torch.cat([x, state[:, left] - state[:, right]], dim=1)
+        x = x.clamp(-inputs.clip, inputs.clip) - x.new_tensor(normalizer.mean.tolist())
+        x = (x / x.new_tensor(normalizer.std.tolist())).clamp(-normalizer.clip, normalizer.clip)
+        low, high = torch.tensor(layout.action_low), torch.tensor(layout.action_high)
+        actions: Tensor = self.actor(x.float()) * ((high - low) / 2) + (high + low) / 2
+        return actions.maximum(low).minimum(high)
 
 
 def onnx_bytes(policy: Policy) -> bytes:
-    layout, inputs, normalizer, graph = policy.layout, policy.inputs, policy.normalizer, _Graph()
-    state = graph.add("Concat", *ENTRIES, axis=1)
-    x = graph.add("Gather", state, inputs.columns, axis=1)
-    if inputs.differences:
-        sides = [
-            graph.add("Gather", state, one, axis=1) for one in np.transpose(inputs.differences)
-        ]
-        x = graph.add("Concat", x, graph.add("Sub", *sides), axis=1)
-    x = graph.add("Clip", x, -float(inputs.clip), float(inputs.clip))
-    x = graph.add("Div", graph.add("Sub", x, normalizer.mean), normalizer.std)
-    x = graph.add("Clip", x, -float(normalizer.clip), float(normalizer.clip))
-
-    weights = [weight.detach().numpy() for weight in policy.actor.parameters()]
-    for first in range(0, len(weights), 2):
-        x = graph.add("Gemm", x, *weights[first : first + 2], transB=1)
-        x = graph.add("Relu" if first + 2 < len(weights) else "Tanh", x)
-    low, high = np.array(layout.action_low), np.array(layout.action_high)
-    x = graph.add("Add", graph.add("Mul", x, (high - low) / 2), (high + low) / 2)
-    graph.add("Min", graph.add("Max", x, low), high, name="action")
-
-    sizes = (layout.observation_size, layout.goal_size, layout.goal_size, layout.action_size)
-    *given, action = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
-        for name, size in zip((*ENTRIES, "action"), sizes, strict=True)
-    )
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, policy.env_name, given, [action], graph.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name="her",
-    )
-    return bytes(model.SerializeToString())
+    sizes = (policy.layout.observation_size, policy.layout.goal_size, policy.layout.goal_size)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+            program = torch.onnx.export(
+                _WholePolicy(policy).eval(),
+                tuple(torch.zeros(2, size) for size in sizes),
+                input_names=ENTRIES,
+                output_names=["action"],
+                dynamic_shapes=[{0: "batch"}] * len(sizes),
+                opset_version=_OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).splitlines()[0]
+        raise InputError(f"torch cannot export this actor: {cause}") from error
+    assert program is not None
+    return bytes(program.model_proto.SerializeToString())

@@ -65,10 +65,11 @@ def make_folder(config: Config) -> Path:
 def run_name(config: Config) -> str:
     """The task, the workers, the seed, and up to a few settings that differ from the defaults."""
     changed = [
-        f"{name.replace('_', '-')}={value}"
+        f"{name.replace('_', '-')}={_short(value)}"
         for name, value in experiment_of(vars(config)).items()
         if value != FIELDS[name].default
-        and name not in ("env_name", "env_kwargs", "strategy_kwargs", "num_workers", "seed")
+        and not isinstance(value, dict)
+        and name not in ("env_name", "num_workers", "seed")
     ]
     parts = [
         config.env_name.rpartition(":")[2],
@@ -77,6 +78,12 @@ def run_name(config: Config) -> str:
         f"seed={config.seed}",
     ]
     return "_".join(_fit_for_a_name(part) for part in parts)
+
+
+def _short(value: object) -> object:
+    if isinstance(value, tuple) and isinstance(value[0], str):
+        return "-".join(reference.rpartition(":")[2] for reference in value)
+    return value
 
 
 def _fit_for_a_name(text: str) -> str:

@@ -36,7 +36,7 @@ def load_foreign_policy(file: Path, env_name: str, env_kwargs: dict[str, Any]) -
     if {*layout.action_high, *(-low for low in layout.action_low)} != {layout.action_high[0]}:
         raise InputError(f"{file} acts between -x and x in every dimension. {env_name} does not.")
 
-    inputs = Inputs.plain(layout, _CLIP_RAW, with_achieved=False, with_offset=False)
+    inputs = Inputs.plain(layout, _CLIP_RAW, with_achieved=False)
     normalizer = Normalizer(len(inputs), _CLIP_NORMALIZED)
     hidden_sizes = [len(weights[f"body.layers.{depth}.bias"]) for depth in range(3)]
     with torch.random.fork_rng(devices=[]):

@@ -1,7 +1,8 @@
-"""The results in a run folder: the log and the two policies. Only rank 0 keeps a record."""
+"""The results in a run folder: the log and the two policies. Only rank 0 writes them."""
 
 import csv
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,26 @@ import numpy as np
 
 from her.base.arrays import State
 from her.base.files import write_whole
+from her.config.settings import FIELDS
 from her.store.folder import BEST_POLICY, LATEST_POLICY, PROGRESS
 
 Row = dict[str, Any]
 
 
-class Record:
+_OWN_COLUMNS = re.compile(
+    r"run|ranks|condition|epoch|env_steps|episodes|updates|(train_)?success_rate|success_any"
+    r"|mean_return|mean_q|final_distance|info_.*|goal_(moved|unreached)_rate|replica_hash"
+    r"|(actor|critic)_(loss|grad_norm|step_size|eps_share)|wall_time"
+    r"|time_(collect|update|allreduce|eval)"
+)
+
+
+def is_own_column(name: str) -> bool:
+    """Of the log, or of the table that `load_runs` makes of it."""
+    return name in FIELDS or bool(_OWN_COLUMNS.fullmatch(name))
+
+
+class Log:
     """The checkpoint holds all of it, so a resume puts the files back as they were at that time."""
 
     def __init__(self, folder: Path) -> None:

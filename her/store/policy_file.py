@@ -5,7 +5,7 @@ import hashlib
 import json
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,34 +21,36 @@ from her.agent.normalizer import Normalizer
 from her.agent.policy import Policy
 from her.base.arrays import Array
 from her.base.errors import InputError
-from her.base.files import PathLike, user_path
 from her.base.versions import FORMAT, require_known_format, simulator_mismatch, simulator_versions
-from her.config.settings import Config
 from her.envs.layout import Layout
 from her.store.folder import LATEST_POLICY
 
 _METADATA_KEY = "her"
-_ACTOR_PREFIX = "actor."
 _FOREIGN_SUFFIXES = (".pt", ".pth")
+# From what the file says of a plugin's actor, to a module that can take its weights.
+BuildActor = Callable[[dict[str, Any], Layout, Inputs], torch.nn.Module]
 
 
-def policy_bytes(policy: Policy, config: Config) -> bytes:
+def policy_bytes(policy: Policy) -> bytes:
     """The content of a policy file."""
+    weights = {name: one.numpy() for name, one in policy.actor.state_dict().items()}
+    if not (architecture := policy.own_actor):
+        # Of SAC's actor, only the means are kept. So every algorithm has the same kind of file.
+        for name in list(weights)[-2:]:
+            weights[name] = weights[name][: policy.layout.action_size]
+        architecture = {"hidden_sizes": [len(bias) for bias in list(weights.values())[1:-1:2]]}
     arrays = {
         "input_mean": policy.normalizer.mean,
         "input_std": policy.normalizer.std,
         "action_low": np.array(policy.layout.action_low),
         "action_high": np.array(policy.layout.action_high),
-        **{_ACTOR_PREFIX + name: one.numpy() for name, one in policy.actor.state_dict().items()},
+        **{_prefix_for(architecture) + name: one for name, one in weights.items()},
     }
-    # Of SAC's actor, only the means are kept. So every algorithm has the same kind of file.
-    for name in list(arrays)[-2:]:
-        arrays[name] = arrays[name][: policy.layout.action_size]
     # The writer scrambles arrays that are not contiguous.
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     description = {
         "format": FORMAT,
-        "architecture": {"hidden_sizes": config.hidden_sizes},
+        "architecture": architecture,
         "inputs": {
             "observation_size": policy.layout.observation_size,
             "goal_size": policy.layout.goal_size,
@@ -57,20 +59,20 @@ def policy_bytes(policy: Policy, config: Config) -> bytes:
         },
         "env_name": policy.env_name,
         "env_kwargs": policy.env_kwargs,
+        "env_wrappers": policy.env_wrappers,
         "versions": simulator_versions(),
     }
     description["checksum"] = _checksum(description, arrays)
     return safetensors.numpy.save(arrays, metadata={_METADATA_KEY: json.dumps(description)})
 
 
-def load_policy(
-    path: PathLike, env_name: str | None = None, env_kwargs: dict[str, Any] | None = None
+def read_policy(
+    file: Path,
+    env_name: str | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    build_actor: BuildActor | None = None,
 ) -> Policy:
-    """Load a policy file, or the latest policy of a run folder. No code in it is run.
-
-    `env_name` and `env_kwargs` are read only for a model.pt, which does not name its task.
-    """
-    file = user_path(path)
+    """From a policy file, or a run folder. With no `build_actor`, a plugin's actor is left out."""
     if file.is_dir():
         file /= LATEST_POLICY
     if file.suffix.lower() in _FOREIGN_SUFFIXES and file.is_file():
@@ -81,12 +83,14 @@ def load_policy(
         return load_foreign_policy(file, env_name, env_kwargs or {})
     description, arrays = _read(file)
     try:
-        policy = _assemble(description, arrays)
+        policy = _assemble(description, arrays, build_actor)
         mismatch = simulator_mismatch(description["versions"], file)
+    except InputError:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise InputError(f"{file} is no policy that her can build: {error!r}.") from error
     if mismatch:
-        warnings.warn(mismatch, stacklevel=2)
+        warnings.warn(mismatch, stacklevel=3)
     return policy
 
 
@@ -112,7 +116,9 @@ def _read(file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     return description, arrays
 
 
-def _assemble(description: dict[str, Any], arrays: dict[str, Array]) -> Policy:
+def _assemble(
+    description: dict[str, Any], arrays: dict[str, Array], build_actor: BuildActor | None
+) -> Policy:
     about = description["inputs"]
     layout = Layout(
         about["observation_size"],
@@ -123,17 +129,30 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array]) -> Policy:
     inputs = Inputs(tuple(about["columns"]), tuple(map(tuple, about["differences"])), about["clip"])
     normalizer = Normalizer(len(inputs), about["clip_normalized"])
     normalizer.mean[:], normalizer.std[:] = arrays["input_mean"], arrays["input_std"]
-    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
-        actor = Actor(len(inputs), layout.action_size, **description["architecture"])
-    actor.load_state_dict(
-        {
-            name.removeprefix(_ACTOR_PREFIX): torch.from_numpy(array)
-            for name, array in arrays.items()
-            if name.startswith(_ACTOR_PREFIX)
-        }
-    )
-    env_name, env_kwargs = str(description["env_name"]), dict(description["env_kwargs"])
-    return Policy(env_name, env_kwargs, layout, inputs, normalizer, actor)
+    architecture, prefix = description["architecture"], _prefix_for(description["architecture"])
+    own_actor = architecture if "plugin" in architecture else None
+    weights = {
+        name.removeprefix(prefix): torch.from_numpy(array)
+        for name, array in arrays.items()
+        if name.startswith(prefix)
+    }
+    actor: torch.nn.Module
+    if not own_actor:
+        with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
+            actor = Actor(len(inputs), layout.action_size, **architecture)
+    elif build_actor:
+        actor = build_actor(own_actor, layout, inputs)
+    else:
+        actor, weights = torch.nn.Module(), {}
+    actor.load_state_dict(weights)
+    name, kwargs = str(description["env_name"]), dict(description["env_kwargs"])
+    wrappers = tuple(map(str, description.get("env_wrappers", ())))
+    return Policy(name, kwargs, layout, inputs, normalizer, actor, wrappers, own_actor)
+
+
+def _prefix_for(architecture: Mapping[str, Any]) -> str:
+    """Other names for other layers, so that a reader of the stock actor cannot misread them."""
+    return "plugin_actor." if "plugin" in architecture else "actor."
 
 
 def _checksum(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:

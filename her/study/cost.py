@@ -14,8 +14,9 @@ from her.config.settings import Config, workers_of
 from her.envs.check import check_task
 from her.envs.task import Task
 from her.job.resources import check_memory, compute_settings
+from her.plugins.built_in import recipes_for
 from her.study.plan import Condition, PlannedRun
-from her.training.counters import Tally
+from her.training.counters import Counters
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
@@ -42,6 +43,7 @@ def costs_of(runs: Iterable[PlannedRun]) -> dict[str, Cost]:
     paces: dict[str, _Pace] = {}
     costs: dict[str, Cost] = {}
     for condition in (run.condition for run in runs if run.condition.name not in costs):
+        recipes_for(condition.config)
         probe = _probe_for(condition.config)
         if repr(probe) not in paces:
             paces[repr(probe)] = _measure(probe)
@@ -53,6 +55,7 @@ def _probe_for(config: Config) -> Config:
     return Config(
         env_name=current_id(config.env_name),
         env_kwargs=config.env_kwargs,
+        env_wrappers=config.env_wrappers,
         algorithm=config.algorithm,
         hidden_sizes=config.hidden_sizes,
         precision=settled_precision(config, bf16_is_native=has_native_bf16()),
@@ -61,14 +64,14 @@ def _probe_for(config: Config) -> Config:
 
 
 def _measure(probe: Config) -> _Pace:
-    task = check_task(probe.env_name, probe.env_kwargs)
+    task = check_task(probe.env_name, probe.env_kwargs, probe.env_wrappers)
     probe = dataclasses.replace(probe, buffer_size=probe.episodes_per_worker * task.horizon)
-    with compute_settings(threads=1), closing((trainer := Trainer(probe, task, World())).team):
+    with compute_settings(threads=1), closing((trainer := Trainer(probe, task, World(), [])).team):
         trainer.run_cycle()  # to warm up
-        tally = trainer.tally = Tally()
+        counters = trainer.counters = Counters()
         trainer.run_cycle()
-    seconds, samples = tally.stopwatch.seconds, probe.n_batches * probe.batch_size
-    return _Pace(task, seconds["collect"] / tally.env_steps, seconds["update"] / samples)
+    seconds, samples = counters.stopwatch.seconds, probe.n_batches * probe.batch_size
+    return _Pace(task, seconds["collect"] / counters.env_steps, seconds["update"] / samples)
 
 
 def _scaled_up(condition: Condition, pace: _Pace) -> Cost:

@@ -1,59 +1,58 @@
-"""Joins the samples of some workers into batches for the learner."""
+"""Joins workers' samples into batches for the learner."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
-from her.agent.algorithms import algorithm_of
 from her.agent.losses import Batch
 from her.base.arrays import Array
-from her.config.settings import Config
 from her.replay.relabel import Transitions
-from her.training.worker import Worker
+
+# The arrays of a `Batch`. Its extras stand under their names with this before them.
+Rows = dict[str, Array]
+_EXTRA = "extras."
 
 
-def draw_batches(
-    workers: Sequence[Worker],
-    count: int,
-    config: Config,
+def rows_of(
+    sample: Transitions,
     network_inputs: Callable[[Array], Array],
-    return_bounds: tuple[float, float],
-) -> tuple[list[Batch], int]:
-    """Batches with `batch_size` samples of each worker, and how many samples miss their goal."""
-    shown = config.demo_batch_size if config.demos else 0
-    parts, n_unreached = [], 0
-    for worker in workers:
-        samples = [worker.sample(count * (config.batch_size - shown))]
-        if shown:
-            samples.append(worker.sample_demos(count * shown))
-        for is_demo, sample in enumerate(samples):
-            fields = _fields(sample, network_inputs)
-            if algorithm_of(config).needs_noise:
-                fields["noise"], fields["next_noise"] = worker.noise((2, *sample.actions.shape))
-            if shown:
-                fields["is_demo"] = np.full(len(sample.actions), bool(is_demo))
-            parts.append(fields)
-            n_unreached += sample.n_unreached
-    joined = {name: _by_batch([part[name] for part in parts], count) for name in parts[0]}
-    batches = [
-        Batch(**dict(zip(joined, values, strict=True)), return_bounds=return_bounds)
-        for values in zip(*joined.values(), strict=True)
-    ]
-    return batches, n_unreached
-
-
-def _fields(sample: Transitions, network_inputs: Callable[[Array], Array]) -> dict[str, Array]:
-    return {
+    noise_rng: np.random.Generator | None,
+    *,
+    is_demo: bool = False,
+) -> Rows:
+    rows = {
         "inputs": network_inputs(sample.states),
         "actions": sample.actions,
         "rewards": sample.rewards,
         "discounts": sample.discounts,
         "next_inputs": network_inputs(sample.next_states),
+        "is_hindsight": sample.is_hindsight,
+        "is_demo": np.full(len(sample.actions), is_demo),
+        **{_EXTRA + name: values for name, values in sample.extras.items()},
     }
+    if sample.steps.weights is not None:
+        rows["weights"] = sample.steps.weights
+    if noise_rng:  # a loss that drew its own would differ by rank
+        shape = (2, *sample.actions.shape)
+        rows["noise"], rows["next_noise"] = noise_rng.standard_normal(shape, np.float32)
+    return rows
+
+
+def batches_of(parts: Sequence[Rows], count: int, bounds: tuple[float, float]) -> list[Batch]:
+    """So many batches, each with an equal share of each part."""
+    if any("weights" in part for part in parts):
+        parts = [{"weights": np.ones_like(part["rewards"]), **part} for part in parts]
+    joined = {name: _by_batch([part[name] for part in parts], count) for name in parts[0]}
+    batches = []
+    for tensors in zip(*joined.values(), strict=True):
+        fields: Any = dict(zip(joined, tensors, strict=True))
+        extras = {name[len(_EXTRA) :]: fields.pop(name) for name in joined if _EXTRA in name}
+        batches.append(Batch(**fields, return_bounds=bounds, extras=extras))
+    return batches
 
 
 def _by_batch(parts: list[Array], count: int) -> torch.Tensor:
-    """A row for each batch, with an equal share of each part."""
     shares = [torch.from_numpy(part.reshape(count, -1, *part.shape[1:])) for part in parts]
     return torch.cat(shares, dim=1)

@@ -10,7 +10,7 @@ from her.config.settings import Config
 from her.store.log import Row
 
 
-class Tally:
+class Counters:
     """Where a run stands. It may stop between any two cycles, so an epoch's sums are state too."""
 
     cycle: int  # finished ones, in this epoch
@@ -39,9 +39,10 @@ class Tally:
         self.updates += 1
         self._add(losses)
 
-    def close_cycle(self, diagnostics: Mapping[str, float]) -> None:
+    def close_cycle(self, *columns: Mapping[str, float]) -> None:
         self.cycle += 1
-        self._add(diagnostics)
+        for some in columns:
+            self._add(some)
 
     def is_spent(self, config: Config) -> bool:
         """Whether the run has used up its budget of steps or epochs."""

@@ -1,18 +1,19 @@
 """A worker: its own environments, random streams and buffer. It does not know its rank."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from her.base.arrays import Array, State
 from her.base.seeding import Purpose, draw_seeds, stream
-from her.config.settings import Config
 from her.envs.episodes import Episode
 from her.envs.reward_range import RewardRange
 from her.envs.task import Task
-from her.plugins.built_in import shapings_for
-from her.plugins.fetch.coasting import Coasting
-from her.plugins.fetch.symmetry import Symmetry
-from her.plugins.moving_share import draw_preferring_moves
-from her.plugins.strategy import Context, WorkerStrategy
+from her.plugins.loading import Recipe
+from her.plugins.views import RunView, WorkerView
+from her.plugins.worker_hooks import WorkerHooks
+from her.plugins.wrapper_state import restore_wrappers, saved_wrappers
 from her.replay.buffer import ReplayBuffer, Steps
 from her.replay.relabel import Relabeller, Transitions
 from her.training.exploration import Exploration
@@ -23,43 +24,37 @@ _SMALLEST_REWARD_CHANGE = 1e-3
 
 
 class Worker:
-    def __init__(
-        self, index: int, config: Config, task: Task, context: Context, demos: ReplayBuffer | None
-    ) -> None:
-        self.index, self._config, self._task = index, config, task
-        self.envs = [task.build() for _ in range(min(config.episodes_per_worker, _MOST_ENVS))]
-        if config.coast:
-            self.envs = [Coasting(env) for env in self.envs]
+    def __init__(self, index: int, task: Task, plugins: Sequence[Recipe], run: RunView) -> None:
+        self.index, self._task, config = index, task, run.config
         self.buffer = ReplayBuffer(
             task.layout, config.buffer_size, task.horizon, infos=task.reads_info
         )
-        self._demos = demos
         self.reward_range = RewardRange()
-        self.strategy = WorkerStrategy(config, context)
         self._streams = {
             purpose: stream(config.seed, purpose, index)
             for purpose in (Purpose.RESETS, Purpose.EXPLORATION, Purpose.REPLAY)
         }
+        self.replay_rng = self._streams[Purpose.REPLAY]
+        self.hooks = hooks = WorkerHooks(plugins, run)
+        self.envs = [task.build() for _ in range(min(config.episodes_per_worker, _MOST_ENVS))]
+        hooks.attach(WorkerView(index, self.buffer, self.envs[0], self._judge))
+        self.envs = [hooks.wrap(env) for env in self.envs]
         self._relabel = Relabeller(
-            task,
-            self.envs[0],
+            self._judge,
             self.reward_range,
-            self.strategy,
+            hooks.relabel,
             config.replay_k,
             config.gamma,
             config.n_step,
-            shapings_for(config, task.layout, self.reward_range),
-        )
-        self._symmetry = (
-            Symmetry(self.envs[0], task.layout, mirror=config.mirror, rotations=config.rotations)
-            if config.mirror or config.rotations > 1
-            else None
+            reshape=hooks.reshape if hooks.having["reshape"] else None,
+            cut_return=hooks.cut_return if hooks.having["cut_return"] else None,
         )
 
-    def plan_episode(self) -> tuple[int, Exploration]:
+    def plan_episode(self, noise_eps: float, random_eps: float) -> tuple[int, Exploration]:
         """The reset seed and the noise of the worker's next episode."""
         (seed,) = draw_seeds(self._streams[Purpose.RESETS], 1)
-        return seed, Exploration(self._config, self._task, self._streams[Purpose.EXPLORATION])
+        rng = self._streams[Purpose.EXPLORATION]
+        return seed, Exploration(self._task, noise_eps, random_eps, self.hooks, rng)
 
     def store(self, episodes: list[Episode]) -> Transitions:
         """Keep the episodes. Returns each of their steps once, relabelled as in training."""
@@ -71,34 +66,32 @@ class Worker:
             self.reward_range.include_episode(
                 episode.rewards, ended_by_success=unexplained and succeeded
             )
+            if episode.chosen_goal is not None:
+                episode = replace(episode, states=episode.states.copy())
+                episode.states[:, self._task.layout.desired] = episode.chosen_goal
             self.buffer.add(
                 episode.states,
                 episode.actions,
                 dead_end=unexplained and not succeeded,
                 infos=episode.infos,
+                notes=self.hooks.store(episode, self.replay_rng),
             )
-        return self._transitions(self.buffer.steps_since(end_before))
+        return self.replay(self.buffer.steps_since(end_before), self.replay_rng)
 
     def sample(self, count: int) -> Transitions:
-        rng, share = self._streams[Purpose.REPLAY], self._config.moving_share
-        if share:
-            return self._transitions(draw_preferring_moves(self.buffer, count, share, rng))
-        return self._transitions(self.buffer.draw(count, rng))
+        return self.replay(self.hooks.draw(self.buffer, count, self.replay_rng), self.replay_rng)
 
-    def sample_demos(self, count: int) -> Transitions:
-        assert self._demos is not None
-        return self._transitions(self._demos.draw(count, self._streams[Purpose.REPLAY]))
-
-    def noise(self, shape: tuple[int, ...]) -> Array:
-        """Standard normal numbers, for the losses."""
-        return self._streams[Purpose.REPLAY].standard_normal(shape, np.float32)
+    def replay(self, steps: Steps, rng: np.random.Generator) -> Transitions:
+        transitions = self._relabel(steps, rng)
+        self.hooks.transform(transitions, rng)
+        return transitions
 
     def moved_goal(self, episode: Episode) -> bool:
         """Whether the achieved goal ended so far from its start that the reward can tell."""
         achieved = episode.states[:, self._task.layout.achieved]
-        at_start, at_end = self._task.rewards(
-            self.envs[0], achieved[[-1, -1]], achieved[[0, -1]], _last_infos(episode)
-        )
+        at_start, at_end = self._judge(achieved[[-1, -1]], achieved[[0, -1]], _last_infos(episode))[
+            0
+        ]
         return bool(abs(at_start - at_end) > _SMALLEST_REWARD_CHANGE)
 
     def close(self) -> None:
@@ -109,30 +102,29 @@ class Worker:
         return {
             "buffer": self.buffer.state_dict(),
             "reward_range": self.reward_range.state_dict(),
-            "strategy": self.strategy.state_dict(),
+            "plugins": self.hooks.state_dict(),
+            "wrappers": [saved_wrappers(env) for env in self.envs],
             "streams": {name.name: rng.bit_generator.state for name, rng in self._streams.items()},
         }
 
     def load_state_dict(self, state: State) -> None:
         self.buffer.load_state_dict(state["buffer"])
         self.reward_range.load_state_dict(state["reward_range"])
-        self.strategy.load_state_dict(state["strategy"])
+        self.hooks.load_state_dict(state["plugins"])
+        for env, wrappers in zip(self.envs, state["wrappers"], strict=False):
+            restore_wrappers(env, wrappers)
         for purpose, rng in self._streams.items():
             rng.bit_generator.state = state["streams"][purpose.name]
 
-    def _transitions(self, steps: Steps) -> Transitions:
-        rng = self._streams[Purpose.REPLAY]
-        transitions = self._relabel(steps, rng)
-        if self._symmetry:
-            self._symmetry(transitions, rng)
-        return transitions
+    def _judge(self, achieved: Array, desired: Array, infos: Array | None) -> tuple[Array, Array]:
+        pairs = (self.envs[0], achieved, desired, infos)
+        return self._task.rewards(*pairs), self._task.terminations(*pairs)
 
     def _goal_ended(self, episode: Episode) -> bool:
         """Whether `compute_terminated` accounts for the ending, by the goal before or after it."""
         layout, states = self._task.layout, episode.states
         achieved, desired = states[[-1, -1], layout.achieved], states[-2:, layout.desired]
-        ended = self._task.terminations(self.envs[0], achieved, desired, _last_infos(episode))
-        return bool(np.any(ended))
+        return bool(self._judge(achieved, desired, _last_infos(episode))[1].any())
 
 
 def _last_infos(episode: Episode) -> Array | None:

@@ -1,17 +1,18 @@
 """TD3 and SAC."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from support import MPICH, log_of, some_observations, timeless_log, tiny, trainer_for
-from test_learner import BATCH, NETWORKS
+from made_up import BATCH, Fakes
+from support import collected, log_of, some_observations, tiny, trainer_for
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import her
-from her.agent import sac, td3
-from her.agent.networks import GaussianActor
+from her.agent.networks import GaussianActor, Temperature
+from her.agent.sac import SAC
+from her.agent.td3 import TD3
 from her.store.policy_file import policy_bytes
 
 
@@ -24,30 +25,29 @@ class FixedActor:
         return noise, torch.full((3,), 2.0)
 
 
-TWINS = NETWORKS._replace(
+TWINS = Fakes(
     critic=lambda inputs, actions: torch.stack([inputs, inputs]),
-    frozen_critic=twins,
-    target_actor=torch.zeros_like,
-    target_critic=twins,
-    log_temperature=torch.tensor(math.log(0.5), requires_grad=True),
+    target=Fakes(actor=torch.zeros_like, critic=twins),
+    temperature=Temperature(0.5),
 )
-NOISY = BATCH._replace(noise=torch.tensor([1.0, 0, -1]), next_noise=torch.tensor([5.0, 0, 0]))
+NOISY = replace(BATCH, noise=torch.tensor([1.0, 0, -1]), next_noise=torch.tensor([5.0, 0, 0]))
 
 
 def test_td3_targets_take_the_lower_twin_of_an_action_with_clipped_noise():
     # The noise is 0.2 * 5, clipped to 0.5. Targets: -1 + 0.5 * (-2 + 0.5 - 1); -1; clipped to -5.
     expected = (1.25**2 + 1 + 4) / 3
-    assert td3.critic_loss(TWINS, NOISY, tiny(algorithm="td3")) == pytest.approx(expected)
+    assert TD3(0, 2, 0.2, 0.5).critic_loss(TWINS, NOISY) == pytest.approx(expected)
 
 
 def test_sac_losses():
-    networks, config = TWINS._replace(actor=FixedActor()), tiny(algorithm="sac", action_l2=0)
+    networks, sac = Fakes(**vars(TWINS), actor=FixedActor()), SAC(0, 0.5, target_entropy=1)
     # Entropy costs 0.5 * 2. The first target is -1 + 0.5 * (-2 + 5 - 1 - 1).
-    assert sac.critic_loss(networks, NOISY, config) == pytest.approx((0.5**2 + 1 + 4) / 3)
-    assert sac.actor_loss(networks, NOISY, config) == pytest.approx(3 + 1)
-    loss = sac.temperature_loss(networks, NOISY, tiny(algorithm="sac", target_entropy=1))
+    assert sac.critic_loss(networks, NOISY) == pytest.approx((0.5**2 + 1 + 4) / 3)
+    networks.critic = twins
+    assert sac.actor_loss(networks, NOISY).item() == pytest.approx(3 + 1)
+    loss = sac.temperature_loss(networks, NOISY)
     # The entropy of -2 is 3 short, so the temperature must rise.
-    assert torch.autograd.grad(loss, networks.log_temperature)[0] == pytest.approx(-3)
+    assert torch.autograd.grad(loss, networks.temperature.logarithm)[0] == pytest.approx(-3)
 
 
 def test_sacs_densities_are_those_of_torchs_distributions():
@@ -62,23 +62,22 @@ def test_sacs_densities_are_those_of_torchs_distributions():
 
 @pytest.mark.parametrize(("algorithm", "bounds"), [("td3", (-50, 0)), ("sac", (-np.inf, np.inf))])
 def test_only_sacs_targets_are_not_clipped(algorithm, bounds):
-    team = trainer_for(tiny(algorithm=algorithm)).team
-    team.collect()
+    team = collected(tiny(algorithm=algorithm)).team
     assert next(team.batches())[0].return_bounds == pytest.approx(bounds)
 
 
 def test_td3_steps_its_actor_once_in_policy_delay_updates():
     trainer = trainer_for(tiny(algorithm="td3", policy_delay=3, n_batches=7))
     trainer.run_cycle()
-    assert trainer.learner.state_dict()["optimizer"]["steps"].tolist() == [2, 7]
+    assert trainer.replica.learner.state_dict()["optimizer"]["steps"].tolist() == [2, 7]
 
 
 def test_the_first_critic_follows_the_first_twin_as_it_learns():
     trainer = trainer_for(tiny(algorithm="td3"))
     trainer.run_cycle()
-    networks, (batch,) = trainer.learner.networks, next(trainer.team.batches())
+    networks, (batch,) = trainer.replica.learner.networks, next(trainer.team.batches())
     first, second = networks.critic(batch.inputs, batch.actions)
-    values = networks.first_critic(batch.inputs, batch.actions)
+    values = networks.value(batch.inputs, batch.actions)
     assert torch.equal(values, first)
     assert not torch.equal(values, second)
     assert not values.requires_grad
@@ -87,27 +86,21 @@ def test_the_first_critic_follows_the_first_twin_as_it_learns():
 def test_sacs_policy_file_holds_the_mean_action(tmp_path):
     trainer = trainer_for(tiny(algorithm="sac"))
     trainer.run_cycle()
-    (tmp_path / "saved").write_bytes(policy_bytes(trainer.result, trainer.config))
+    (tmp_path / "saved").write_bytes(policy_bytes(trainer.replica.result))
     observations = some_observations(5)
     states = np.concatenate(list(observations.values()), axis=1)
-    mean = trainer.policy.sample(states, np.zeros((5, 2), np.float32))
+    policy = trainer.replica.policy
+    mean, _ = policy.actor.sample(policy.tensor_of(states), torch.zeros(5, 2))
     np.testing.assert_allclose(her.load_policy("saved")(observations), mean, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["td3", "sac"])
 def test_each_algorithm_learns(algorithm):
     settings = {"n_cycles": 40, "n_batches": 21, "batch_size": 64, "buffer_size": 2000}
     rates = {"lr_actor": 0.005, "lr_critic": 0.005, "polyak": 0.5, "gamma": 0.8, "action_l2": 0.1}
     folder = her.train(tiny(algorithm=algorithm, n_test_rollouts=20, **settings, **rates))
     assert float(log_of(folder)[-1]["success_rate"]) >= 0.9
-
-
-@pytest.mark.parametrize("algorithm", ["td3", "sac"])
-def test_each_algorithm_is_exact_across_ranks_and_a_resume(algorithm):
-    settings = {"algorithm": algorithm, "exact": True, "num_workers": 3, "n_batches": 3}
-    MPICH.train(2, "run", **settings, n_epochs=1)
-    her.resume("run", allow_import=True, n_epochs=2)
-    assert timeless_log("run") == timeless_log(her.train(tiny(**settings)))
 
 
 @pytest.mark.parametrize("flags", ["--policy-delay 3", "--target-entropy -1", "--no-q-filter"])

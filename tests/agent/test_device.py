@@ -1,16 +1,17 @@
 """The learner on a device."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
+from made_up import BATCH, write_demos
 from support import MPICH, timeless_log, tiny
-from test_demos import write_demos
-from test_learner import BATCH
 
 import her
 from her.agent.device import device_for
 from her.agent.graphs import Graphed
-from her.training import cycle as trainer_module
+from her.training import replica
 from mpi_utils.world import World
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -22,7 +23,7 @@ def test_updates_in_memory_of_their_own_give_the_same_run(monkeypatch, algorithm
     plain = her.train(tiny(algorithm=algorithm, n_epochs=3))
     folder = her.train(tiny(algorithm=algorithm, n_epochs=1))
     with monkeypatch.context() as patch:
-        patch.setattr(trainer_module, "device_for", lambda *_: torch.device("cpu", 0))
+        patch.setattr(replica, "device_for", lambda *_: torch.device("cpu", 0))
         her.resume(folder, allow_import=True, n_epochs=2)
     her.resume(folder, allow_import=True, n_epochs=3)
     assert timeless_log(folder) == timeless_log(plain)
@@ -55,12 +56,12 @@ def test_a_graph_follows_each_batch_and_its_bounds_without_calling_the_function(
         return rewards.clamp(*batch.return_bounds)
 
     graphed = Graphed(clipped, torch.device("cuda", 0))
-    batch = BATCH._replace(rewards=torch.tensor([-3.0, 0, 3]), return_bounds=(-2, 2))
+    batch = replace(BATCH, rewards=torch.tensor([-3.0, 0, 3]), return_bounds=(-2, 2))
     assert graphed(batch).tolist() == [-2, 0, 2]
     calls.clear()
-    assert graphed(batch._replace(rewards=torch.tensor([1.0, 5, -1]))).tolist() == [1, 2, -1]
+    assert graphed(replace(batch, rewards=torch.tensor([1.0, 5, -1]))).tolist() == [1, 2, -1]
     assert len(calls) == waits
-    assert graphed(batch._replace(return_bounds=(-1, 0))).tolist() == [-1, 0, 0]
+    assert graphed(replace(batch, return_bounds=(-1, 0))).tolist() == [-1, 0, 0]
 
 
 @needs_gpu

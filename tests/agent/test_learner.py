@@ -1,73 +1,56 @@
 """Losses, the normaliser, the optimiser and the kernels, on numbers that can be worked out."""
 
 import copy
+import dataclasses
 
 import numpy as np
 import pytest
 import torch
-from on_ranks.reductions import ACTIONS, INPUTS, joined_batch
-from support import tiny, trainer_for
+from made_up import BATCH, NETWORKS, joined_batch, learner_for
+from support import collected, tiny, trainer_for
 
+from her.agent.ddpg import DDPG
 from her.agent.inputs import Inputs
-from her.agent.learner import Learner
-from her.agent.losses import Batch, Networks, actor_loss, critic_loss
+from her.agent.losses import Networks
 from her.agent.networks import Mlp
 from her.agent.normalizer import Normalizer
 from her.agent.precision import settled_precision
 from her.base.stopwatch import Stopwatch
-from her.training.exploration import Exploration
-from mpi_utils.world import World
-
-NETWORKS = Networks(
-    actor=lambda inputs: torch.tensor([[0.5, -0.5]]).expand(len(inputs), 2),
-    critic=lambda inputs, actions: inputs,
-    frozen_critic=None,
-    first_critic=lambda inputs, actions: inputs + actions[:, 0],
-    target_actor=lambda inputs: 2 * inputs,
-    target_critic=lambda inputs, actions: inputs + actions,
-)
-BATCH = Batch(
-    inputs=torch.tensor([-1.0, -2.0, -3.0]),
-    actions=torch.zeros(3, 2),
-    rewards=torch.tensor([-1.0, -1.0, -1.0]),
-    discounts=torch.tensor([0.5, 0.0, 0.5]),
-    next_inputs=torch.tensor([-2.0, -2.0, -100.0]),
-    return_bounds=(-5.0, 0.0),
-)
 
 
 def test_critic_loss():
     # Targets: -1 + 0.5 * -6 = -4; -1, being terminal; -151, clipped to -5. Errors: 3, -1, 2.
-    assert critic_loss(NETWORKS, BATCH, tiny()) == pytest.approx((9 + 1 + 4) / 3)
+    assert DDPG(0).critic_loss(NETWORKS, BATCH) == pytest.approx((9 + 1 + 4) / 3)
+    weighted = dataclasses.replace(BATCH, weights=torch.tensor([1.0, 0, 0.5]))
+    assert DDPG(0).critic_loss(NETWORKS, weighted) == pytest.approx((9 + 0 + 2) / 3)
 
 
 def test_actor_loss():
     # The mean value is -2 + 0.5, and the mean squared action 0.25.
-    assert actor_loss(NETWORKS, BATCH, tiny(action_l2=2)) == pytest.approx(1.5 + 2 * 0.25)
+    assert DDPG(action_l2=2).actor_loss(NETWORKS, BATCH) == pytest.approx(1.5 + 2 * 0.25)
 
 
-@pytest.mark.parametrize(("loss", "trained"), [(actor_loss, "actor"), (critic_loss, "critic")])
-def test_a_loss_trains_its_own_network_only(loss, trained):
-    learner = Learner(tiny(), World(), INPUTS, ACTIONS, {"only": loss})
-    before = copy.deepcopy(learner.networks)
-    learner.update([joined_batch([0])], Stopwatch())
-    for name in ("actor", "critic", "target_actor", "target_critic"):
-        old, new = (getattr(one, name).parameters() for one in (before, learner.networks))
-        assert all(map(torch.equal, old, new)) == (name != trained)
+@pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac"])
+def test_a_loss_gives_a_gradient_to_what_it_trains_and_to_nothing_else(algorithm):
+    learner = learner_for(tiny(algorithm=algorithm))
+    for name, loss in learner.losses.items():
+        learner.trained.zero_grad()
+        loss.function(learner.seen_by[name], joined_batch([0])).backward()
+        reached = {x for x, one in learner.trained.named_parameters() if one.grad is not None}
+        assert {x.partition(".")[0] for x in reached} == {name.removesuffix("_loss")}
 
 
 @pytest.mark.parametrize(("name", "stock"), [("adam", torch.optim.Adam), ("sgd", torch.optim.SGD)])
 def test_updates_equal_those_of_torchs_own_optimisers(name, stock):
     config, batch = tiny(optimizer=name, lr_actor=0.01, lr_critic=0.02), joined_batch([0])
-    learner = Learner(config, World(), INPUTS, ACTIONS)
-    twin = copy.deepcopy(learner.networks)
-    twin = twin._replace(first_critic=twin.critic)
+    learner = learner_for(config)
+    twin = Networks(copy.deepcopy(learner.trained), learner.networks.target)
     optimisers = [stock(twin.actor.parameters(), lr=0.01), stock(twin.critic.parameters(), lr=0.02)]
     for _ in range(3):
         learner.update([batch], Stopwatch())
-        for loss, network in ((actor_loss, twin.actor), (critic_loss, twin.critic)):
+        for loss, network in ((DDPG(1).actor_loss, twin.actor), (DDPG(1).critic_loss, twin.critic)):
             network.zero_grad()
-            loss(twin, batch, config).backward()
+            loss(twin, batch).backward()
         for optimiser in optimisers:
             optimiser.step()
     expected = torch.nn.utils.parameters_to_vector(
@@ -78,11 +61,11 @@ def test_updates_equal_those_of_torchs_own_optimisers(name, stock):
 
 def test_targets_move_once_a_cycle_by_one_minus_polyak():
     trainer = trainer_for(tiny(polyak=0.75))
-    before = trainer.learner.weights.clone()
+    before = trainer.replica.learner.weights.clone()
     trainer.run_cycle()
-    expected = 0.75 * before + 0.25 * trainer.learner.weights
-    torch.testing.assert_close(trainer.learner.target_weights, expected)
-    assert not torch.equal(before, trainer.learner.weights)
+    expected = 0.75 * before + 0.25 * trainer.replica.learner.weights
+    torch.testing.assert_close(trainer.replica.learner.target_weights, expected)
+    assert not torch.equal(before, trainer.replica.learner.weights)
 
 
 @pytest.mark.parametrize("sizes", [(7, 5, 3), (31, 256, 128, 4)], ids=["small", "oneDNN"])
@@ -124,9 +107,8 @@ def test_the_normaliser_scales_floors_and_clips():
 
 def test_the_normaliser_sees_relabelled_goals():
     # A stuck point achieves one goal, its position. With all goals relabelled, so does the mean.
-    trainer = trainer_for(tiny(env_name="toy_tasks:Stuck-v0", replay_k=1e9))
-    trainer.team.collect()
-    position, goal = np.split(trainer.policy.normalizer.mean, 2)
+    trainer = collected(tiny(env_name="toy_tasks:Stuck-v0", replay_k=1e9))
+    position, goal = np.split(trainer.replica.policy.normalizer.mean, 2)
     np.testing.assert_allclose(goal, position)
 
 
@@ -136,11 +118,10 @@ def test_inputs_are_columns_then_differences_and_clipped():
 
 
 def test_exploration_has_the_noise_and_the_share_of_random_actions_asked_for():
-    task = trainer_for(tiny(env_kwargs={"max_episode_steps": 200})).task
-    rng = np.random.default_rng(0)
+    (worker,) = trainer_for(tiny(env_kwargs={"max_episode_steps": 200})).team.workers
 
-    def actions(**settings):
-        noises = [Exploration(tiny(**settings), task, rng) for _ in range(50)]
+    def actions(noise_eps=0.2, random_eps=0.3):
+        noises = [worker.plan_episode(noise_eps, random_eps)[1] for _ in range(50)]
         return np.array([noise(t, None, np.zeros(2)) for noise in noises for t in range(200)])
 
     assert actions(random_eps=0).std() == pytest.approx(0.2, abs=0.005)

@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import pytest
 import torch
-from on_ranks.reductions import ACTIONS, ALGORITHMS, INPUTS, WORKERS, joined_batch
+from made_up import WORKERS, joined_batch, learner_for
+from on_ranks.reductions import ALGORITHMS
 from support import TESTS, tiny
 
-from her.agent.learner import Learner, effective_learning_rates
-from mpi_utils.world import World, share_of
+from mpi_utils.world import share_of
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +34,11 @@ def results(all_results, algorithm):
 @pytest.mark.parametrize("case", ["mean", "mean, exact"])
 def test_mean_over_workers_is_the_gradient_of_the_joined_batch(results, algorithm, case):
     config = tiny(algorithm=algorithm)
-    learner = Learner(config, World(), INPUTS, ACTIONS)
-    networks, batch = learner.networks, joined_batch(range(WORKERS))
-    losses = [loss(networks, batch, config) for loss in learner.losses.values()]
+    learner = learner_for(config)
+    batch = joined_batch(range(WORKERS))
+    losses = [one.function(learner.seen_by[name], batch) for name, one in learner.losses.items()]
     sum(losses).backward()
-    weights = [*networks.actor.parameters(), *networks.critic.parameters()]
-    weights += [networks.log_temperature] if algorithm == "sac" else []
+    weights = learner.trained.parameters()
     expected = torch.cat([weight.grad.flatten() for weight in weights])
     np.testing.assert_allclose(results[f"{case} gradient"], expected, rtol=1e-4, atol=1e-7)
     np.testing.assert_allclose(results[f"{case} losses"], [x.item() for x in losses], rtol=1e-5)
@@ -58,7 +57,7 @@ def test_under_adam_sum_is_mean_with_epsilon_over_n_to_the_bit(results):
 @pytest.mark.parametrize(("scaling", "factor"), [("none", 1), ("sqrt", 3), ("linear", 9)])
 def test_learning_rates_scale_with_the_workers(scaling, factor):
     config = tiny(num_workers=9, lr_scaling=scaling, lr_actor=0.5, lr_critic=0.25)
-    assert effective_learning_rates(config) == {"actor": 0.5 * factor, "critic": 0.25 * factor}
+    assert learner_for(config).optimizer.rates == {"actor": 0.5 * factor, "critic": 0.25 * factor}
 
 
 def test_shares_are_contiguous_and_as_even_as_can_be():

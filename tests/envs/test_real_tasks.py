@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import log_of, tiny, trainer_for
+from support import collected, log_of, tiny, trainer_for
 
 import her
 from her.envs import library
@@ -68,8 +68,7 @@ def test_the_library_is_left_alone_once_it_works(monkeypatch):
 
 
 def test_pens_hindsight_rewards_are_those_of_single_steps():
-    trainer = trainer_for(tiny(env_name="HandManipulatePen-v1", buffer_size=1000))
-    trainer.team.collect()
+    trainer = collected(tiny(env_name="HandManipulatePen-v1", buffer_size=1000))
     (worker,), layout = trainer.team.workers, trainer.task.layout
     batch, reward = worker.sample(2000), worker.envs[0].unwrapped.compute_reward
     after = batch.next_states.astype(np.float64)

@@ -5,7 +5,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from support import HER, log_of, python_example, run, tiny, tiny_flags, trainer_for
+from support import HER, collected, log_of, python_example, run, tiny, tiny_flags
 from toy_tasks import RADIUS, Point, near
 
 import her
@@ -32,9 +32,7 @@ def toy(name):
 
 
 def transitions(name, **changes):
-    trainer = trainer_for(tiny(env_name=toy(name), buffer_size=5000, **changes))
-    for _ in range(60):
-        trainer.team.collect()
+    trainer = collected(tiny(env_name=toy(name), buffer_size=5000, **changes), cycles=60)
     return trainer.team.workers[0].sample(2000)
 
 
@@ -42,6 +40,7 @@ def reached(batch):
     return near(batch.next_states[:, 2:4], batch.next_states[:, 4:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -99,7 +98,8 @@ def test_the_check_finds_how_to_treat_a_task(name, expected, capsys):
         (toy("Point"), {"colour": 1}, "unexpected keyword argument 'colour'"),
         ("FetchPsuh-v4", {}, "Did you mean FetchPush-v4?"),
         ("nowhere:Point-v0", {}, "Cannot import 'nowhere'"),
-        ("toy_tasks.py:Point-v0", {}, "not a module name"),
+        ("toy tasks:Point-v0", {}, "not a module name"),
+        ("toy_tasks.py:Point-v0", {}, "there is no such file"),
     ],
 )
 def test_an_unfit_task_is_refused_by_name_before_any_file(refusal, name, kwargs, message):
@@ -159,8 +159,7 @@ def test_an_ending_that_owes_nothing_to_the_goal_stays_terminal():
 
 
 def test_a_time_limit_bootstraps_and_every_step_is_stored():
-    trainer = trainer_for(tiny())
-    trainer.team.collect()
+    trainer = collected(tiny())
     (worker,) = trainer.team.workers
     assert worker.buffer.n_transitions == 2 * 15
     assert (worker.sample(500).discounts == np.float32(0.98)).all()
@@ -189,8 +188,7 @@ def test_a_hindsight_reward_gets_the_info_of_its_own_step():
     ],
 )
 def test_targets_are_clipped_to_the_tasks_own_range(kwargs, clip_return, expected):
-    trainer = trainer_for(tiny(env_kwargs=kwargs, clip_return=clip_return, num_workers=2))
-    trainer.team.collect()
+    trainer = collected(tiny(env_kwargs=kwargs, clip_return=clip_return, num_workers=2))
     (batch,) = next(trainer.team.batches())
     assert batch.return_bounds == pytest.approx(expected)
 

@@ -109,7 +109,7 @@ def test_ctrl_c_in_the_middle_of_an_epoch_loses_nothing(monkeypatch, settings):
 
     def interrupted(trainer):
         run_cycle(trainer)
-        if (trainer.tally.epoch, trainer.tally.cycle) == (1, 2):
+        if (trainer.counters.epoch, trainer.counters.cycle) == (1, 2):
             signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch:

@@ -4,15 +4,12 @@ import itertools
 import sys
 
 import numpy as np
-import torch
+from made_up import WORKERS, joined_batch, learner_for
 from support import tiny
 
-from her.agent.learner import Learner
-from her.agent.losses import Batch
 from her.base.stopwatch import Stopwatch
 from mpi_utils.world import World
 
-WORKERS, SAMPLES, INPUTS, ACTIONS = 4, 8, 5, 2
 ALGORITHMS = {"ddpg": {}, "td3": {"policy_delay": 1}, "sac": {}}
 CASES = {
     "mean": {"grad_reduce": "mean"},
@@ -26,14 +23,6 @@ CASES = {
 }
 
 
-def joined_batch(workers):
-    shapes = [(INPUTS,), (ACTIONS,), (), (), (INPUTS,), (ACTIONS,), (ACTIONS,)]
-    generator = torch.Generator().manual_seed(0)
-    fields = [torch.rand(WORKERS, SAMPLES, *shape, generator=generator) for shape in shapes]
-    *joined, noise, next_noise = (field[list(workers)].flatten(0, 1) for field in fields)
-    return Batch(*joined, (-50.0, 50.0), noise, next_noise)
-
-
 if __name__ == "__main__":
     world, results = World.start(), {}
     share = world.share(WORKERS)
@@ -41,7 +30,7 @@ if __name__ == "__main__":
         name = f"{algorithm}: {case}"
         settings = {"algorithm": algorithm, **ALGORITHMS[algorithm], **CASES[case]}
         config = tiny(num_workers=WORKERS, **settings)
-        learner = Learner(config, world, INPUTS, ACTIONS)
+        learner = learner_for(config, world)
         groups = [[worker] for worker in share] if config.exact else [share]
         batches = [joined_batch(group) for group in groups]
         losses = learner.update(batches, Stopwatch())

@@ -15,8 +15,8 @@ run_cycle = Trainer.run_cycle
 
 def drifting_cycle(trainer):
     run_cycle(trainer)
-    if trainer.world.rank == 1 and trainer.tally.epoch == 1:
-        trainer.learner.weights[0] += 1e-6
+    if trainer.world.rank == 1 and trainer.counters.epoch == 1:
+        trainer.replica.learner.weights[0] += 1e-6
 
 
 Trainer.run_cycle = drifting_cycle

@@ -1,35 +1,28 @@
 """Recording demonstrations, reading them, and learning from them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from support import MPICH, log_of, python_example, timeless_log, tiny, tiny_flags
-from test_learner import BATCH, NETWORKS
+from made_up import BATCH, NETWORKS, write_demos
+from support import log_of, python_example, timeless_log, tiny, tiny_flags
 
 import her
 from her.envs.check import check_task
-from her.plugins.demonstrations import cloning_loss
+from her.plugins.demonstrations import Demonstrations
 from her.store.demos import demos_buffer
-
-
-def write_demos(**changes):
-    states = np.random.default_rng(0).uniform(-1, 1, (3, 5, 2))
-    arrays = {"observation": states, "achieved_goal": states, "desired_goal": states}
-    arrays |= {"action": np.zeros((3, 4, 2)), **changes}
-    np.savez("demos.npz", **{name: one for name, one in arrays.items() if one is not None})
-    return {"demos": "demos.npz", "demo_batch_size": 8}
 
 
 @pytest.mark.parametrize(("q_filter", "expected"), [(True, 0.5 / 2), (False, (0.5 + 2.5) / 2)])
 def test_cloning_takes_the_demonstrated_actions_that_the_critic_prefers(q_filter, expected):
     # The actor gives (0.5, -0.5), and the critic likes the first dimension to be high.
     actions = torch.tensor([[1.0, 0], [-1, 0], [1, 1]])
-    batch = BATCH._replace(actions=actions, is_demo=torch.tensor([True, True, False]))
-    config = tiny(**write_demos(), q_filter=q_filter, bc_weight=3)
-    assert cloning_loss(NETWORKS, batch, config) == pytest.approx(3 * expected)
+    cloning = Demonstrations(None, per_batch=2, weight=3, q_filter=q_filter)
+    loss = cloning.cloning_loss(NETWORKS, replace(BATCH, actions=actions))
+    assert loss == pytest.approx(3 * expected)
 
 
 def test_recorded_episodes_replay_the_task_in_its_own_units(cli):
@@ -48,6 +41,7 @@ def test_recorded_episodes_replay_the_task_in_its_own_units(cli):
     np.testing.assert_allclose(moved.clip(-1, 1), steps.achieved_at(steps.t + 1), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_script_in_the_docs_writes_demos_that_teach_reach_in_200_steps():
     exec(python_example("demos.md"), {})
     settings = {"n_epochs": 1, "n_cycles": 2, "n_batches": 300, "n_test_rollouts": 10}
@@ -58,10 +52,10 @@ def test_the_script_in_the_docs_writes_demos_that_teach_reach_in_200_steps():
     assert float(alone["success_rate"]) < 0.5 < float(taught["success_rate"])
 
 
-def test_a_run_with_demos_is_exact_and_resumes_without_the_original_file():
-    settings = {**write_demos(), "algorithm": "td3", "exact": True, "num_workers": 3}
+def test_a_run_with_demos_resumes_without_the_original_file():
+    settings = {**write_demos(), "algorithm": "td3"}
     unbroken = her.train(tiny(**settings))
-    MPICH.train(2, "run", **settings, n_epochs=1)
+    her.train(tiny(run_dir="run", **settings, n_epochs=1))
     Path("demos.npz").unlink()
     assert timeless_log(her.resume("run", allow_import=True, n_epochs=2)) == timeless_log(unbroken)
     assert float(log_of("run")[0]["cloning_loss"]) > 0
@@ -79,7 +73,7 @@ def test_a_run_with_demos_is_exact_and_resumes_without_the_original_file():
         ({"length": [4, 5, 1]}, "from 1 to 4"),
         ({"dead_end": [0, np.nan, 1]}, "true or false"),
         ({"lengths": [4, 2, 1]}, "Did you mean length?"),
-        ({"format": 2}, "Upgrade her"),
+        ({"format": 99}, "Upgrade her"),
     ],
 )
 def test_wrong_demos_are_refused_before_any_file_is_written(refusal, changes, message):

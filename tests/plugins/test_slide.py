@@ -1,13 +1,17 @@
 """The additions that Slide needs, on its real physics."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
-from support import log_of, tiny, trainer_for
+from support import collected, tiny, trainer_for
 
 import her
 from her.envs.check import check_task
 from her.envs.episodes import run_episodes
+from her.job.startup import open_run
 from her.plugins.fetch.coasting import Coasting, has_left
+from mpi_utils.world import World
 
 SLIDE = "FetchSlide-v4"
 
@@ -41,8 +45,7 @@ def test_coasting_ends_early_with_the_point_where_the_stock_puck_stops(heading):
 
 def test_a_puck_that_has_left_earns_its_distance_reward_for_ever():
     settings = {"coast": True, "reward_radius": 0.25, "gamma": 0.9, "mirror": True}
-    trainer = trainer_for(tiny(env_name=SLIDE, leash_share=1, episodes_per_worker=4, **settings))
-    trainer.team.collect()
+    trainer = collected(tiny(env_name=SLIDE, leash_share=1, episodes_per_worker=4, **settings))
     batch, layout = trainer.team.workers[0].sample(2000), trainer.task.layout
     after, left = batch.next_states, has_left(batch.next_states)
     miss = np.linalg.norm(after[:, layout.desired] - after[:, layout.achieved], axis=1)
@@ -58,13 +61,22 @@ def test_the_policy_does_not_read_the_goal_that_coasting_replaces():
     state = np.random.default_rng(0).random(trainer.task.layout.state_size)
     changed = state.copy()
     changed[trainer.task.layout.achieved] += 1
-    np.testing.assert_array_equal(trainer.policy.inputs(state), trainer.policy.inputs(changed))
+    np.testing.assert_array_equal(
+        trainer.replica.policy.inputs(state), trainer.replica.policy.inputs(changed)
+    )
 
 
 def test_tests_play_the_whole_stock_episode_whatever_training_does():
-    settings = {"coast": True, "reward_radius": 0.2, "train_horizon": 2, "lr_actor": 1e-30}
-    (row,) = log_of(her.train(tiny(env_name=SLIDE, n_epochs=1, **settings)))
-    assert (row["env_steps"], row["mean_return"]) == ("12", "-50.0")
+    settings = {"coast": True, "reward_radius": 0.2, "train_horizon": 2, "env_name": SLIDE}
+    with ExitStack() as cleanup:
+        run = open_run(tiny(**settings), World(), cleanup)
+        run.trainer.run_cycle()
+        (env, *_), task = run._evaluator._envs, run._evaluator.task
+        struck, stock = (strike(task, one, (0.8, 0)) for one in (env, her.make_env(SLIDE)))
+    assert run.trainer.counters.env_steps == 4
+    assert len(struck) == 49  # one step of 50 arranged the puck
+    np.testing.assert_allclose(struck.states, stock.states, atol=1e-6)
+    np.testing.assert_array_equal(struck.rewards, stock.rewards)
 
 
 def test_coasting_is_refused_for_other_objects(refusal):

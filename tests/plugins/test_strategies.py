@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support import (
-    MPICH,
+    collected,
     log_of,
     python_example,
     timeless_log,
@@ -44,8 +44,7 @@ def _my_goals(_in_a_scratch_folder, monkeypatch):
 
 def test_a_function_gets_its_options():
     config = tiny(replay_strategy="my_goals:soon", strategy_kwargs={"within": 1}, replay_k=1e9)
-    team = trainer_for(config).team
-    team.collect()
+    team = collected(config).team
     after = team.workers[0].sample(100).next_states
     assert (after[:, 2:4] == after[:, 4:]).all()
 
@@ -53,20 +52,20 @@ def test_a_function_gets_its_options():
 def test_a_class_reads_the_step_count_and_the_critic():
     trainer = trainer_for(tiny(replay_strategy="my_goals:Spy", num_workers=2))
     trainer.run_cycle()
-    assert trainer.team.diagnostics()["strategy_steps"] == 60
-    worker, networks = trainer.team.workers[0], trainer.learner.networks
+    assert trainer.team.columns()["strategy_steps"] == 60
+    worker, networks = trainer.team.workers[0], trainer.replica.learner.networks
     steps = worker.buffer.steps_since(0)
     states = steps.states_at(steps.t)
     states[:, 4:] = 0.5
-    inputs = torch.from_numpy(trainer.policy.network_inputs(states))
-    found = worker.strategy._own.context.values(steps, states[:, 4:])
+    inputs = torch.from_numpy(trainer.replica.policy.network_inputs(states))
+    found = worker.hooks.all[0].plugin._own.context.values(steps, states[:, 4:])
     assert found == pytest.approx(networks.critic(inputs, networks.actor(inputs)).detach().numpy())
 
 
-def test_a_class_with_state_is_exact_across_ranks_and_resumes_with_consent(refusal):
+def test_a_class_with_state_resumes_exactly_with_consent(refusal):
     settings = {"replay_strategy": "my_goals:Hardest", "strategy_kwargs": {"warm_up": 100}}
-    settings |= {"exact": True, "num_workers": 3}
-    MPICH.train(2, "run", **settings, n_epochs=1)
+    her.train(tiny(run_dir="run", **settings, n_epochs=1))
+    del sys.modules["my_goals"]
     named = ("--env-name", "toy_tasks:Point-v0")
     assert "--replay-strategy my_goals:Hardest" in refusal("train", "--resume", "run", *named)
     assert "my_goals" not in sys.modules
@@ -102,8 +101,7 @@ def test_a_strategy_cannot_read_beyond_the_episode(by):
 
 
 def test_a_strategy_reads_each_entry_from_the_first_state_to_the_last():
-    team = trainer_for(tiny()).team
-    team.collect()
+    team = collected(tiny()).team
     steps = team.workers[0].buffer.steps_since(0)
     for t in (0, steps.length):
         entries = [steps.observation_at(t), steps.achieved_at(t), steps.desired_at(t)]

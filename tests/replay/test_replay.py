@@ -1,42 +1,19 @@
-"""The buffer and relabelling, against plain lists.
-
-Episodes are index-coded: state t of episode e has achieved (e, t), and pursues (-1 - e, t).
-So a sampled goal says where it came from.
-"""
+"""The buffer and relabelling, against plain lists."""
 
 import copy
 from collections import defaultdict
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up import GAMMA, HORIZON, LAYOUT, capacities, episode_lengths, filled, sample
 
-from her.envs.layout import Layout
-from her.envs.reward_range import RewardRange
-from her.envs.task import Task
-from her.replay.buffer import ReplayBuffer
-from her.replay.relabel import Relabeller
-from her.replay.strategies import STRATEGIES
-
-HORIZON, GAMMA = 5, 0.5
-LAYOUT = Layout(2, 2, (-1.0, -1.0), (1.0, 1.0))
-EXACT_MATCH = SimpleNamespace(
-    observation_space={"achieved_goal": spaces.Box(-np.inf, np.inf, (2,))},
-    get_wrapper_attr=lambda name: lambda a, b, info: (a == b).all(axis=-1) - 1.0,
-)
-episode_lengths = st.lists(st.integers(1, HORIZON), min_size=1, max_size=12)
-capacities = st.integers(HORIZON, 4 * HORIZON)
+from her.config.settings import STRATEGIES
 
 
-def filled(lengths, capacity, dead_end=False):
-    buffer = ReplayBuffer(LAYOUT, capacity, HORIZON)
-    for e, length in enumerate(lengths):
-        states = np.array([[e, t, e, t, -1 - e, t] for t in range(length + 1)])
-        buffer.add(states, states[:-1, :2], dead_end=dead_end, infos=None)
-    return buffer
+def arrays_of(batch):
+    return [batch.states, batch.actions, batch.rewards, batch.discounts, batch.next_states]
 
 
 def newest_that_fit(lengths, capacity):
@@ -57,15 +34,6 @@ def allowed_goals(strategy, e, t, kept):
         "random": {(other, any_t) for other in kept for any_t in range(1, kept[other] + 1)},
         "none": set(),
     }[strategy]
-
-
-def sample(buffer, count, strategy="future", replay_k=4, **options):
-    task = Task("coded", {}, LAYOUT, HORIZON, "is_success")
-    relabel = Relabeller(
-        task, EXACT_MATCH, RewardRange(), STRATEGIES[strategy], replay_k, GAMMA, **options
-    )
-    rng = np.random.default_rng(0)
-    return relabel(buffer.draw(count, rng), rng)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -98,7 +66,7 @@ def test_sampling_leaves_the_buffer_unchanged_and_a_restored_one_gives_the_same(
     buffer, restored = filled(lengths, capacity), filled([], capacity)
     before = copy.deepcopy(buffer.state_dict())
     restored.load_state_dict(before)
-    np.testing.assert_equal(vars(sample(buffer, 100)), vars(sample(restored, 100)))
+    np.testing.assert_equal(*(arrays_of(sample(one, 100)) for one in (buffer, restored)))
     np.testing.assert_equal(buffer.state_dict(), before)
 
 
@@ -117,7 +85,29 @@ def test_every_step_is_as_likely_as_any_other_whatever_its_episodes_length():
 def test_full_length_episodes_fill_the_capacity_exactly_in_float32():
     buffer = filled([HORIZON] * 9, 20)
     assert buffer.n_transitions == 20
-    *arrays, _ = vars(sample(buffer, 3)).values()
+    arrays = arrays_of(sample(buffer, 3))
     assert [array.dtype for array in arrays] == [np.float32] * 5
     stored = [value for value in buffer.state_dict().values() if isinstance(value, np.ndarray)]
     assert sum(array.nbytes for array in stored) == buffer.bytes_when_full(LAYOUT, 20, HORIZON)
+
+
+@given(lengths=episode_lengths, capacity=capacities)
+def test_a_draw_by_a_note_follows_it_over_the_steps_that_are_still_stored(lengths, capacity):
+    kept, buffer = newest_that_fit(lengths, capacity), filled([], capacity)
+    buffer.load_state_dict(filled(lengths, capacity).state_dict())
+    steps = buffer.draw(20_000, np.random.default_rng(0), by="episode")
+    episodes = steps.achieved_at(steps.t)[:, 0]
+    assert (steps.t < steps.length).all()
+    np.testing.assert_array_equal(steps.read("episode"), episodes + 1)
+    expected = np.array([(e + 1) * kept.get(e, 0) for e in range(len(lengths))])
+    found = np.bincount(episodes.astype(int), minlength=len(lengths))
+    np.testing.assert_allclose(found / found.sum(), expected / expected.sum(), atol=0.02)
+
+
+def test_a_return_that_is_cut_before_a_step_takes_none_after_it():
+    batch = sample(filled([5], 5), 200, n_step=4, cut_return=lambda step: step.steps.t == 2)
+    ends = dict(zip(batch.states[:, 1].tolist(), batch.next_states[:, 1].tolist(), strict=True))
+    assert ends == {0: 2, 1: 2, 2: 5, 3: 5, 4: 5}
+    np.testing.assert_array_equal(
+        batch.discounts, GAMMA ** (batch.next_states - batch.states)[:, 1]
+    )

@@ -50,7 +50,7 @@ def test_it_resumes_with_all_of_its_state(old_run):
     *kept, new = log_of(old_run)
     assert [{name: row[name] for name in before[0]} for row in kept] == before
     assert (new["epoch"], new["env_steps"], new["updates"]) == ("3", "600", "6")
-    shared = load_state(next(old_run.glob("checkpoint/*/shared.npz")))["shared"]
+    shared = load_state(next(old_run.glob("checkpoint/*/shared.npz")))["shared"]["replica"]
     assert shared["normalizer"]["totals"][0] == 600
     assert shared["learner"]["optimizer"]["steps"].tolist() == [6, 6]
 

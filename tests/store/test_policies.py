@@ -14,9 +14,9 @@ from support import log_of, python_example, run, some_observations, tiny, traine
 import her
 from her.base import versions
 from her.envs.check import check_task
-from her.store.log import Record
+from her.store.log import Log
 from her.store.policy_file import policy_bytes
-from her.training.evaluation import Evaluator
+from her.training.evaluation import Evaluator, means_of, measures_of
 
 
 def test_evaluation_changes_no_training_state():
@@ -37,8 +37,10 @@ def test_success_is_judged_at_the_last_step_and_success_any_at_all_of_them(leave
             return np.clip(4 * (states[:, 4:] - states[:, :2]), -1, 1)
 
     evaluator = Evaluator(check_task("toy_tasks:Point-v0", {}), episodes=10)
-    score = evaluator.score(Scripted(), np.random.default_rng(0))
-    assert score[:3] == (10, at_the_end, 1.0)
+    episodes = evaluator.play(Scripted(), np.random.default_rng(0))
+    score = means_of(measures_of(one, evaluator.task) for one in episodes)
+    assert (score["success_rate"], score["success_any"]) == (at_the_end, 1.0)
+    assert (score["final_distance"] > 0.1) == leaves
 
 
 def test_evaluation_builds_the_task_as_training_does(cli):
@@ -55,7 +57,7 @@ def test_eval_repeats_for_a_seed(finished_run, cli):
 
 
 def test_the_best_policy_is_the_latest_with_the_highest_success(tmp_path):
-    record = Record(tmp_path)
+    record = Log(tmp_path)
     for name, success in ((b"first", 0.2), (b"high", 0.5), (b"tied", 0.5), (b"worse", 0.4)):
         record.add({"success_rate": success}, name)
     assert Path("best.safetensors").read_bytes() == b"tied"
@@ -66,7 +68,7 @@ def test_one_call_in_a_fresh_process_gives_the_same_actions_with_no_mpi_or_simul
     config = tiny(env_kwargs={"low": 10, "high": 14})
     trainer = trainer_for(config)
     trainer.run_cycle()
-    Path("saved.safetensors").write_bytes(policy_bytes(trainer.policy, config))
+    Path("saved.safetensors").write_bytes(policy_bytes(trainer.replica.policy))
     np.savez("observations.npz", **some_observations(20))
     script = """
 import sys, numpy, her
@@ -76,7 +78,7 @@ print({"mpi4py", "mujoco", "gymnasium"} & set(sys.modules))
     done = run([sys.executable, "-c", script])
     assert done.stdout == "set()\n", done.stderr
     actions = np.load("actions.npy")
-    np.testing.assert_array_equal(actions, trainer.policy(some_observations(20)))
+    np.testing.assert_array_equal(actions, trainer.replica.policy(some_observations(20)))
     assert ((actions >= 10) & (actions <= 14)).all()
 
 
@@ -109,7 +111,7 @@ def test_a_policy_takes_one_observation_or_a_batch(finished_run):
         (lambda good: b"", "damaged"),
         (lambda good: pickle.dumps({"weights": 1}), "no safetensors file"),
         (lambda good: safetensors.numpy.save({"w": np.ones(2)}), "not written by her"),
-        (lambda good: good.replace(b'format\\": 1', b'format\\": 2'), "Upgrade her"),
+        (lambda good: good.replace(b'format\\": 2', b'format\\": 9'), "Upgrade her"),
     ],
 )
 def test_a_damaged_foreign_or_newer_policy_is_refused(finished_run, refusal, spoil, message):
@@ -118,7 +120,7 @@ def test_a_damaged_foreign_or_newer_policy_is_refused(finished_run, refusal, spo
 
 
 def test_a_policy_is_not_scored_on_a_task_of_another_shape(finished_run, refusal):
-    assert "trained on toy_tasks:Point" in refusal(
+    assert "The policy has Layout(observation_size=2" in refusal(
         "eval", finished_run, "--env-name", "FetchReach-v4"
     )
     assert "no policy at nowhere" in refusal("eval", "nowhere")

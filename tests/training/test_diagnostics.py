@@ -5,24 +5,22 @@ import sys
 import numpy as np
 import pytest
 import torch
-from on_ranks.reductions import ACTIONS, INPUTS, joined_batch
+from made_up import joined_batch, learner_for
 from support import ROOT, log_of, run, tiny
 
 import her
-from her.agent.learner import Learner
 from her.agent.optimizer import FlatOptimizer
 from her.base.stopwatch import Stopwatch
 from her.store.policy_file import policy_bytes
-from mpi_utils.world import World
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
 def test_norms_are_those_of_the_gradient_and_of_the_change_in_the_weights(optimizer):
-    learner = Learner(tiny(optimizer=optimizer, lr_actor=0.1), World(), INPUTS, ACTIONS)
+    learner = learner_for(tiny(optimizer=optimizer, lr_actor=0.1))
     for worker in range(3):
         before = learner.weights.clone()
         learner.update([joined_batch([worker])], Stopwatch())
-    n_actor, found = sum(map(torch.numel, learner.actor.parameters())), learner.diagnostics()
+    n_actor, found = sum(map(torch.numel, learner.actor.parameters())), learner.columns()
     for network, part in (("actor", slice(n_actor)), ("critic", slice(n_actor, None))):
         step = (learner.weights - before)[part].norm().item()
         assert found[f"{network}_step_size"] == pytest.approx(step, rel=1e-3)
@@ -60,6 +58,6 @@ def test_a_unit_is_dead_only_if_no_stored_state_makes_it_fire(finished_run):
         first.weight[0, 0] = 1  # fires for only some states, since the inputs are centred
         second.weight.zero_()
         second.bias.copy_(torch.tensor([-1.0] * 5 + [1.0] * 11))
-    (finished_run / "policy.safetensors").write_bytes(policy_bytes(policy, tiny()))
+    (finished_run / "policy.safetensors").write_bytes(policy_bytes(policy))
     done = run([sys.executable, ROOT / "experiments/dead_units.py", finished_run])
     assert done.stdout == f"{finished_run}: 2, 5\n", done.stderr

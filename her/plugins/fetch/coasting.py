@@ -3,7 +3,6 @@
 A strike is then rewarded at once, and the episode ends without waiting for the puck.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -12,6 +11,7 @@ import numpy as np
 from her.base.arrays import Array
 from her.envs.make import Env
 from her.plugins.fetch.columns import WITH_OBJECT, ObjectColumns, plane
+from her.plugins.plugin import Plugin
 from her.replay.relabel import Transitions
 
 _SECONDS_PER_STEP = 0.04  # the observation gives speeds in metres a step
@@ -38,14 +38,14 @@ class Coasting(gymnasium.Wrapper[Any, Any, Any, Any]):
         return entries, reward, terminated, truncated or bool(has_left(observation)), info
 
 
-@dataclass(frozen=True)
-class LastingReward:
-    gamma: float
+class Coast(Plugin):
+    def wrap(self, env: Env) -> Env:
+        return Coasting(env)
 
-    def __call__(self, step: Transitions) -> None:
+    def reshape(self, step: Transitions) -> None:
         """Once the puck has left, nothing changes the reward: it is paid for ever, in one sum."""
         left = has_left(step.next_states)
-        step.rewards[left] /= 1 - self.gamma
+        step.rewards[left] /= 1 - self.run.config.gamma
         step.discounts[left] = 0
 
 

@@ -10,32 +10,31 @@ from typing import Any
 import numpy as np
 
 from her.base.arrays import Array
-from her.envs.layout import Layout
-from her.envs.make import Env
 from her.plugins.fetch.columns import columns_of
+from her.plugins.plugin import Plugin
 from her.replay.relabel import Transitions
 
 
-class Symmetry:
-    def __init__(self, env: Env, layout: Layout, *, mirror: bool, rotations: int) -> None:
-        fetch: Any = env.unwrapped
-        self._centre = fetch.initial_gripper_xpos[:2].astype(np.float32)
+class Symmetry(Plugin):
+    def __init__(self, mirror: bool, rotations: int) -> None:
         self._mirrored_share, self._rotations = 0.5 * mirror, rotations
-        self._at, self._thing = at, thing = columns_of(layout)
-        self._points = [at.gripper, at.achieved, at.desired, *([thing.position] if thing else [])]
-        self._vectors = [at.gripper_speed, *([thing.offset, thing.speed] if thing else [])]
+        self._at, self._thing = at, thing = columns_of(self.run.layout)
+        self._points = (at.gripper, at.achieved, at.desired, *([thing.position] if thing else []))
+        self._vectors = (at.gripper_speed, *([thing.offset, thing.speed] if thing else []))
 
-    def __call__(self, batch: Transitions, rng: np.random.Generator) -> None:
+    def transform(self, batch: Transitions, rng: np.random.Generator) -> None:
         """Give each transition a transformation of its own, in place."""
         count = len(batch.actions)
         signs = np.where(rng.random(count) < self._mirrored_share, -1, 1).astype(np.float32)
         angles = (2 * np.pi / self._rotations * rng.integers(self._rotations, size=count)).astype(
             np.float32
         )
-        self.transform(batch, signs, angles)
+        self.apply(batch, signs, angles)
 
-    def transform(self, batch: Transitions, signs: Array, angles: Array) -> None:
+    def apply(self, batch: Transitions, signs: Array, angles: Array) -> None:
         """Multiply y by the signs, then turn anticlockwise by the angles."""
+        fetch: Any = self.worker.env.unwrapped
+        start = fetch.initial_gripper_xpos[:2].astype(np.float32)
         cosines, sines = np.cos(angles), np.sin(angles)
 
         def move(values: Array, column: int, centre: Any = (0, 0), flip: Any = signs) -> None:
@@ -46,7 +45,7 @@ class Symmetry:
         move(batch.actions, 0)
         for states in (batch.states, batch.next_states):
             for column in self._points:
-                move(states, column, self._centre)
+                move(states, column, start)
             for column in self._vectors:
                 move(states, column)
             for right in (self._at.fingers, self._at.finger_speeds):

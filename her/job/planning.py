@@ -1,0 +1,117 @@
+"""All that is decided about a run before it starts. Rank 0 does it, and writes nothing."""
+
+import dataclasses
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from her.agent.precision import settled_precision
+from her.base.errors import InputError
+from her.base.files import user_path
+from her.base.imports import require_extra
+from her.base.notices import warn
+from her.config.settings import Config, by_field_name, experiment_of
+from her.envs.check import check_task, inspect_task
+from her.envs.task import Task, build_env
+from her.job.rehearsal import rehearse
+from her.job.warm_start import InheritedInputs, inherit
+from her.plugins.built_in import recipes_for
+from her.plugins.instances import Instance, PluginError
+from her.plugins.loading import Recipe
+from her.plugins.views import RunView
+from her.store.checkpoint import has_checkpoint
+from her.store.demos import demos_buffer, read_demos
+from her.store.folder import DEMOS
+from her.store.manifest import read_manifest
+
+# The task is checked and the plugins are found by the time that they are asked.
+_NOT_FOR_PLUGINS = ("env_name", "env_kwargs", "env_wrappers", "plugins", "plugin_kwargs", "demos")
+_NOT_FOR_PLUGINS += ("seed", "num_workers", "exact", "init_from")  # type: ignore[assignment]
+
+
+class Plan(NamedTuple):
+    config: Config
+    requested: dict[str, Any]  # the user's value of each setting that was settled otherwise
+    task: Task
+    test_task: Task
+    demos: bytes
+    inherited_inputs: dict[str, Any] | None
+
+    def plugins(self) -> list[Recipe]:
+        path = self.config.demos
+        demos = demos_buffer(self.demos, Path(path), self.task.layout) if path else None
+        recipes = recipes_for(self.config, demos)
+        if self.inherited_inputs:
+            recipes.append(Recipe(InheritedInputs, self.inherited_inputs, "--init-from"))
+        return recipes
+
+
+def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native: bool) -> Plan:
+    """`stored` is the folder of the run if it is being resumed, and its settings are then final."""
+    asked, recipes = config, recipes_for(config)
+    config = dataclasses.replace(config, num_workers=config.num_workers or ranks)
+    if ranks > (config.num_workers or 0):
+        other_fix = "the run's workers are fixed" if stored else "or raise --num-workers"
+        raise InputError(
+            f"{ranks} ranks are more than the {config.num_workers} worker(s): "
+            f"lower mpirun's -np to {config.num_workers} ({other_fix})."
+        )
+    if config.tensorboard:
+        require_extra("tensorboard", "tensorboard", "--tensorboard")
+    task = check_task(config.env_name, config.env_kwargs, config.env_wrappers)
+    inputs = read_manifest(stored)[1].get("inherited_inputs") if stored else None
+    if not stored:
+        if config.init_from:
+            config, inputs = inherit(config, task.layout, user_path(config.init_from))
+        # The user's come first, since they may switch built-in ones on.
+        config = _settled_by([one for one in recipes if not one.is_built_in], config, task)
+        config = _settled_by([one for one in recipes_for(config) if one.is_built_in], config, task)
+        precision = settled_precision(config, bf16_is_native=bf16_is_native)
+        config = dataclasses.replace(config, precision=precision)
+    if config.precision == "bf16" and config.device == "cpu" and not bf16_is_native:
+        warn("bf16 is not native on every rank's CPU, so it will be slower than fp32.")
+    requested = {name: old for name, old in vars(asked).items() if old != vars(config)[name]}
+    plan = Plan(
+        config, requested, task, _test_task(config, task), _read_demos(config, task, stored), inputs
+    )
+    return plan._replace(task=rehearse(config, task, plan.plugins())) if config.plugins else plan
+
+
+def _settled_by(recipes: list[Recipe], config: Config, task: Task) -> Config:
+    for recipe in (one for one in recipes if one.has("settings")):
+        one = Instance(recipe, RunView(config, task.layout, task.horizon))
+        with closing(task.build()) as env:
+            answer = one.mapping("settings", one.call("settings", env), "settings")
+        with one.blamed("settings"):
+            changes = by_field_name(answer)
+            for name in changes:
+                if name in _NOT_FOR_PLUGINS or not experiment_of({name: None}):
+                    raise PluginError(f"{recipe}.settings cannot change {name}.")
+            config = dataclasses.replace(config, **changes)
+    return config
+
+
+def _test_task(config: Config, task: Task) -> Task:
+    if not config.test_env_kwargs:
+        return task
+    recipe = (task.name, task.kwargs | config.test_env_kwargs, task.wrappers)
+    try:
+        with closing(build_env(*recipe)) as env:
+            test_task = inspect_task(env, *recipe)
+    except InputError as error:
+        raise InputError(f"With --test-env-kwargs: {error}") from error
+    if test_task.layout != task.layout:
+        raise InputError(
+            f"With --test-env-kwargs the task has {test_task.layout}, in training {task.layout}."
+        )
+    return test_task
+
+
+def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:
+    if config.demos is None:
+        return b""
+    if task.reads_info:
+        raise InputError(f"--demos holds no `info`, and the rewards of {task.name} read it.")
+    has_copy = stored and ((stored / DEMOS).exists() or has_checkpoint(stored))
+    path = stored / DEMOS if stored and has_copy else user_path(config.demos)
+    return read_demos(path, task.layout)

@@ -1,0 +1,101 @@
+"""`--init-from`: a new run takes its first weights and its normaliser from an earlier one."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from her.agent.inputs import Inputs
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.base.notices import notice
+from her.config.settings import Config
+from her.envs.layout import Layout
+from her.plugins.plugin import Plugin
+from her.store.checkpoint import has_checkpoint
+from her.store.policy_file import read_policy
+from her.store.stored_networks import read_networks
+from her.training.replica import Replica
+
+
+@dataclass
+class InheritedInputs(Plugin):
+    """The weights mean something only for the inputs that they were trained on."""
+
+    taken: tuple[int, ...]
+    differences: tuple[tuple[int, int], ...]
+
+    def inputs(self, inputs: Inputs) -> Inputs:
+        return Inputs(self.taken, self.differences, inputs.clip)
+
+
+def inherit(config: Config, layout: Layout, path: Path) -> tuple[Config, dict[str, Any]]:
+    """The config with the source's widths if it has none of its own, and the source's inputs."""
+    source = read_policy(path, config.env_name, config.env_kwargs)
+    sizes = [
+        (one.observation_size, one.goal_size, one.action_size) for one in (source.layout, layout)
+    ]
+    if sizes[0] != sizes[1]:
+        raise InputError(
+            f"{path} has an observation, a goal and an action of the sizes {sizes[0]}, "
+            f"but {config.env_name} has {sizes[1]}."
+        )
+    if config.hidden_sizes == Config.hidden_sizes and not source.own_actor:
+        *hidden, _ = (len(one) for one in source.actor.parameters() if one.ndim == 1)
+        config = replace(config, hidden_sizes=tuple(hidden))
+    return config, {"taken": source.inputs.columns, "differences": source.inputs.differences}
+
+
+def warm_start(replica: Replica, path: Path) -> None:
+    """The optimiser, the buffers and the counts start afresh."""
+    learner, config = replica.learner, replica.run.config
+    weights, targets = learner.named_weights(), learner.named_weights(of_targets=True)
+    if has_checkpoint(path):
+        stored = read_networks(path)
+        for own, theirs in ((weights, stored.weights), (targets, stored.targets)):
+            for network in {_network_of(name) for name in theirs} & set(learner.trained):
+                own |= _fitting(network, own, theirs, path)
+        replica.normalizer.load_state_dict(stored.normalizer)
+    else:
+        if path.is_dir():
+            notice(f"{path} has no checkpoint, so only its policy is taken.")
+        own_actor = copy.deepcopy(learner.actor)
+        policy = read_policy(path, config.env_name, config.env_kwargs, lambda *_: own_actor)
+        theirs = {f"actor.{name}": x.numpy() for name, x in policy.actor.state_dict().items()}
+        if not policy.own_actor and not replica.policy.own_actor:
+            # A policy file has no rows for SAC's deviations, which follow those of the means.
+            for name in list(theirs)[-2:]:
+                if name in weights and weights[name].shape[1:] == theirs[name].shape[1:]:
+                    theirs[name] = np.concatenate(
+                        [theirs[name], weights[name][len(theirs[name]) :]]
+                    )
+        for own in (weights, targets):
+            own |= _fitting("actor", own, theirs, path)
+        replica.normalizer.start_from(policy.normalizer)
+    learner.load_named_weights(weights, targets)
+
+
+def _fitting(
+    network: str, own: Mapping[str, Array], theirs: Mapping[str, Array], path: Path
+) -> dict[str, Array]:
+    needed, found = (
+        {name: one.shape for name, one in side.items() if _network_of(name) == network}
+        for side in (own, theirs)
+    )
+    if needed != found:
+        widths = [
+            [shape[0] for shape in side.values() if len(shape) == 2] for side in (found, needed)
+        ]
+        raise InputError(
+            f"The {network} of {path} has layers of the widths {widths[0]}, and this run's "
+            f"{widths[1]}. Give its --hidden-sizes, algorithm and plugins. From a policy file, "
+            "only the actor is taken."
+        )
+    return {name: theirs[name] for name in needed}
+
+
+def _network_of(weight: str) -> str:
+    return weight.partition(".")[0]

@@ -1,0 +1,175 @@
+"""Makes plugins' instances and calls their hooks, so that every mistake has a name on it."""
+
+import copy
+import random
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from her.base.arrays import Array, State
+from her.base.errors import InputError, NonFiniteError
+from her.base.seeding import Purpose, draw_seeds, stream
+from her.plugins.loading import HOOKS, Recipe
+from her.plugins.state import UnsavableError, decode, encode, mark_constants
+from her.plugins.views import RunView
+from her.store.log import is_own_column
+
+_WITH_ONE_ANSWER = ("choose_goal", "draw", "relabel", "demos", "actor", "critic")
+
+
+class PluginError(InputError):
+    """It names the plugin and the hook already."""
+
+
+class Instance:
+    def __init__(self, recipe: Recipe, run: RunView) -> None:
+        self.recipe, self.plugin = recipe, recipe.kind.__new__(recipe.kind)
+        self.key = str(recipe)  # in a checkpoint
+        vars(self.plugin)["run"] = run
+        options = recipe.options if recipe.is_built_in else copy.deepcopy(recipe.options)
+        with seeded_globals(stream(run.config.seed, Purpose.PLUGINS)):
+            self.call("__init__", **options)
+        mark_constants(self.plugin)
+
+    def call(self, hook: str, /, *arguments: Any, **options: Any) -> Any:
+        with self.blamed(hook):
+            # From the class, so that an option with the name of a hook cannot hide it.
+            return getattr(type(self.plugin), hook)(self.plugin, *arguments, **options)
+
+    @contextmanager
+    def blamed(self, hook: str) -> Iterator[None]:
+        try:
+            yield
+        except (PluginError, NonFiniteError):
+            raise
+        except Exception as error:
+            if self.recipe.is_built_in:
+                raise
+            kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            raise PluginError(f"{self.recipe}.{hook}{place_of(error)}: {kind}{error}") from error
+
+    def wrong(self, hook: str, expected: str, found: Any) -> PluginError:
+        return PluginError(f"{self.recipe}.{hook} must {expected}, not {_described(found)}.")
+
+    def array(self, hook: str, found: Any, shape: tuple[int, ...], what: str) -> Array:
+        """The hook's result, if it has the shape and is finite."""
+        fits = isinstance(found, np.ndarray | list | tuple) and np.shape(found) == shape
+        if not fits or np.asarray(found).dtype.kind not in "biuf":
+            raise self.wrong(hook, f"give {what}, as an array of the shape {shape}", found)
+        if not np.isfinite(found).all():
+            raise PluginError(f"{self.recipe}.{hook} must give {what}, not NaN or infinity.")
+        return np.asarray(found)
+
+    def mapping(self, hook: str, found: Any, what: str) -> Mapping[str, Any]:
+        if found is None:
+            return {}
+        if not (isinstance(found, Mapping) and all(isinstance(key, str) for key in found)):
+            raise self.wrong(hook, f"return a dict of {what} by name", found)
+        return found
+
+    def require_free_column(self, hook: str, name: str) -> None:
+        if is_own_column(name):
+            raise PluginError(f"{self.recipe}.{hook} cannot log {name!r}: her has that column.")
+
+    def state_dict(self) -> State:
+        try:
+            return encode(self.mapping("state_dict", self.call("state_dict"), "values"))
+        except UnsavableError as error:
+            raise PluginError(
+                f"The state of {self.recipe} cannot be saved: {error}. Keep numbers, text, arrays "
+                "and lists or dicts of them, or define state_dict and load_state_dict."
+            ) from None
+
+    def load_state_dict(self, state: State) -> None:
+        if state:
+            self.call("load_state_dict", decode(state))
+
+
+class Instances:
+    """One instance of each of a run's plugins: a worker's, or those of the networks."""
+
+    def __init__(self, recipes: Sequence[Recipe], run: RunView) -> None:
+        self.all = [Instance(recipe, run) for recipe in recipes]
+        self.having = {hook: [one for one in self.all if one.recipe.has(hook)] for hook in HOOKS}
+
+    def answering(self, hook: str) -> Instance | None:
+        return self.having[hook][0] if self.having[hook] else None
+
+    def state_dict(self) -> State:
+        states = {one.key: one.state_dict() for one in self.all}
+        return {name: state for name, state in states.items() if state}
+
+    def load_state_dict(self, state: State) -> None:
+        for one in self.all:
+            one.load_state_dict(state.get(one.key, {}))
+
+
+def refuse_rivals(recipes: Sequence[Recipe]) -> None:
+    for hook in _WITH_ONE_ANSWER:
+        if len(rivals := [recipe for recipe in recipes if recipe.has(hook)]) > 1:
+            raise InputError(
+                f"{rivals[0]} and {rivals[1]} both answer `{hook}`, and only one can. Drop one."
+            )
+
+
+def merged(claims: Sequence[tuple[Instance, Mapping[str, Any]]], what: str) -> dict[str, Any]:
+    """Named things from several plugins. No two may take one name."""
+    owners: dict[str, Instance] = {}
+    for one, things in claims:
+        for name in things:
+            if (first := owners.setdefault(name, one)) is not one:
+                raise PluginError(f"{first.recipe} and {one.recipe} both have the {what} {name!r}.")
+    return {name: thing for _, things in claims for name, thing in things.items()}
+
+
+def columns_from(instances: Sequence[tuple[Instance, Any]], hook: str) -> dict[str, float]:
+    """What is not finite is left out, so that a mean of nothing leaves an empty cell."""
+    claims = []
+    for one, found in instances:
+        with one.blamed(hook):
+            numbers = {name: float(x) for name, x in one.mapping(hook, found, "numbers").items()}
+        for name in numbers:
+            one.require_free_column(hook, name)
+        claims.append((one, {name: x for name, x in numbers.items() if np.isfinite(x)}))
+    return merged(claims, "column")
+
+
+@contextmanager
+def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
+    """Seeds the global generators for a while, and leaves the caller's as they were."""
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()  # type: ignore[no-untyped-call]
+    (seed,), pythons, numpys = draw_seeds(rng, 1), random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng(devices=gpus):
+        (torch.manual_seed if gpus else torch.default_generator.manual_seed)(seed)
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(pythons)
+            np.random.set_state(numpys)  # noqa: NPY002
+
+
+def global_random_state() -> object:
+    legacy: Any = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), legacy[1].tobytes(), legacy[2:], bytes(torch.get_rng_state().numpy())
+
+
+def place_of(error: Exception) -> str:
+    """The last line of the user's own code that the error passed through."""
+    ours = str(Path(__file__).parents[1])
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(ours) and "/lib/python" not in frame.filename:
+            return f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return ""
+
+
+def _described(value: Any) -> str:
+    if hasattr(value, "shape"):
+        return f"a {type(value).__name__} of the shape {tuple(value.shape)}"
+    return "None" if value is None else f"a {type(value).__name__}"

@@ -1,0 +1,136 @@
+"""The base class of every change to the algorithm. docs/reference/plugins.md has the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from her.base.arrays import Array, State
+from her.base.errors import InputError
+from her.plugins.state import restore_attributes, saved_attributes
+
+if TYPE_CHECKING:  # loading a policy imports its plugin, and must import no simulator
+    from numpy.random import Generator
+    from torch import nn
+
+    from her.agent.inputs import Inputs
+    from her.agent.networks import Shapes
+    from her.envs.episodes import Episode
+    from her.envs.make import Env
+    from her.plugins.views import Controls, RunView, WorkerView
+    from her.replay.buffer import ReplayBuffer, Steps
+    from her.replay.relabel import Transitions
+
+# From the step number, the state and the policy's action, to the action before noise.
+Steer = Callable[[int, Array, Array], Array]
+
+
+class Demos(NamedTuple):
+    """Episodes that all workers replay beside their own."""
+
+    buffer: ReplayBuffer
+    per_batch: int  # rows of each worker's batch
+
+
+class Plugin:
+    """Override the hooks that your idea changes, and take its options as keyword arguments.
+
+    her makes one instance for the networks, and one for each worker. It saves their attributes.
+    To add or replace a loss, mark a method with `@her.loss(trains=...)`.
+    """
+
+    run: RunView  # there from `__init__` on
+
+    @property
+    def worker(self) -> WorkerView:
+        """In the workers' hooks."""
+        if "_worker" not in vars(self):
+            raise InputError("self.worker is there only in a worker's hooks, such as `store`.")
+        view: WorkerView = vars(self)["_worker"]
+        return view
+
+    # Before anything is built.
+
+    def settings(self, env: Env) -> Mapping[str, Any] | None:
+        """Settings to change, by name. Raise `her.InputError` to refuse the task."""
+        raise NotImplementedError
+
+    # A worker's hooks, in the order in which a step meets them.
+
+    def wrap(self, env: Env) -> Env:
+        """The environment to train in. Tests do not use it."""
+        raise NotImplementedError
+
+    def choose_goal(self, state: Array, rng: Generator) -> Array | None:
+        """The goal that an episode pursues from this first state, or None for the task's own."""
+        raise NotImplementedError
+
+    def steer(self, rng: Generator) -> Steer | None:
+        """For a new episode, a function `(t, state, action) -> action`, or None."""
+        raise NotImplementedError
+
+    def store(self, episode: Episode, rng: Generator) -> Mapping[str, Array] | None:
+        """See a new episode. Returns notes to keep with it: by name, a row for each step."""
+        raise NotImplementedError
+
+    def draw(self, buffer: ReplayBuffer, count: int, rng: Generator) -> Steps:
+        """The steps to learn from. They are cut into several batches, in order."""
+        raise NotImplementedError
+
+    def relabel(self, steps: Steps, rng: Generator) -> Array:
+        """A hindsight goal for each of the steps."""
+        raise NotImplementedError
+
+    def reshape(self, step: Transitions) -> None:
+        """Change the rewards and discounts of single relabelled steps, in place."""
+        raise NotImplementedError
+
+    def cut_return(self, step: Transitions) -> Array:
+        """For each later step of an n-step return, whether to bootstrap before it."""
+        raise NotImplementedError
+
+    def transform(self, transitions: Transitions, rng: Generator) -> None:
+        """Change finished transitions, or add to their `extras`, in place."""
+        raise NotImplementedError
+
+    def see_errors(self, steps: Steps, td_errors: Array) -> None:
+        """Learn the TD errors of drawn steps, after the updates that used them."""
+        raise NotImplementedError
+
+    def columns(self) -> Mapping[str, float]:
+        """Numbers for the log, after each cycle. It gets their mean over workers and cycles."""
+        raise NotImplementedError
+
+    # The networks' hooks.
+
+    def demos(self) -> Demos:
+        """Episodes to mix into every batch, where `is_demo` marks them."""
+        raise NotImplementedError
+
+    def inputs(self, inputs: Inputs) -> Inputs:
+        """The numbers of a state that the networks see."""
+        raise NotImplementedError
+
+    def actor(self, shapes: Shapes) -> nn.Module:
+        """A module from inputs to actions in [-1, 1]."""
+        raise NotImplementedError
+
+    def critic(self, shapes: Shapes) -> nn.Module:
+        """A module from inputs and actions to values: (rows,), or (heads, rows)."""
+        raise NotImplementedError
+
+    def networks(self, shapes: Shapes) -> Mapping[str, nn.Module]:
+        """Further modules to train, by name."""
+        raise NotImplementedError
+
+    def end_cycle(self, controls: Controls) -> Mapping[str, float] | None:
+        """Change weights, rates or noise between cycles. Returns numbers for the log."""
+        raise NotImplementedError
+
+    # Only for attributes that are no plain data.
+
+    def state_dict(self) -> State:
+        return saved_attributes(self)
+
+    def load_state_dict(self, state: State) -> None:
+        restore_attributes(self, state)

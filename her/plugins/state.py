@@ -1,0 +1,129 @@
+"""A plugin's attributes as data that a checkpoint can hold, and back again with their types."""
+
+import collections
+import dataclasses
+import functools
+import inspect
+from collections.abc import Mapping
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import torch
+
+from her.base.arrays import State
+
+_GIVEN_BY_HER = ("run", "_worker", "_constants")
+_SCALARS = (type(None), bool, int, float, str)
+_SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_MAPPINGS: dict[str, Any] = {
+    kind.__name__: kind for kind in (dict, collections.OrderedDict, collections.Counter)
+}
+_FACTORIES: dict[str, Any] = {kind.__name__: kind for kind in (int, float, list, set, dict)}
+
+
+class UnsavableError(TypeError):
+    pass
+
+
+def mark_constants(owner: object) -> None:
+    """After `__init__`. What it made, and nothing can change, a resume will make again."""
+    vars(owner)["_constants"] = {name: one for name, one in vars(owner).items() if _is_fixed(one)}
+
+
+def saved_attributes(owner: object) -> State:
+    constants = vars(owner).get("_constants", {})
+    return {
+        name: value
+        for name, value in vars(owner).items()
+        if name not in _GIVEN_BY_HER and (name not in constants or constants[name] is not value)
+    }
+
+
+def restore_attributes(owner: object, state: State) -> None:
+    for name, value in state.items():
+        if isinstance(value, _PartState):
+            # Networks are linked to her's weights, so they must stay the same objects.
+            getattr(owner, name).load_state_dict(value.state)
+        else:
+            setattr(owner, name, value)
+
+
+@dataclasses.dataclass
+class _PartState:
+    state: Any
+
+
+def encode(state: Mapping[str, Any]) -> State:
+    encoded = {}
+    for name, value in state.items():
+        try:
+            is_part = hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
+            encoded[name] = {"part": _encode(value.state_dict())} if is_part else _encode(value)
+        except UnsavableError as error:
+            raise UnsavableError(f"{name!r} holds a {error}") from None
+    return encoded
+
+
+def decode(state: State) -> State:
+    return {name: _decode(value) for name, value in state.items()}
+
+
+def _encode(value: Any) -> Any:
+    kind = type(value)
+    if kind in _SCALARS:
+        return value
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
+        return {"array": [value.reshape(-1).copy(), value.shape]}
+    if isinstance(value, torch.Tensor):
+        return {"tensor": _encode(value.detach().cpu().numpy())}
+    if isinstance(value, np.random.Generator):
+        return {"generator": _encode(value.bit_generator.state)}
+    if kind is collections.deque:
+        return {"deque": [_encode(list(value)), value.maxlen]}
+    if kind is collections.defaultdict and value.default_factory in _FACTORIES.values():
+        return {"defaultdict": [value.default_factory.__name__, _encode(dict(value))]}
+    if kind in _SEQUENCES.values():
+        return {kind.__name__: [_encode(item) for item in value]}
+    if kind in _MAPPINGS.values():
+        return {kind.__name__: [[_encode(key), _encode(one)] for key, one in value.items()]}
+    raise UnsavableError(kind.__name__)
+
+
+def _decode(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return node
+    ((kind, content),) = node.items()
+    match kind:
+        case "array":
+            return np.reshape(*content)
+        case "tensor":
+            return torch.from_numpy(_decode(content))
+        case "generator":
+            state = _decode(content)
+            bits = {one.__name__: one for one in np.random.BitGenerator.__subclasses__()}
+            generator = np.random.Generator(bits[state["bit_generator"]]())
+            generator.bit_generator.state = state
+            return generator
+        case "deque":
+            return collections.deque(_decode(content[0]), content[1])
+        case "defaultdict":
+            return collections.defaultdict(_FACTORIES[content[0]], _decode(content[1]))
+        case "as_it_is":  # a strategy's state from format 1
+            return content
+        case "part":
+            return _PartState(_decode(content))
+    if kind in _MAPPINGS:
+        return _MAPPINGS[kind]({_decode(key): _decode(one) for key, one in content})
+    return _SEQUENCES[kind](map(_decode, content))
+
+
+def _is_fixed(value: Any) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_fixed, value))
+    kinds = (*_SCALARS, np.generic, np.ufunc, slice, range, type, functools.partial, Enum, PurePath)
+    is_frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
+    return isinstance(value, kinds) or inspect.isroutine(value) or is_frozen

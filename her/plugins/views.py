@@ -1,0 +1,113 @@
+"""What a plugin sees of the run, of its worker and, between cycles, of the networks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from her.base.arrays import Array
+from her.base.errors import InputError
+
+if TYPE_CHECKING:
+    from her.agent.learner import Learner
+    from her.agent.losses import Batch, Networks
+    from her.agent.policy import Policy
+    from her.config.settings import Config
+    from her.envs.layout import Layout
+    from her.envs.make import Env
+    from her.replay.buffer import ReplayBuffer
+    from her.replay.relabel import Judge
+
+
+class RunView:
+    """`self.run` of a plugin. All of it is the same on every rank."""
+
+    def __init__(self, config: Config, layout: Layout, horizon: int, counts: Any = None) -> None:
+        self.config, self.layout, self.horizon = config, layout, horizon
+        self._counts = counts or SimpleNamespace(env_steps=0, updates=0, epoch=0)
+        self._built: tuple[Policy, Learner] | None = None
+
+    def attach(self, policy: Policy, learner: Learner) -> None:
+        self._built = policy, learner
+
+    @property
+    def env_steps(self) -> int:
+        """Over all workers."""
+        return int(self._counts.env_steps)
+
+    @property
+    def updates(self) -> int:
+        return int(self._counts.updates)
+
+    @property
+    def epoch(self) -> int:
+        """Those that are finished."""
+        return int(self._counts.epoch)
+
+    @property
+    def networks(self) -> Networks:
+        """As they stand, and with no gradient."""
+        return self._parts()[1].networks
+
+    def inputs(self, states: Array) -> Tensor:
+        """What the networks take for these states, on their device."""
+        policy, learner = self._parts()
+        return policy.tensor_of(states).to(learner.device)
+
+    def actions(self, states: Array) -> Array:
+        """The actor's, in [-1, 1]."""
+        with torch.no_grad():
+            actions: Array = self.networks.actor(self.inputs(states)).cpu().numpy()
+        return actions
+
+    def values(self, states: Array, actions: Array | None = None) -> Array:
+        """The critic's, of these actions or else of the actor's."""
+        with torch.no_grad():
+            inputs = self.inputs(states)
+            taken = self.networks.actor(inputs) if actions is None else inputs.new_tensor(actions)
+            return self.networks.value(inputs, taken).cpu().numpy()
+
+    def _parts(self) -> tuple[Policy, Learner]:
+        if self._built is None:
+            raise InputError("the networks are not built yet. Use them in a later hook.")
+        return self._built
+
+
+@dataclass(frozen=True)
+class WorkerView:
+    """`self.worker` of a plugin."""
+
+    index: int
+    buffer: ReplayBuffer
+    env: Env
+    judge: Judge
+
+    def rewards(self, achieved: Array, desired: Array) -> Array:
+        """The task's, for each pair of goals."""
+        return self.judge(achieved, desired, None)[0]
+
+
+@dataclass
+class Noise:
+    noise_eps: float
+    random_eps: float
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What `end_cycle` may change. It runs on every rank, and torch's generator is seeded alike."""
+
+    networks: nn.ModuleDict
+    targets: nn.ModuleDict
+    rates: dict[str, float]  # by network
+    noise: Noise
+    rng: np.random.Generator
+    sample: Callable[[int], Batch]  # so many rows from each worker's buffer, joined
+    of_workers: Callable[[str], list[Any]]  # this attribute of each worker's instance
+    reset_momentum: Callable[..., None]  # of a parameter, or of its entries at an index

@@ -1,0 +1,120 @@
+"""A worker's stages: what its plugins answer, checked, or else what plain HER does."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.random import Generator
+
+from her.base.arrays import Array
+from her.envs.episodes import Episode
+from her.envs.make import Env
+from her.plugins.instances import Instance, Instances, columns_from, merged
+from her.plugins.plugin import Steer
+from her.plugins.views import WorkerView
+from her.replay.buffer import ReplayBuffer, Steps
+from her.replay.relabel import Transitions
+from her.replay.strategies import future
+
+_ARRAYS = ("states", "actions", "rewards", "discounts", "next_states")
+
+
+class WorkerHooks(Instances):
+    def attach(self, worker: WorkerView) -> None:
+        self._layout = worker.buffer.layout
+        for one in self.all:
+            vars(one.plugin)["_worker"] = worker
+
+    def wrap(self, env: Env) -> Env:
+        for one in self.having["wrap"]:
+            if not isinstance(env := one.call("wrap", env), gymnasium.Env):
+                raise one.wrong("wrap", "return an environment", env)
+        return env
+
+    def choose_goal(self, state: Array, rng: Generator) -> Array | None:
+        one = self.answering("choose_goal")
+        if one is None or (goal := one.call("choose_goal", state.copy(), rng)) is None:
+            return None
+        return one.array("choose_goal", goal, (self._layout.goal_size,), "a goal").copy()
+
+    def steer(self, rng: Generator) -> list[Steer]:
+        answers = [(one, one.call("steer", rng)) for one in self.having["steer"]]
+        return [_checked_steer(one, steer) for one, steer in answers if steer is not None]
+
+    def store(self, episode: Episode, rng: Generator) -> dict[str, Array]:
+        claims = []
+        for one in self.having["store"]:
+            notes = {}
+            for name, rows in one.mapping(
+                "store", one.call("store", episode, rng), "notes"
+            ).items():
+                shape = (len(episode), *np.shape(rows)[1:])
+                notes[name] = one.array("store", rows, shape, f"{name!r} for each step")
+            claims.append((one, notes))
+        return merged(claims, "note")
+
+    def draw(self, buffer: ReplayBuffer, count: int, rng: Generator) -> Steps:
+        if (one := self.answering("draw")) is None:
+            return buffer.draw(count, rng)
+        if not isinstance(steps := one.call("draw", buffer, count, rng), Steps):
+            raise one.wrong("draw", "return Steps, as buffer.draw does", steps)
+        one.array("draw", steps.t, (count,), f"{count} steps")
+        if steps.weights is not None:
+            one.array("draw", steps.weights, (count,), "a weight for each step")
+        return steps
+
+    def relabel(self, steps: Steps, rng: Generator) -> Array:
+        if (one := self.answering("relabel")) is None or not len(steps):
+            return future(steps, rng)
+        shape = (len(steps), self._layout.goal_size)
+        return one.array("relabel", one.call("relabel", steps, rng), shape, "a goal for each step")
+
+    def reshape(self, step: Transitions) -> None:
+        for one in self.having["reshape"]:
+            _change(one, "reshape", step)
+
+    def cut_return(self, step: Transitions) -> Array:
+        cut = np.zeros(len(step.rewards), bool)
+        for one in self.having["cut_return"]:
+            answer = one.call("cut_return", step)
+            cut |= one.array("cut_return", answer, cut.shape, "a bool for each step").astype(bool)
+        return cut
+
+    def transform(self, transitions: Transitions, rng: Generator) -> None:
+        for one in self.having["transform"]:
+            _change(one, "transform", transitions, rng)
+
+    def see_errors(self, steps: Steps, td_errors: Array) -> None:
+        for one in self.having["see_errors"]:
+            one.call("see_errors", steps, td_errors.copy())
+
+    def columns(self) -> dict[str, float]:
+        return columns_from(
+            [(one, one.call("columns")) for one in self.having["columns"]], "columns"
+        )
+
+
+def _checked_steer(one: Instance, steer: Any) -> Steer:
+    if not callable(steer):
+        raise one.wrong("steer", "return a function of (t, state, action), or None", steer)
+
+    def checked(t: int, state: Array, action: Array) -> Array:
+        with one.blamed("steer"):
+            return one.array("steer", steer(t, state, action), action.shape, "an action")
+
+    return checked
+
+
+def _change(one: Instance, hook: str, transitions: Transitions, *more: Any) -> None:
+    before = {name: getattr(transitions, name) for name in _ARRAYS}
+    if (result := one.call(hook, transitions, *more)) is not None and result is not transitions:
+        raise one.wrong(hook, "change its argument in place and return None", result)
+    for name, old in before.items():
+        new = one.array(hook, getattr(transitions, name), old.shape, name)
+        setattr(transitions, name, new.astype(old.dtype, copy=False))
+    if not ((transitions.discounts >= 0) & (transitions.discounts <= 1)).all():
+        raise one.wrong(hook, "keep the discounts from 0 to 1", transitions.discounts)
+    for name, rows in transitions.extras.items():
+        shape = (len(transitions.rewards), *np.shape(rows)[1:])
+        rows = one.array(hook, rows, shape, f"extras[{name!r}]")
+        transitions.extras[name] = rows.astype(np.float32) if rows.dtype.kind == "f" else rows

@@ -1,0 +1,43 @@
+"""The networks in a run's checkpoint, by name, read without building the run or its plugins."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from her.agent.policy import Policy
+from her.base.arrays import Array, State
+from her.base.errors import InputError
+from her.config.settings import Config
+from her.store.checkpoint import has_checkpoint, read_part
+from her.store.manifest import read_manifest
+from her.store.policy_file import read_policy
+
+
+class StoredNetworks(NamedTuple):
+    config: Config
+    policy: Policy  # for its layout and inputs
+    weights: dict[str, Array]
+    targets: dict[str, Array]
+    normalizer: State
+    own_critic: State | None  # how to build it again, if a plugin supplied it
+
+
+def read_networks(folder: Path) -> StoredNetworks:
+    config, _ = read_manifest(folder)
+    if not has_checkpoint(folder):
+        raise InputError(f"{folder} has no checkpoint, and only that holds the critic.")
+    policy = read_policy(folder, build_actor=None)
+    replica = read_part(folder, "shared")["replica"]
+    learner, shapes = replica["learner"], replica["learner"]["shapes"]
+    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])
+
+    def named(vector: Array) -> dict[str, Array]:
+        parts = zip(shapes.items(), np.split(vector, ends[:-1]), strict=True)
+        constants = {name: np.asarray(one) for name, one in learner["constants"].items()}
+        return {name: part.reshape(shape) for (name, shape), part in parts} | constants
+
+    weights, targets = named(learner["weights"]), named(learner["target_weights"])
+    return StoredNetworks(
+        config, policy, weights, targets, replica["normalizer"], replica["own_critic"]
+    )

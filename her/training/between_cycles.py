@@ -1,0 +1,67 @@
+"""The stage at which plugins change weights, rates and noise, alike on every rank."""
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+
+from her.agent.learner import Learner
+from her.base.seeding import Purpose, stream
+from her.plugins.instances import PluginError, columns_from, seeded_globals
+from her.plugins.views import Controls
+from her.training.replica import Replica
+from her.training.team import Team
+
+
+def let_plugins_act(replica: Replica, team: Team) -> dict[str, float]:
+    """Returns their columns for the log. Collective."""
+    learner, run, answers = replica.learner, replica.run, []
+    for one in replica.hooks.having["end_cycle"]:
+        place = replica.hooks.all.index(one)
+        rng = stream(run.config.seed, Purpose.PLUGINS, run.updates, place)
+        controls = Controls(
+            networks=learner.trained,
+            targets=learner.targets,
+            rates=learner.optimizer.rates,
+            noise=replica.noise,
+            rng=rng,
+            sample=partial(team.joined_sample, rng=rng),
+            of_workers=partial(team.attribute_of_workers, place),
+            reset_momentum=partial(_reset_momentum, learner),
+        )
+        before, parameters = dict(vars(one.plugin)), [*map(id, learner.trained.parameters())]
+        with seeded_globals(rng), torch.no_grad():
+            answers.append((one, one.call("end_cycle", controls)))
+        if fault := _fault_in(controls, parameters):
+            raise PluginError(f"{one.recipe}.end_cycle must {fault}.")
+        learner.adopt_changes()
+        # All ranks have set the same values, so the workers may have them too.
+        changed = {name: x for name, x in vars(one.plugin).items() if before.get(name) is not x}
+        for worker in team.workers:
+            vars(worker.hooks.all[place].plugin).update(changed)
+    return columns_from(answers, "end_cycle")
+
+
+def _fault_in(controls: Controls, parameters: list[int]) -> str | None:
+    if [*map(id, controls.networks.parameters())] != parameters:
+        return "change weights in place, and not replace parameters or layers"
+    if set(controls.rates) != set(controls.networks):
+        return f"set rates only for {', '.join(controls.networks)}"
+    if set(vars(controls.noise)) != {"noise_eps", "random_eps"}:
+        return "set only noise.noise_eps and noise.random_eps"
+    for values in (controls.rates, vars(controls.noise)):
+        values.update({name: float(value) for name, value in values.items()})
+        if not all(0 <= value < math.inf for value in values.values()):
+            return "keep rates and noise finite, and not below 0"
+    return None
+
+
+def _reset_momentum(learner: Learner, parameter: torch.Tensor, index: Any = ...) -> None:
+    first = 0
+    for one in learner.trained.parameters():
+        if one is parameter:
+            places = first + torch.arange(one.numel(), device=one.device).view_as(one)
+            return learner.optimizer.forget(places[index].flatten())
+        first += one.numel()
+    raise ValueError("reset_momentum takes a parameter of controls.networks")

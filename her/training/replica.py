@@ -1,0 +1,93 @@
+"""What all workers share: networks, normaliser and noise. Each rank holds an equal copy."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from her.agent.algorithms import algorithm_for
+from her.agent.device import device_for
+from her.agent.inputs import Inputs
+from her.agent.learner import Learner
+from her.agent.networks import Shapes
+from her.agent.normalizer import Normalizer
+from her.agent.policy import Policy
+from her.base.arrays import State
+from her.base.errors import NonFiniteError
+from her.base.seeding import Purpose, stream
+from her.config.settings import Config, experiment_of
+from her.envs.task import Task
+from her.plugins.instances import seeded_globals
+from her.plugins.loading import Recipe
+from her.plugins.network_hooks import NetworkHooks
+from her.plugins.views import Noise, RunView
+from her.training.counters import Counters
+from mpi_utils.world import World
+
+
+class Replica:
+    def __init__(
+        self, config: Config, task: Task, world: World, plugins: Sequence[Recipe], counts: Counters
+    ) -> None:
+        layout, algorithm = task.layout, algorithm_for(config)
+        self.run = run = RunView(config, layout, task.cut_to(config.train_horizon).horizon, counts)
+        self.hooks = hooks = NetworkHooks(plugins, run)
+        plain = Inputs.plain(layout, config.clip_obs, with_achieved=not task.observes_achieved_goal)
+        inputs = hooks.inputs(plain, layout.state_size)
+        shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
+        with seeded_globals(stream(config.seed, Purpose.NETWORKS)):
+            trained = hooks.networks(algorithm, shapes)
+        losses = hooks.losses(algorithm, list(trained))
+        self.learner = Learner(config, world, algorithm, trained, losses, device_for(config, world))
+        self.normalizer = Normalizer(len(inputs), config.clip_range)
+        self.noise = Noise(config.noise_eps, config.random_eps)
+        self.policy = Policy(
+            env_name=config.env_name,
+            env_kwargs=config.env_kwargs | config.test_env_kwargs,
+            env_wrappers=config.env_wrappers,
+            layout=run.layout,
+            inputs=inputs,
+            normalizer=self.normalizer,
+            actor=self.learner.actor,
+            own_actor=self._recipe_for("actor"),
+        )
+        tested = self.learner.average_actor if config.average_policy else self.learner.actor
+        self.result = dataclasses.replace(self.policy, actor=tested)  # is tested and saved
+        run.attach(self.policy, self.learner)
+        self.demos = hooks.demos(config.batch_size)
+        if self.demos:
+            steps = self.demos.buffer.steps_since(0)
+            self.normalizer.add(self.normalizer.sums_of(inputs(steps.states_at(steps.t))))
+
+    def digest(self) -> str:
+        """Of the networks and the normaliser. It must be equal on all ranks."""
+        digest = hashlib.sha256()
+        weights, targets = self.learner.weights.numpy(), self.learner.target_weights.numpy()
+        for values in (weights, targets, self.normalizer.totals):
+            if not np.isfinite(values).all():
+                raise NonFiniteError("NaN or infinity in the weights or the normaliser.")
+            digest.update(values.tobytes())
+        return f"h{digest.hexdigest()[:16]}"
+
+    def state_dict(self) -> State:
+        return {
+            "learner": self.learner.state_dict(),
+            "normalizer": self.normalizer.state_dict(),
+            "noise": vars(self.noise),
+            "plugins": self.hooks.state_dict(),
+            "own_critic": self._recipe_for("critic"),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.hooks.load_state_dict(state["plugins"])
+        self.learner.load_state_dict(state["learner"])
+        self.normalizer.load_state_dict(state["normalizer"])
+        vars(self.noise).update(state["noise"])
+
+    def _recipe_for(self, network: str) -> State | None:
+        """What it takes to build the network again, if a plugin supplied it."""
+        if (one := self.hooks.answering(network)) is None:
+            return None
+        settings = experiment_of(vars(self.run.config))
+        return {"plugin": one.recipe.source, "settings": settings, "horizon": self.run.horizon}

@@ -1,0 +1,132 @@
+"""Each worked idea computes what it claims. tests/plugins/test_exactness.py has them on ranks."""
+
+import ast
+import re
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from made_up import BATCH, NETWORKS, Fakes
+from support import ROOT, collected, log_of, tiny, tiny_flags
+
+import her
+from her.base.imports import find
+
+IDEAS = ROOT / "experiments/ideas"
+
+
+def with_idea(name, cycles=1, options=None, **settings):
+    """A trainer, and its first worker's instance of the idea."""
+    kwargs = {name.partition(":")[2]: options or {}}
+    trainer = collected(tiny(plugins=[f"{IDEAS}/{name}"], plugin_kwargs=kwargs, **settings), cycles)
+    return trainer, trainer.team.workers[0].hooks.all[-1].plugin
+
+
+@pytest.mark.parametrize("path", sorted(IDEAS.glob("*.py")), ids=lambda path: path.stem)
+def test_an_idea_is_short_uses_public_names_and_runs_as_it_says(path, cli):
+    text = path.read_text()
+    assert len(text.splitlines()) <= 60
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            module = getattr(node, "module", None) or node.names[0].name
+            assert module in ("her", "numpy", "torch", *sys.stdlib_module_names)
+        if isinstance(node, ast.Attribute):
+            assert not re.fullmatch(r"_[a-z]\w*", node.attr)
+            assert getattr(node.value, "id", "") != "her" or node.attr in her.__all__
+    reference = re.search(r"--plugins (\S+)", text)[1]
+    assert cli("train", *tiny_flags(n_epochs=1), "--plugins", ROOT / reference)[0] == 0
+
+
+def test_energy_is_the_clipped_gain_in_height_and_speed():
+    plugin = find(f"{IDEAS}/energy:EnergyPriority")(seconds_per_step=0.5, least=0)
+    plugin.run = Fakes(layout=Fakes(achieved=slice(0, 3)))
+    # At rest; 1 cm up, at 0.02 m/s; a blow that is clipped; a stop, which gains nothing.
+    states = np.array([[0, 0, 0], [0, 0, 0], [0, 0, 0.01], [5, 0, 0.01], [5, 0, 0.01]])
+    episode = her.Episode(states, np.zeros((4, 1)), None, None, False)
+    np.testing.assert_allclose(plugin.store(episode, None)["energy"], [0.0981 + 0.0002 + 0.5] * 4)
+
+
+def test_episodes_are_replayed_in_proportion_to_their_energy():
+    trainer, _ = with_idea("energy:EnergyPriority", options={"most_per_step": 1e9})
+    (worker,) = trainer.team.workers
+    first, second = worker.buffer.steps_since(0).read("energy")[[0, -1]]
+    share = (worker.sample(20_000).steps.first_row == 0).mean()
+    assert abs(share - 0.5) > 0.02
+    assert share == pytest.approx(first / (first + second), abs=0.01)
+
+
+def test_priorities_are_the_td_errors_and_weights_undo_them():
+    settings = {"replay_k": 0, "n_batches": 60, "options": {"alpha": 0.5, "beta": 1}}
+    trainer, _ = with_idea("td_priority:TdPriority", **settings)
+    (worker,), networks = trainer.team.workers, trainer.replica.learner.networks
+    list(trainer.team.batches())  # with no update between them
+    steps = worker.buffer.steps_since(0)
+    stored, run = worker.replay(steps, np.random.default_rng(0)), trainer.replica.run
+    after = run.inputs(stored.next_states)
+    ahead = networks.target.critic(after, networks.target.actor(after)).numpy()
+    errors = (stored.rewards + stored.discounts * ahead).clip(-50, 0) - run.values(
+        stored.states, stored.actions
+    )
+    np.testing.assert_allclose(steps.read("priority"), (np.abs(errors) + 0.001) ** 0.5, rtol=1e-4)
+
+    steps.write("priority", np.where(steps.t == 0, 14.0, 1))
+    drawn = worker.sample(20_000).steps
+    assert (drawn.t == 0).mean() == pytest.approx(0.5, abs=0.01)
+    assert np.average(drawn.t == 0, weights=drawn.weights) == pytest.approx(1 / 15, abs=0.005)
+    assert next(trainer.team.batches())[0].weights.min() == pytest.approx(1 / 14)
+
+
+def test_the_bilinear_critic_has_the_rank_asked_for_between_actions_and_goals():
+    trainer, _ = with_idea("bilinear:Bilinear", options={"rank": 2})
+    goals, actions = np.random.default_rng(0).uniform(-1, 1, (2, 9, 2))
+    states = np.hstack([np.zeros((9, 4)), goals])
+    table = [trainer.replica.run.values(states, np.tile(action, (9, 1))) for action in actions]
+    assert np.linalg.matrix_rank(np.array(table), tol=1e-6) == 2
+
+
+def test_only_hindsight_samples_are_imitated():
+    plugin = find(f"{IDEAS}/imitation:HindsightImitation")(weight=3)
+    batch = replace(BATCH, actions=torch.tensor([[1.0, 0], [-1, 0], [1, 1]]))
+    assert plugin.imitation_loss(NETWORKS, batch) == pytest.approx(3 * (0.5 + 0 + 2.5) / 3)
+    (worker,) = with_idea("imitation:HindsightImitation")[0].team.workers
+    sample = worker.sample(500)
+    own_goal = (sample.states[:, 4:] == sample.steps.desired_at(sample.steps.t)).all(axis=1)
+    np.testing.assert_array_equal(sample.is_hindsight, ~own_goal)
+
+
+@pytest.mark.parametrize(("worthless_above", "expected"), [(9, 3), (2, 1)])
+def test_mega_pursues_the_rarest_achieved_goal_that_the_critic_does_not_rule_out(
+    worthless_above, expected
+):
+    trainer, mega = with_idea("mega:Mega", cycles=0, options={"share": 1, "candidates": 300})
+    for place, episodes in ((0, 8), (1, 3), (3, 1)):
+        for _ in range(episodes):
+            mega.worker.buffer.add(np.full((6, 6), place), np.zeros((5, 2)))
+    trainer.replica.run.values = lambda states: -1.0 * (states[:, 4] > worthless_above)
+    assert mega.choose_goal(np.zeros(6), np.random.default_rng(0)).tolist() == [expected] * 2
+
+
+def test_tqc_drops_the_highest_pooled_quantiles_and_takes_the_quantile_huber_loss():
+    tqc = find(f"{IDEAS}/tqc:Tqc")(quantiles=2, dropped=1)
+    networks = Fakes(
+        actor=Fakes(sample=lambda inputs, noise: (None, torch.tensor([2.0]))),
+        critic=lambda *_: torch.tensor([[[-3.0], [-1]], [[-3], [-1]]]),
+        target=Fakes(critic=lambda *_: torch.tensor([[[-1.0], [9]], [[5], [-3]]])),
+        temperature=lambda: 0.5,
+    )
+    batch = replace(BATCH, rewards=torch.tensor([-1.0]), discounts=torch.tensor([0.5]))
+    # -3 and -1 are kept, and the targets are -3 and -2. The levels are 1/4 and 3/4.
+    assert tqc.critic_loss(networks, batch) == pytest.approx((0 + 0.5 + 1.5 + 0.5) / 4 / 4)
+    assert tqc.actor_loss(networks, batch) == pytest.approx(2 + 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["tqc:Tqc", "bilinear:Bilinear"])
+def test_an_idea_with_a_critic_of_its_own_learns(name):
+    settings = {"n_cycles": 25, "n_batches": 20, "batch_size": 64, "buffer_size": 2000}
+    rates = {"lr_actor": 0.005, "lr_critic": 0.005, "polyak": 0.5, "gamma": 0.8, "action_l2": 0.1}
+    options = {"Tqc": {"quantiles": 5, "dropped": 1}} if "Tqc" in name else {}
+    config = tiny(plugins=[f"{IDEAS}/{name}"], plugin_kwargs=options, **settings, **rates)
+    assert float(log_of(her.train(replace(config, n_test_rollouts=20)))[-1]["success_rate"]) >= 0.8

@@ -1,0 +1,103 @@
+"""Wrappers, a test task of its own, and warm starts."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, TESTS, log_of, some_observations, timeless_log, tiny, tiny_flags
+from toy_plugins import Narrowed, Noisy, OwnActor, Reporting, halved
+
+import her
+
+STILL = {"lr_actor": 1e-30, "lr_critic": 1e-30, "n_epochs": 1, "n_cycles": 1, "seed": 7}
+
+
+def test_wrappers_wrap_the_test_task_and_that_of_eval_with_consent(cli, refusal):
+    folder = her.train(tiny(env_wrappers=[Reporting], n_epochs=1))
+    (row,) = log_of(folder)
+    numbers = {name: float(value) for name, value in row.items() if name.startswith("info_")}
+    assert numbers == {"info_t": 8, "info_t_final": 15, "info_arm_is_hot": 1} | {
+        "info_arm_is_hot_final": 1
+    }
+    named = ("--env-name", "toy_tasks:Point-v0", "--json", "--episodes", 1)
+    assert "--env-wrappers toy_plugins:Reporting" in refusal("eval", folder, *named)
+    assert json.loads(cli("eval", folder, *named, "--allow-import")[1])["info_t"] == 8
+    assert "info_t" not in json.loads(cli("eval", folder, *named, "--env-wrappers")[1])
+    policy = her.load_policy(folder)
+    assert type(her.make_env(policy.env_name, env_wrappers=policy.env_wrappers)) is Reporting
+
+
+def test_what_a_wrapper_remembers_survives_a_resume():
+    folder = her.train(tiny(env_wrappers=[Narrowed], n_epochs=1))
+    her.resume(folder, allow_import=True, n_epochs=2)
+    unbroken = her.train(tiny(env_wrappers=[Narrowed]))
+    assert log_of(folder)[1]["replica_hash"] == log_of(unbroken)[1]["replica_hash"]
+
+
+def test_the_test_task_takes_the_training_arguments_and_its_own_on_top(cli, refusal):
+    trained = {"miss": -2, "hit": -1, "max_episode_steps": 9}
+    folder = her.train(tiny(env_kwargs=trained, test_env_kwargs={"miss": -1}, n_epochs=1))
+    assert log_of(folder)[0]["mean_return"] == "-9.0"
+    assert json.loads(cli("eval", folder, "--allow-import", "--json")[1])["mean_return"] == -9
+    plain = her.train(tiny(env_kwargs=trained, n_epochs=1))
+    assert log_of(folder)[0]["replica_hash"] == log_of(plain)[0]["replica_hash"]
+    for wrong in ({"high": 2}, {"colour": 1}):
+        assert "With --test-env-kwargs" in refusal("train", *tiny_flags(test_env_kwargs=wrong))
+
+
+def test_a_wrapped_fetch_keeps_the_fast_preset_while_its_observations_keep_their_meaning():
+    small = {"n_epochs": 1, "n_cycles": 1, "n_batches": 1, "n_test_rollouts": 1, "num_workers": 1}
+    small["env_name"] = "FetchPush-v4"
+    folder = her.train(her.Config.from_preset("fast", env_wrappers=[Noisy], **small))
+    assert her.load_runs(folder)[["env_name", "mirror"]].values.tolist() == [["FetchPush-v4", True]]
+    with pytest.raises(her.InputError, match=r"rescale.*--relative-inputs"):
+        her.train(her.Config.from_preset("fast", env_wrappers=[halved], **small))
+
+
+@pytest.mark.parametrize("settings", [{}, {"algorithm": "sac"}, {"plugins": [OwnActor]}])
+@pytest.mark.parametrize("part", ["", "policy.safetensors"])
+def test_a_warm_start_takes_the_networks_and_the_normaliser(settings, part):
+    source = her.train(tiny(n_cycles=10, n_epochs=1, **settings))
+    new = her.train(tiny(init_from=source / part, episodes_per_worker=1, **STILL, **settings))
+    seen, actions = some_observations(20), np.zeros((20, 2))
+    policies = [her.load_policy(run, allow_import=True)(seen) for run in (source, new)]
+    values = [her.load_critic(run)(seen, actions) for run in (source, new)]
+    np.testing.assert_allclose(*policies, atol=0.1)
+    assert np.allclose(*values, atol=0.05) == (not part)
+    assert log_of(new)[0]["env_steps"] == "15"
+
+
+def test_a_warm_run_resumes_with_the_inputs_of_a_source_that_is_gone():
+    source = her.train(tiny(goal_offset=True, n_epochs=1))
+    unbroken = her.train(tiny(init_from=source))
+    folder = her.train(tiny(init_from=source, n_epochs=1))
+    shutil.rmtree(source)
+    assert timeless_log(her.resume(folder, allow_import=True, n_epochs=2)) == timeless_log(unbroken)
+
+
+@pytest.mark.filterwarnings("ignore:.*the task may differ")
+def test_a_shipped_policy_and_a_run_of_format_1_start_new_runs():
+    policy = ROOT / "experiments/policies/FetchReach-v4.safetensors"
+    warm = her.Config(init_from=policy, n_test_rollouts=4, n_batches=1, **STILL)
+    assert log_of(her.train(warm))[0]["success_rate"] == "1.0"
+    old, seen = TESTS / "fixtures/format-1-sac", some_observations(5, 10, 3)
+    settings = {"env_name": "FetchReach-v4", "algorithm": "sac", "hidden_sizes": (8, 8)}
+    new = her.train(tiny(init_from=old, train_horizon=1, **settings, **STILL))
+    values = [her.load_critic(run)(seen, np.zeros((5, 4))) for run in (old, new)]
+    np.testing.assert_allclose(*values, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"hidden_sizes": (8,)}, "[16, 16, "),
+        ({"algorithm": "td3"}, "only the actor is taken"),
+        ({"env_name": "FetchReach-v4"}, "sizes (2, 2, 2)"),
+        ({"init_from": "nowhere"}, "no policy at nowhere"),
+    ],
+)
+def test_a_warm_start_that_does_not_fit_is_refused(finished_run, refusal, changes, message):
+    assert message in refusal("train", *tiny_flags(**{"init_from": finished_run, **changes}))
+    assert not Path("runs").exists()

@@ -1,0 +1,50 @@
+"""With no line of MPI, a plugin has equal replicas, the same bits on any ranks, an exact resume."""
+
+import contextlib
+
+import pytest
+from made_up import write_demos
+from support import MPICH, ROOT, log_of, timeless_log, tiny
+
+import her
+
+IDEAS = "energy:EnergyPriority td_priority:TdPriority bilinear:Bilinear mega:Mega tqc:Tqc"
+CASES = {
+    **{
+        idea: {"plugins": [f"{ROOT}/experiments/ideas/{idea}"]}
+        for idea in [*IDEAS.split(), "imitation:HindsightImitation"]
+    },
+    **{
+        name: {"plugins": [f"toy_plugins:{name}"]} for name in ("Curious", "Curriculum", "OwnActor")
+    },
+    "sac": {"algorithm": "sac"},
+    "td3 with demos": {"algorithm": "td3", "demos": "demos.npz", "demo_batch_size": 8},
+    "tuned": {"moving_share": 0.5, "move_bonus": 0.5, "n_step": 2, "replay_strategy": "random"},
+}
+SHORT = {"num_workers": 3, "n_cycles": 2, "n_batches": 3}
+
+
+@pytest.fixture(scope="module")
+def first_epochs(tmp_path_factory):
+    """On 2 ranks, whose job fails if its replicas differ: each case exact, and not."""
+    with contextlib.chdir(tmp_path_factory.mktemp("ranks")):
+        write_demos()
+        keys = [(name, exact) for name in CASES for exact in (True, False)]
+        runs = [{**CASES[name], **SHORT, "exact": exact, "n_epochs": 1} for name, exact in keys]
+        return dict(zip(keys, MPICH.train_each(2, runs), strict=True))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_two_ranks_and_a_resume_give_the_run_of_one_process(first_epochs, name):
+    write_demos()
+    resumed = her.resume(first_epochs[name, True], allow_import=True, n_epochs=2)
+    assert timeless_log(resumed) == timeless_log(
+        her.train(tiny(**CASES[name], **SHORT, exact=True))
+    )
+    assert len(log_of(first_epochs[name, False])) == 1
+
+
+def test_each_case_changes_what_is_learnt(first_epochs):
+    plain = her.train(tiny(**SHORT, exact=True, n_epochs=1))
+    runs = [plain, *(first_epochs[name, True] for name in CASES)]
+    assert len({log_of(run)[0]["replica_hash"] for run in runs}) == len(runs)

@@ -1,0 +1,84 @@
+"""Evaluation by episode and on chosen goals, and the critic after training."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, collected, log_of, some_observations, tiny
+
+import her
+
+REACH = ROOT / "experiments/policies/FetchReach-v4.safetensors"
+
+
+def test_a_row_for_each_episode_adds_up_to_the_score_and_replays_it(finished_run, cli):
+    _, out, _ = cli("eval", finished_run, "--allow-import", "--json", "--csv", "new/rows.csv")
+    rows, score = pd.read_csv("new/rows.csv"), json.loads(out)
+    assert (len(rows), set(rows["length"])) == (100, {15})
+    means = rows[["success", "return", "final_distance"]].mean()
+    assert list(means) == pytest.approx(
+        [score[x] for x in ("success_rate", "mean_return", "final_distance")]
+    )
+    env, policy, row = (
+        her.make_env("toy_tasks:Point-v0"),
+        her.load_policy(finished_run),
+        rows.iloc[7],
+    )
+    seen, _ = env.reset(seed=int(row["seed"]))
+    for _ in range(15):
+        seen = env.step(policy(seen))[0]
+    assert list(seen["desired_goal"]) == pytest.approx([row["goal_0"], row["goal_1"]])
+    distance = np.linalg.norm(seen["achieved_goal"] - seen["desired_goal"])
+    assert distance == pytest.approx(row["final_distance"], abs=1e-5)
+
+
+@pytest.mark.parametrize("task", ["FetchReach-v4", "FetchReachDense-v4"])
+def test_chosen_goals_are_pursued_and_judged_in_turn(cli, task):
+    Path("goals.csv").write_text("x;y;z\n1,3;0,7;0,6\n\n9;0,7;0,6\n")
+    flags = ["--goals", "goals.csv", "--csv", "rows.csv", "--env-name", task]
+    assert "over 2 episodes" in cli("eval", REACH, *flags)[1]
+    assert cli("eval", REACH, *flags, "--episodes", 3)[0] == 0
+    rows = pd.read_csv("rows.csv")
+    assert rows[["goal_0", "success"]].values.tolist() == [[1.3, 1], [9, 0], [1.3, 1]]
+    assert rows["final_distance"][0] < 0.05 < 7 < rows["final_distance"][1]
+
+
+def test_a_task_that_hides_its_goal_is_judged_by_its_reward(finished_run, cli, refusal):
+    Path("goals.csv").write_text(
+        "".join(f"{x / 5},{y / 5}\n" for x in range(-4, 5) for y in range(-4, 5))
+    )
+    flags = ["eval", finished_run, "--goals", "goals.csv", "--json", "--episodes", 90, "--env-name"]
+    own, hidden = (json.loads(cli(*flags, f"toy_tasks:{x}-v0")[1]) for x in ("Point", "HidesGoal"))
+    assert own["success_any"] > 0
+    assert own | {"env_name": ""} == hidden | {"env_name": ""}
+    assert "does not tell success" in refusal(*flags, "toy_tasks:DenseHidesGoal-v0")
+
+
+@pytest.mark.parametrize("algorithm", ["ddpg", "td3"])
+def test_the_loaded_critic_is_the_trained_one_in_the_tasks_units(algorithm):
+    config = tiny(algorithm=algorithm, n_epochs=1, n_cycles=1, env_kwargs={"low": 10, "high": 14})
+    trainer = collected(config, cycles=0)
+    trainer.run_cycle()
+    critic, seen = her.load_critic(her.train(config)), some_observations(4)
+    expected = trainer.replica.run.values(np.hstack(list(seen.values())), np.full((4, 2), 0.5))
+    np.testing.assert_allclose(critic(seen, np.full((4, 2), 13)), expected, rtol=1e-5)
+    single = critic({entry: values[0] for entry, values in seen.items()}, [13, 13])
+    assert single == pytest.approx(expected[0], rel=1e-4)
+    with pytest.raises(her.InputError, match=r"shape \(4, 2\)"):
+        critic(seen, [13, 13])
+
+
+def test_a_plugins_critic_loads_with_consent():
+    folder = her.train(tiny(plugins=[f"{ROOT}/experiments/ideas/tqc.py:Tqc"], n_epochs=1))
+    with pytest.raises(her.InputError, match="allow-import"):
+        her.load_critic(folder)
+    critic = her.load_critic(folder, allow_import=True)
+    assert critic(some_observations(3), np.zeros((3, 2))).shape == (3,)
+
+
+def test_mean_q_nears_the_return_of_a_task_that_always_costs_the_same():
+    settings = {"env_kwargs": {"miss": -3, "hit": -3}, "gamma": 0.5, "polyak": 0, "lr_critic": 0.01}
+    folder = her.train(tiny(**settings, n_epochs=1, n_cycles=10, n_batches=20))
+    assert float(log_of(folder)[0]["mean_q"]) == pytest.approx(-6, abs=0.5)
