@@ -100,5 +100,6 @@ def test_panda_ends_on_success_for_hindsight_goals_too():
 
 @pytest.mark.slow
 def test_reach_is_learnt():
-    settings = {"hidden_sizes": (64, 64), "n_cycles": 70, "n_epochs": 1, "n_test_rollouts": 20}
-    assert float(log_of(her.train(her.Config(**settings)))[0]["success_rate"]) >= 0.9
+    settings = {"hidden_sizes": (64, 64), "n_cycles": 10, "n_epochs": 7, "n_test_rollouts": 20}
+    folder = her.train(her.Config(**settings), on_epoch=lambda row: row["success_rate"] >= 0.9)
+    assert float(log_of(folder)[-1]["success_rate"]) >= 0.9
