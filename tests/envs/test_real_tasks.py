@@ -67,6 +67,7 @@ def test_the_library_is_left_alone_once_it_works(monkeypatch):
     assert mujoco_utils.mujoco is library.mujoco
 
 
+@pytest.mark.slow
 def test_pens_hindsight_rewards_are_those_of_single_steps():
     trainer = collected(tiny(env_name="HandManipulatePen-v1", buffer_size=1000))
     (worker,), layout = trainer.team.workers, trainer.task.layout
@@ -88,6 +89,7 @@ def test_point_maze_is_understood(kwargs, termination_style):
     assert task.termination_style == termination_style
 
 
+@pytest.mark.slow
 def test_panda_ends_on_success_for_hindsight_goals_too():
     pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
     trainer = trainer_for(tiny(env_name="panda_gym:PandaReach-v3", episodes_per_worker=4))

@@ -53,6 +53,7 @@ def test_a_stuck_rank_is_named_with_its_stack_and_ends_on_a_signal(mpi, how, num
     assert len(log_of(her.resume("run", allow_import=True))) == 3
 
 
+@pytest.mark.slow
 def test_max_minutes_ends_a_stuck_start_up_check(monkeypatch, cli):
     monkeypatch.setattr(toy_tasks.Point, "reset", wait_for_ever)
     status, _, err = cli(*TRAIN, "--max-minutes", 1e-9)
@@ -60,6 +61,7 @@ def test_max_minutes_ends_a_stuck_start_up_check(monkeypatch, cli):
     assert "rank 0 of 1 failed: It was asked to stop, but is stuck in wait" in err
 
 
+@pytest.mark.slow
 def test_a_stuck_call_is_reported_unasked_and_is_ended_only_on_request(capfd):
     def report_then_stop(row):
         wait_until(lambda: "in report_then_stop" in capfd.readouterr().err)
@@ -73,6 +75,7 @@ def test_a_stuck_call_is_reported_unasked_and_is_ended_only_on_request(capfd):
     assert Path("left alone").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slow", ["steps", "checkpoint"])
 def test_a_slow_run_that_is_asked_to_stop_still_saves(monkeypatch, capfd, slow):
     step, fsync = toy_tasks.Point.step, os.fsync
