@@ -13,7 +13,7 @@ from numpy.lib.npyio import NpzFile
 from her.base.arrays import Array
 from her.base.errors import InputError, did_you_mean
 from her.base.files import read_bytes
-from her.base.versions import FORMAT, require_known_format
+from her.base.versions import require_known_format
 from her.envs.episodes import Episode
 from her.envs.layout import ENTRIES, Layout
 from her.replay.buffer import ReplayBuffer
@@ -29,6 +29,7 @@ from her.store.foreign_demos import (
 _REQUIRED = (*ENTRIES, "action")
 _OPTIONAL = ("length", "dead_end", "success", "format")
 _ROUNDING = 1e-5  # by which an action may cross its bounds
+_FORMAT = 1  # its own, so that converting the same episodes gives the same bytes after an upgrade
 _GIB = 2**30
 _MOST_BYTES = _GIB  # as float64: over 3 million steps of FetchPush
 _NPZ = ".npz file of plain arrays"
@@ -91,7 +92,7 @@ def _pack(demos: Sequence[Demo], layout: Layout, **more: Any) -> bytes:
     file = io.BytesIO()
     np.savez_compressed(
         file,
-        format=FORMAT,
+        format=_FORMAT,
         observation=states[..., layout.observation],
         achieved_goal=states[..., layout.achieved],
         desired_goal=states[..., layout.desired],
