@@ -93,7 +93,7 @@ def test_point_maze_is_understood(kwargs, termination_style):
 def test_panda_ends_on_success_for_hindsight_goals_too():
     pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
     trainer = trainer_for(tiny(env_name="panda_gym:PandaReach-v3", episodes_per_worker=4))
-    while not trainer.team.collect().successes:
+    while not trainer.team.store(trainer.team.play()).successes:
         pass
     batch = trainer.team.workers[0].sample(500)
     assert set(batch.rewards) == {-1, 0}

@@ -54,7 +54,7 @@ def test_summary_and_manifest_state_the_job(job):
     assert summary["an epoch"].startswith("270 steps")
     assert summary["learning rates"].startswith("actor 0.003, critic 0.003")
     manifest = json.loads((job.folder / "config.json").read_text())
-    assert (manifest["format"], manifest["ranks"], manifest["num_workers"]) == (1, 2, 3)
+    assert (manifest["format"], manifest["ranks"], manifest["num_workers"]) == (2, 2, 3)
     assert manifest["effective_learning_rates"] == {"actor": 0.003, "critic": 0.003}
     assert manifest["hosts"] == [summary["hosts"]]
 
@@ -72,7 +72,7 @@ def test_workers_hold_different_episodes_and_share_one_normaliser(job):
     (snapshot,) = job.folder.glob("checkpoint/snapshot-*")
     states = [load_state(snapshot / f"worker-{n}.npz")[f"worker-{n}"] for n in range(3)]
     assert len({state["buffer"]["states"][0].tobytes() for state in states}) == 3
-    count = load_state(snapshot / "shared.npz")["shared"]["normalizer"]["totals"][0]
+    count = load_state(snapshot / "shared.npz")["shared"]["replica"]["normalizer"]["totals"][0]
     assert count == int(log_of(job.folder)[-1]["env_steps"])
 
 
