@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from her.agent.losses import Batch
 from her.envs.layout import Layout
 from her.envs.reward_range import RewardRange
+from her.envs.scales import Scales
 from her.envs.task import Task
 from her.replay import strategies
 from her.replay.buffer import ReplayBuffer
@@ -52,7 +53,7 @@ BATCH = Batch(
 
 
 def learner_for(config, world=None, plugins=()):
-    task = Task("coded", {}, LAYOUT, HORIZON, "is_success")
+    task = Task("coded", {}, LAYOUT, HORIZON, "is_success", scales=Scales(floors=0.01))
     return Replica(config, task, world or World(), plugins, Counters()).learner
 
 

@@ -175,6 +175,166 @@ class DenseHidesGoal(Dense, HidesGoal):
     pass
 
 
+class InUnits(Point):
+    """The same task, with each number in units of its own, and more numbers that say nothing.
+
+    After the position come one that is constant, `trembling` ones, and one that starts to move
+    only once this process has made `late` steps.
+    """
+
+    steps = 0
+
+    def __init__(self, units=None, trembling=1, late=None, **kwargs):
+        super().__init__(**kwargs)
+        size, self.trembling, self.late = 4 + trembling, trembling, late
+        self.scales, self.offsets = np.ones(size + 2), np.zeros(size + 2)
+        if units is not None:
+            rng = np.random.default_rng(units)
+            self.scales = 10 ** rng.uniform(-6, 6, size + 2)
+            signs = rng.choice([-1, 0, 1], size + 2)
+            self.offsets = signs * self.scales * 10 ** rng.uniform(0, 7, size + 2)
+        # As users declare it: float32 by default, while the arrays are float64.
+        spaces_by_entry = {entry: box(2, np.float32) for entry in self.observation_space}
+        self.observation_space = spaces.Dict(spaces_by_entry | {"observation": box(size)})
+
+    def observe(self):
+        InUnits.steps += 1
+        has_begun = self.late is not None and InUnits.steps > self.late
+        noise = self.np_random.normal(0, 1e-3, self.trembling)
+        values = np.concatenate([self.position, [0.5], noise, [has_begun * self.position[0]]])
+        goals = np.array([self.position, self.goal]) * self.scales[-2:] + self.offsets[-2:]
+        observation = values * self.scales[:-2] + self.offsets[:-2]
+        return {"observation": observation, "achieved_goal": goals[0], "desired_goal": goals[1]}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return super().compute_reward((achieved_goal - desired_goal) / self.scales[-2:], 0, info)
+
+    def step_reward(self, info):
+        return float(Point.compute_reward(self, self.position, self.goal, info))
+
+
+class Bumper(Point):
+    """Its step adds penalties for walls and for effort, of which compute_reward is silent."""
+
+    def __init__(self, effort=0.0, **kwargs):
+        super().__init__(**kwargs)
+        self.effort = effort
+
+    def more_info(self, move):
+        self.penalty = 3 * (abs(self.position[0]) == 1) + self.effort * (move**2).sum()
+        return {}
+
+    def step_reward(self, info):
+        return super().step_reward(info) - self.penalty
+
+
+class HiddenBumper(Bumper, HidesGoal):
+    pass
+
+
+class Slow(HidesGoal):
+    """Random play meets neither a wall nor the goal. `fault` spoils the reward there."""
+
+    def __init__(self, fault=None, after=0):
+        super().__init__()
+        self.fault, self.after, self.steps, self.position = fault, after, 0, np.zeros(2)
+
+    def reset(self, **kwargs):
+        super().reset(**kwargs)
+        self.position, self.goal = np.zeros(2), 0.7 * np.sign(self.goal)
+        return self.observe(), {}
+
+    def step(self, action):
+        self.steps += 1
+        return super().step(action * np.float32(0.4))
+
+    def has(self, fault):
+        return self.fault == fault and self.steps >= self.after
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        achieved_goal = (
+            self.position + 0 * achieved_goal if self.has("own position") else achieved_goal
+        )
+        desired_goal = self.goal if self.has("own goal") else desired_goal
+        reward = super().compute_reward(achieved_goal, desired_goal, info)
+        return reward - 3 * (self.has("live") and abs(self.position[0]) == 1)
+
+    def step_reward(self, info):
+        bonus = 5 * (self.has("bonus") and info["is_success"])
+        shaping = self.has("shaping") * np.linalg.norm(self.position - self.goal)
+        return super().step_reward(info) + bonus - shaping
+
+
+class OneSimulator(Point):
+    """All instances drive the same point."""
+
+    position = property(
+        lambda self: OneSimulator.shared, lambda self, new: setattr(OneSimulator, "shared", new)
+    )
+
+
+class OneInstance(Point):
+    is_open = False
+
+    def __init__(self, **kwargs):
+        assert not OneInstance.is_open, "the device is busy"
+        OneInstance.is_open = True
+        super().__init__(**kwargs)
+
+    def close(self):
+        OneInstance.is_open = False
+
+
+class Nested(Point):
+    """Dicts, tuples, shapes, bits and categories."""
+
+    def __init__(self):
+        super().__init__()
+        goal = spaces.Dict(y=spaces.Box(-1, 1, ()), x=spaces.Box(-1, 1, (1, 1)))
+        signs = spaces.Tuple([spaces.MultiBinary(2), spaces.Discrete(3, start=-1)])
+        seen = spaces.Dict(at=spaces.Box(-1, 1, (2, 1)), signs=signs)
+        self.observation_space = spaces.Dict(
+            observation=seen, achieved_goal=goal, desired_goal=goal
+        )
+
+    def observe(self):
+        achieved, desired = ({"x": np.array([[x]]), "y": y} for x, y in (self.position, self.goal))
+        signs = (self.position > 0).astype(np.int8), int(np.sign(self.position[0]))
+        seen = {"at": self.position[:, None].copy(), "signs": signs}
+        return {"observation": seen, "achieved_goal": achieved, "desired_goal": desired}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        goals = [np.stack([g["x"][..., 0, 0], g["y"]], -1) for g in (achieved_goal, desired_goal)]
+        return super().compute_reward(*goals, info)
+
+    def step_reward(self, info):
+        return info["is_success"] - 1.0
+
+
+class Quadrants(Point):
+    """Its goals are bits."""
+
+    def __init__(self):
+        super().__init__()
+        bits = spaces.MultiBinary(2)
+        self.observation_space = spaces.Dict(
+            observation=box(2), achieved_goal=bits, desired_goal=bits
+        )
+
+    def observe(self):
+        achieved, desired = ((one > 0).astype(np.int8) for one in (self.position, self.goal))
+        return {**super().observe(), "achieved_goal": achieved, "desired_goal": desired}
+
+    def more_info(self, move):
+        return {"is_success": ((self.position > 0) == (self.goal > 0)).all()}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -1.0 * (achieved_goal ^ desired_goal).any(axis=-1)
+
+    def step_reward(self, info):
+        return info["is_success"] - 1.0
+
+
 class LimitsItself(Point):
     def step(self, action):
         observation, reward, terminated, _, info = super().step(action)
@@ -220,6 +380,10 @@ class NoSuccess(Point):
     success_key = "solved"
 
 
+class DenseNoSuccess(Dense, NoSuccess):
+    pass
+
+
 class OldStep(Point):
     def step(self, action):
         return super().step(action)[:4]
@@ -239,7 +403,7 @@ class UnfitSpace(Point):
         elif fault == "unbounded":
             self.action_space = box(2)
         elif fault == "image":
-            entries["observation"] = spaces.Box(0, 1, (4, 4))
+            entries["observation"] = spaces.Box(0, 255, (4, 4, 3), np.uint8)
         elif fault == "goal sizes":
             entries["desired_goal"] = box(3)
         elif fault == "no goal":

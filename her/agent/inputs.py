@@ -1,12 +1,16 @@
 """Which numbers of a state the networks see."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from her.base.arrays import Array
 from her.envs.layout import Layout
+
+NO_CLIP = 3e38
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,16 @@ class Inputs:
             if any(entry.start <= column < entry.stop for column in columns)
         ]
 
-    def __call__(self, states: Array) -> Array:
+    def widest_of(self, by_entry: Sequence[float] | Array) -> Array:
+        """For each input, the larger of these values for the entries that it is made from."""
+        (taken, subtracted), by_entry = self._indices, np.asarray(by_entry)
+        values, first = by_entry[taken], len(self.columns)
+        values[first:] = np.maximum(values[first:], by_entry[subtracted])
+        return np.asarray(values)
+
+    def __call__(self, states: Array, dtype: Any = np.float32) -> Array:
         taken, subtracted = self._indices
-        states = states.astype(np.float32, copy=False)
+        states = states.astype(dtype, copy=False)
         values = states.take(taken, axis=-1)
         if self.differences:
             values[..., len(self.columns) :] -= states.take(subtracted, axis=-1)

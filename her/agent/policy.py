@@ -11,7 +11,8 @@ from her.agent.inputs import Inputs
 from her.agent.normalizer import Normalizer
 from her.base.arrays import Array
 from her.base.errors import InputError
-from her.envs.layout import ENTRIES, Layout, state_of
+from her.envs.forms import flatten
+from her.envs.layout import ENTRIES, Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +54,10 @@ class Policy:
         return torch.from_numpy(self.network_inputs(states)).clone()
 
     def network_inputs(self, states: Array) -> Array:
-        return self.normalizer(self.inputs(states))
+        return self.normalizer(self.raw_inputs(states))
+
+    def raw_inputs(self, states: Array) -> Array:
+        return self.inputs(states, self.normalizer.mean.dtype)
 
     def states_of(self, observation: Mapping[str, Any]) -> Array:
         if not isinstance(observation, Mapping):
@@ -61,15 +65,16 @@ class Policy:
         entries = dict(observation)
         if not self.inputs.reading(self.layout.achieved):
             entries.setdefault("achieved_goal", entries.get("desired_goal"))  # it is not read
-        batch_shape = np.shape(entries.get("observation", ()))[:-1]
-        sizes = (self.layout.observation_size, self.layout.goal_size, self.layout.goal_size)
-        for entry, size in zip(ENTRIES, sizes, strict=True):
+        parts = []
+        for entry, form in self.layout.forms.items():
             if entries.get(entry) is None:
                 missing = entry if entry not in entries else "desired_goal"
                 raise InputError(f"The observation lacks {missing!r}.")
-            if np.shape(entries[entry]) != (*batch_shape, size):
-                raise InputError(
-                    f"This policy for {self.env_name} needs {entry!r} with the shape "
-                    f"{(*batch_shape, size)}, not {np.shape(entries[entry])}."
-                )
-        return state_of(entries)
+            try:
+                parts.append(flatten(form, entries[entry]))
+                if parts[-1].shape[:-1] != parts[0].shape[:-1]:
+                    raise ValueError("another number of rows than 'observation'")
+            except (LookupError, TypeError, ValueError) as error:
+                fault = error if isinstance(error, ValueError) else f"a part missing ({error!r})"
+                raise InputError(f"For {self.env_name}, {entry!r} has {fault}.") from error
+        return np.concatenate(parts, axis=-1)

@@ -112,7 +112,9 @@ def _validator(field: dataclasses.Field[Any]) -> Callable[[Any], Any]:
     from pydantic import ConfigDict, TypeAdapter  # slow to import, and defaults need no check
 
     rules = ConfigDict(strict=True, str_min_length=1, allow_inf_nan=False)
-    adapter: Any = TypeAdapter(field.type, config=None if dict in kinds_of(field) else rules)
+    adapter: Any = TypeAdapter(
+        typing.cast(Any, field.type), config=None if dict in kinds_of(field) else rules
+    )
     return typing.cast(Callable[[Any], Any], adapter.validate_python)
 
 

@@ -10,8 +10,20 @@ from her.config.fields import References, about, checked, flag_name, setting
 from her.config.presets import preset_values
 
 STRATEGIES = ("future", "final", "episode", "random", "none")
+# What each `auto` stands for on the paper's own tasks. On any other, her measures the units.
+PAPER_UNITS = {
+    "reward_unit": 1.0,
+    "action_l2": 1.0,
+    "initial_temperature": 0.1,
+    "bc_weight": 1000.0,
+    "clip_obs": 200.0,
+    "std_floor": 0.01,
+    "min_move": 0.001,
+}
+Auto = Literal["auto"]
 
 TASK = "task"
+UNITS = "units (auto: the paper's number on its own tasks, and else measured)"
 PLUGINS = "your own idea"
 SCHEDULE = "schedule"
 WORKERS = "workers and reduction"
@@ -77,14 +89,28 @@ class Config:
     polyak: float = setting(
         0.95, LEARNING, "share of the target networks kept each cycle", at_least=0, below=1
     )
-    action_l2: float = setting(1.0, LEARNING, "penalty on the mean squared action", at_least=0)
-    clip_obs: float = setting(200.0, LEARNING, "limit on raw inputs", above=0)
+    relative_action_l2: float = setting(
+        1.0, LEARNING, "penalty on the mean squared action, in reward units", at_least=0
+    )
     clip_range: float = setting(5.0, LEARNING, "limit on normalised inputs", above=0)
     clip_return: float | Literal["auto", "none"] = setting(
         "auto", LEARNING, "limit on the critic's targets; auto follows the rewards seen", above=0
     )
     precision: Literal["fp32", "bf16", "auto"] = setting(
         "fp32", LEARNING, "of the matrix products in updates; auto takes bf16 where it is faster"
+    )
+
+    reward_unit: float | Auto = setting("auto", UNITS, "the reward that counts as 1", above=0)
+    action_l2: float | Auto = setting(
+        "auto",
+        UNITS,
+        "the action penalty in the task's rewards, in place of the relative one",
+        at_least=0,
+    )
+    clip_obs: float | Auto = setting("auto", UNITS, "limit on raw inputs", above=0)
+    std_floor: float | Auto = setting("auto", UNITS, "the normaliser's least deviation", above=0)
+    min_move: float | Auto = setting(
+        "auto", UNITS, "a smaller change of the achieved goal is no move", above=0
     )
 
     buffer_size: int = setting(1_000_000, REPLAY, "transitions that each worker keeps", at_least=1)
@@ -103,14 +129,18 @@ class Config:
     target_noise: float = setting(0.2, TD3, "Gaussian noise on the target's action", at_least=0)
     target_noise_clip: float = setting(0.5, TD3, "limit on that noise", at_least=0)
 
-    initial_temperature: float = setting(0.1, SAC, "the first weight of entropy", above=0)
-    target_entropy: float | Literal["auto"] = setting(
+    initial_temperature: float | Auto = setting(
+        "auto", SAC, "the first weight of entropy; auto is 0.1 reward units", above=0
+    )
+    target_entropy: float | Auto = setting(
         "auto", SAC, "which the temperature steers for; auto is minus the action's size"
     )
 
     demos: str | None = setting(None, DEMOS, "an .npz file of episodes to learn from")
     demo_batch_size: int = setting(32, DEMOS, "of each worker's batch, those from it", at_least=1)
-    bc_weight: float = setting(1000.0, DEMOS, "weight of the behaviour-cloning loss", at_least=0)
+    bc_weight: float | Auto = setting(
+        "auto", DEMOS, "weight of the cloning loss; auto is 1,000 reward units", at_least=0
+    )
     q_filter: bool = setting(True, DEMOS, "clone only the actions that the critic prefers")
 
     n_step: int = setting(1, EXTRAS, "real steps in a target before it bootstraps", at_least=1)
@@ -206,7 +236,8 @@ def changed_in(config: Config, group: str) -> list[str]:
     return [
         name
         for name, field in FIELDS.items()
-        if about(field).group == group and getattr(config, name) != field.default
+        if about(field).group == group
+        and getattr(config, name) not in (field.default, PAPER_UNITS.get(name, field.default))
     ]
 
 

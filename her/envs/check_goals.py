@@ -10,21 +10,16 @@ from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.notices import notice
 from her.base.seeding import Purpose, stream
-from her.envs.episodes import Episode
+from her.envs.episodes import Episode, judge_success
 from her.envs.goal_functions import CallStyle, GoalFunction, InfoNeededError
 from her.envs.make import Env
+from her.envs.reward_audit import Pairs
 from her.envs.task import Task
 
 _Name = Literal["compute_reward", "compute_terminated"]
 # Enough to catch a function that is wrong on one hindsight goal in a hundred.
 _PAIRS_OF_EACH_KIND = 600
 _MEMORY_PER_PICKLED_BYTE = 3
-
-
-class _Pairs(NamedTuple):
-    achieved: Array
-    desired: Array
-    infos: Array
 
 
 class _Finding(NamedTuple):
@@ -34,7 +29,7 @@ class _Finding(NamedTuple):
 
 
 def check_goal_functions(task: Task, env: Env, episodes: list[Episode]) -> Task:
-    """The task, with the way to call its goal functions. Raises if they disagree with `step`."""
+    """The task, with the way to call its goal functions."""
     if not env.has_wrapper_attr("compute_reward"):
         raise InputError(f"{task.name} has no compute_reward(achieved_goal, desired_goal, info).")
     before = np.concatenate([episode.states[:-1] for episode in episodes])
@@ -42,7 +37,7 @@ def check_goal_functions(task: Task, env: Env, episodes: list[Episode]) -> Task:
     infos = np.concatenate([episode.infos for episode in episodes])
     # Where goals change, tasks differ in whether a step is judged by the old or the new one.
     real = [
-        _Pairs(after[:, task.layout.achieved], states[:, task.layout.desired], infos)
+        Pairs(after[:, task.layout.achieved], states[:, task.layout.desired], infos)
         for states in (before, after)
     ]
     trial = _with_hindsight_goals(real[0])
@@ -51,15 +46,13 @@ def check_goal_functions(task: Task, env: Env, episodes: list[Episode]) -> Task:
         reward = _find_style(task, env, "compute_reward", trial)
     except NotImplementedError as error:
         raise InputError(f"{task.name} does not implement compute_reward.") from error
-    step_rewards = np.concatenate([episode.rewards for episode in episodes])
-    _check_rewards(task, GoalFunction(env, "compute_reward", reward.style), real, step_rewards)
 
     ending = _find_ending_style(task, env, trial)
     if ending:
         went_on = np.concatenate(
             [(np.arange(len(one)) < len(one) - 1) | (not one.terminated) for one in episodes]
         )
-        function = GoalFunction(env, "compute_terminated", ending.style)
+        function = GoalFunction(env, task.layout, "compute_terminated", ending.style)
         if (np.logical_and(*(function(*pairs) for pairs in real)) & went_on).any():
             raise InputError(f"{task.name}'s compute_terminated is true where its step goes on.")
 
@@ -67,15 +60,18 @@ def check_goal_functions(task: Task, env: Env, episodes: list[Episode]) -> Task:
         notice(f"{task.name}'s compute_reward fails or errs on batches, so it gets single rows.")
     reads_info = reward.reads_info or (ending is not None and ending.reads_info)
     info_bytes = _MEMORY_PER_PICKLED_BYTE * max(len(pickle.dumps(info)) for info in infos)
-    return dataclasses.replace(
+    task = dataclasses.replace(
         task,
         reward_style=reward.style,
         termination_style=ending.style if ending else None,
         info_bytes=info_bytes if reads_info else 0,
     )
+    for episode in episodes if task.success_key is None else ():
+        judge_success(task, env, episode)
+    return task
 
 
-def _with_hindsight_goals(real: _Pairs) -> _Pairs:
+def _with_hindsight_goals(real: Pairs) -> Pairs:
     """Steps paired with their own goals, with goals from just after, from anywhere, and reached."""
     rng = stream(0, Purpose.TASK_CHECK)
     count = len(real.achieved)
@@ -83,10 +79,10 @@ def _with_hindsight_goals(real: _Pairs) -> _Pairs:
     soon = np.minimum(steps + rng.integers(1, 10, len(steps)), count - 1)
     goals = [real.desired[steps], *(real.achieved[other] for other in (soon, anywhere, steps))]
     rows = np.tile(steps, len(goals))
-    return _Pairs(real.achieved[rows], np.concatenate(goals), real.infos[rows])
+    return Pairs(real.achieved[rows], np.concatenate(goals), real.infos[rows])
 
 
-def _find_ending_style(task: Task, env: Env, trial: _Pairs) -> _Finding | None:
+def _find_ending_style(task: Task, env: Env, trial: Pairs) -> _Finding | None:
     if not env.has_wrapper_attr("compute_terminated"):
         return None
     try:
@@ -96,9 +92,12 @@ def _find_ending_style(task: Task, env: Env, trial: _Pairs) -> _Finding | None:
     return finding if finding.results.any() else None
 
 
-def _find_style(task: Task, env: Env, name: _Name, trial: _Pairs) -> _Finding:
+def _find_style(task: Task, env: Env, name: _Name, trial: Pairs) -> _Finding:
     """Batches if they give what single rows give, and rows otherwise."""
-    by_rows, by_batches = GoalFunction(env, name, "rows"), GoalFunction(env, name, "batches")
+    by_rows, by_batches = (
+        GoalFunction(env, task.layout, name, "rows"),
+        GoalFunction(env, task.layout, name, "batches"),
+    )
     rows, batch = _attempt(by_rows, trial), _attempt(by_batches, trial)
     if isinstance(rows, _Finding):
         agree = isinstance(batch, _Finding) and _close(batch.results, rows.results).all()
@@ -118,7 +117,7 @@ def _find_style(task: Task, env: Env, name: _Name, trial: _Pairs) -> _Finding:
     return found
 
 
-def _attempt(function: GoalFunction, trial: _Pairs) -> _Finding | Exception:
+def _attempt(function: GoalFunction, trial: Pairs) -> _Finding | Exception:
     try:
         try:
             return _Finding(function.style, False, function(trial.achieved, trial.desired, None))
@@ -128,21 +127,5 @@ def _attempt(function: GoalFunction, trial: _Pairs) -> _Finding | Exception:
         return error
 
 
-def _check_rewards(task: Task, function: GoalFunction, real: list[_Pairs], expected: Array) -> None:
-    right = np.logical_or(*(_close(function(*pairs), expected) for pairs in real))
-    if right.all():
-        return
-    achieved, desired, infos = real[0]
-    if _close(function(desired, achieved, infos), expected).all():
-        cause = "It agrees with the two goals swapped: the order is (achieved, desired, info)."
-    else:
-        cause = "A wrapper that changes rewards or goals must define compute_reward to match."
-    step = int(np.argmin(right))
-    raise InputError(
-        f"{task.name}'s compute_reward gives {function(*real[0])[step]:g} where its step gives "
-        f"{expected[step]:g}, so hindsight rewards would be wrong. {cause}"
-    )
-
-
 def _close(left: Array, right: Array) -> Array:
-    return np.isclose(left, right, rtol=1e-4, atol=1e-5)
+    return np.isclose(left, right, rtol=1e-4, atol=1e-5 * np.abs(right).max())

@@ -8,7 +8,6 @@ import numpy as np
 from her.base.arrays import Array
 from her.base.errors import NonFiniteError
 from her.envs.goal_functions import plain_info
-from her.envs.layout import state_of
 from her.envs.make import Env
 from her.envs.task import Task
 
@@ -27,6 +26,7 @@ class Episode:
     terminated: bool  # by the task; a time limit is no termination
     infos: Array | None = None
     seed: int = 0  # of its reset
+    residuals: Array | None = None  # of its rewards: the part that owes nothing to the goal
     chosen_goal: Array | None = None  # what it pursued, if a plugin replaced the task's goal
 
     def __len__(self) -> int:
@@ -42,12 +42,12 @@ def run_episodes(
     actions = np.empty((task.horizon, count, layout.action_size), np.float32)
     rewards = np.zeros((task.horizon, count), np.float32)
     successes = np.zeros((task.horizon, count), bool)
-    infos = np.empty((task.horizon, count), object) if keep_infos else None
+    infos = np.empty((task.horizon, count), object) if keep_infos or task.reads_info else None
     lengths, terminations = [task.horizon] * count, [False] * count
     action_type = envs[0].action_space.dtype
 
     for index, seed in enumerate(seeds):
-        states[0, index] = state_of(envs[index].reset(seed=seed)[0])
+        states[0, index] = layout.state_of(envs[index].reset(seed=seed)[0])
     running = list(range(count))
     for t in range(task.horizon):
         actions[t, running] = act(t, running, _finite(states[t, running], task, "observation"))
@@ -55,9 +55,9 @@ def run_episodes(
         commands = layout.to_env_units(chosen).astype(action_type)
         for index, command in zip(running.copy(), commands, strict=True):
             observation, reward, terminated, truncated, info = envs[index].step(command)
-            states[t + 1, index] = state_of(observation)
+            states[t + 1, index] = layout.state_of(observation)
             rewards[t, index : index + 1] = reward
-            successes[t, index : index + 1] = info.get(task.success_key, False)
+            successes[t, index : index + 1] = info.get(task.success_key or "", False)
             if infos is not None:
                 infos[t, index] = plain_info(info)
             if terminated or truncated:
@@ -66,7 +66,7 @@ def run_episodes(
         if not running:
             break
 
-    return [
+    episodes = [
         Episode(
             states=_finite(states[: length + 1, index].copy(), task, "observation"),
             actions=actions[:length, index].copy(),
@@ -78,6 +78,20 @@ def run_episodes(
         )
         for index, length in enumerate(lengths)
     ]
+    if task.success_key is None and task.reward_style:
+        for env, episode in zip(envs, episodes, strict=False):
+            judge_success(task, env, episode)
+    return episodes
+
+
+def judge_success(task: Task, env: Env, episode: Episode) -> None:
+    """For a task that reports none: a step succeeds if it earns what the goal itself would."""
+    achieved, goals = (
+        episode.states[1:, task.layout.achieved],
+        episode.states[:-1, task.layout.desired],
+    )
+    earned, most = (task.rewards(env, one, goals, episode.infos) for one in (achieved, goals))
+    episode.successes[:] = earned >= most
 
 
 def _finite(values: Array, task: Task, what: str) -> Array:

@@ -79,6 +79,9 @@ class DirectFetch(gymnasium.Wrapper[Any, Any, Any, Any]):
         }
         return entries, reward, False, False, {"is_success": float(distance < limit)}
 
+    def compute_reward(self, achieved: Array, desired: Array, info: Any) -> Any:
+        return self._fetch.compute_reward(achieved, desired, info)
+
     def _observe(self) -> Array:
         model, data, jacobians, dt = (
             self._model,

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from her.base.arrays import Array
+from her.envs.forms import unflatten
+from her.envs.layout import Layout
 from her.envs.make import Env
 
 CallStyle = Literal["batches", "rows"]
@@ -40,19 +43,26 @@ class GoalFunction:
     """One of the two functions, taken from the outermost wrapper that has it."""
 
     env: Env
+    layout: Layout
     name: Literal["compute_reward", "compute_terminated"]
     style: CallStyle
 
     def __call__(self, achieved: Array, desired: Array, infos: Array | None) -> Array:
         """One number for each row. `infos` is an array of dicts, if the function reads them."""
         function = self.env.get_wrapper_attr(self.name)
-        dtype = self.env.observation_space["achieved_goal"].dtype  # type: ignore[index]
-        achieved, desired = achieved.astype(dtype), desired.astype(dtype)  # copies, safe to modify
+        unflat = partial(unflatten, self.layout.goal_form)  # it copies, so the task may modify them
         if self.style == "batches":
-            results = function(achieved, desired, _NoInfo() if infos is None else infos)
+            results = function(
+                unflat(achieved), unflat(desired), _NoInfo() if infos is None else infos
+            )
         else:
-            rows = [_NoInfo()] * len(achieved) if infos is None else infos
-            results = [function(*row) for row in zip(achieved, desired, rows, strict=True)]
+            rows = zip(
+                achieved,
+                desired,
+                [_NoInfo()] * len(achieved) if infos is None else infos,
+                strict=True,
+            )
+            results = [function(unflat(one), unflat(other), info) for one, other, info in rows]
         return np.array(results, dtype=np.float32).reshape(len(achieved))
 
 

@@ -1,13 +1,14 @@
 """A task's observations and actions as flat vectors. Nothing here imports a simulator."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from her.base.arrays import Array
+from her.envs.forms import Form, flatten
 
 ENTRIES = ("observation", "achieved_goal", "desired_goal")
 
@@ -23,6 +24,25 @@ class Layout:
     goal_size: int
     action_low: tuple[float, ...]
     action_high: tuple[float, ...]
+    observation_form: Form = field(default_factory=dict, compare=False, repr=False)
+    goal_form: Form = field(default_factory=dict, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        sizes = ((self.observation_form, self.observation_size), (self.goal_form, self.goal_size))
+        for form, size in sizes:
+            form.update(form or {"shape": [size], "dtype": "float64"})
+
+    @property
+    def forms(self) -> dict[str, Form]:
+        return dict(zip(ENTRIES, (self.observation_form, *[self.goal_form] * 2), strict=True))
+
+    def state_of(self, observation: Mapping[str, Any]) -> Array:
+        """A copy of it as one vector, safe from environments that reuse their arrays."""
+        if self._is_flat:
+            parts = [observation[entry] for entry in ENTRIES]
+        else:
+            parts = [flatten(form, observation[entry]) for entry, form in self.forms.items()]
+        return np.concatenate(parts, axis=-1, dtype=np.float64)
 
     @property
     def state_size(self) -> int:
@@ -55,11 +75,10 @@ class Layout:
         return scaled
 
     @cached_property
+    def _is_flat(self) -> bool:
+        return all(len(x.get("shape", ())) == 1 and "counts" not in x for x in self.forms.values())
+
+    @cached_property
     def _bounds(self) -> tuple[Array, Array, Array, Array]:
         low, high = np.array(self.action_low), np.array(self.action_high)
         return low, high, (low + high) / 2, (high - low) / 2
-
-
-def state_of(observation: Mapping[str, Any]) -> Array:
-    """A copy of the observation as one vector, safe from environments that reuse their arrays."""
-    return np.concatenate([observation[entry] for entry in ENTRIES], axis=-1, dtype=np.float64)

@@ -5,6 +5,7 @@ import functools
 import io
 from enum import IntEnum
 from types import SimpleNamespace
+from typing import Any
 
 import mujoco
 
@@ -37,3 +38,10 @@ def joint_helpers_work() -> bool:
     except AssertionError:
         return False
     return True
+
+
+def live_reward_hint(env: Any) -> str | None:
+    """FrankaKitchen forgets each goal that it has paid for, unless told not to."""
+    if getattr(env.unwrapped, "remove_task_when_completed", False):
+        return """Turn that off: --env-kwargs '{"remove_task_when_completed": false}'."""
+    return None

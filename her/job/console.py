@@ -102,6 +102,7 @@ def summary(run: Run) -> str:
     lines = {
         "task": f"{task.name}: {_shape(task)}",
         "task check": _findings(task),
+        "scales": _scales(task),
         "ranks": f"{world.size} ({world.library or 'no MPI'})",
         "hosts": ", ".join(world.distinct_hosts),
         "workers": f"{workers}{', exact' if config.exact else ''}",
@@ -138,11 +139,26 @@ def _shape(task: Task) -> str:
 def _findings(task: Task) -> str:
     findings = [
         f"rewards in {task.reward_style}{', reading info' if task.reads_info else ''}",
-        f"success under {task.success_key!r}",
+        f"success under {task.success_key!r}" if task.success_key else "success read from rewards",
+        task.reward_facts and task.reward_facts.has_residuals and "steps keep their own penalties",
+        {"one": "one instance plays all episodes", "in turn": "episodes in turn"}.get(
+            task.instances
+        ),
         task.termination_style and f"compute_terminated in {task.termination_style}",
         not task.observes_achieved_goal and "achieved goal added to the inputs",
     ]
     return "; ".join(finding for finding in findings if finding)
+
+
+def _scales(task: Task) -> str:
+    scales, text = task.scales, f"reward unit {task.scales.reward:g}"
+    if not scales.spreads:
+        return f"{text}, least deviation {scales.floors:g} (fixed)"
+    for name, entry in (("observation", task.layout.observation), ("goal", task.layout.desired)):
+        varying = [spread for spread in scales.spreads[entry] if spread] or [0]
+        ends = dict.fromkeys(f"{end(varying):.2g}" for end in (min, max))
+        text += f"; {name} spread {' to '.join(ends)}"
+    return text + ("; kept in float64" if scales.needs_float64 else "") + " (measured)"
 
 
 def _clock(seconds: float) -> str:

@@ -11,9 +11,11 @@ from her.base.files import user_path
 from her.base.imports import require_extra
 from her.base.notices import warn
 from her.config.settings import Config, by_field_name, experiment_of
+from her.config.units import has_no_auto, with_known_units
 from her.envs.check import check_task, inspect_task
 from her.envs.task import Task, build_env
 from her.job.rehearsal import rehearse
+from her.job.same_task import as_stored
 from her.job.warm_start import InheritedInputs, inherit
 from her.plugins.built_in import recipes_for
 from her.plugins.instances import Instance, PluginError
@@ -22,7 +24,6 @@ from her.plugins.views import RunView
 from her.store.checkpoint import has_checkpoint
 from her.store.demos import demos_buffer, read_demos
 from her.store.folder import DEMOS
-from her.store.manifest import read_manifest
 
 # The task is checked and the plugins are found by the time that they are asked.
 _NOT_FOR_PLUGINS = ("env_name", "env_kwargs", "env_wrappers", "plugins", "plugin_kwargs", "demos")
@@ -39,8 +40,12 @@ class Plan(NamedTuple):
 
     def plugins(self) -> list[Recipe]:
         path = self.config.demos
-        demos = demos_buffer(self.demos, Path(path), self.task.layout) if path else None
-        recipes = recipes_for(self.config, demos)
+        demos = (
+            demos_buffer(self.demos, Path(path), self.task.layout, self.task.scales.dtype)
+            if path
+            else None
+        )
+        recipes = recipes_for(self.config, demos, self.task.scales.reward)
         if self.inherited_inputs:
             recipes.append(Recipe(InheritedInputs, self.inherited_inputs, "--init-from"))
         return recipes
@@ -58,16 +63,21 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
         )
     if config.tensorboard:
         require_extra("tensorboard", "tensorboard", "--tensorboard")
-    task = check_task(config.env_name, config.env_kwargs, config.env_wrappers)
-    inputs = read_manifest(stored)[1].get("inherited_inputs") if stored else None
-    if not stored:
+    measure = not stored and not has_no_auto(with_known_units(config))
+    task = check_task(config.env_name, config.env_kwargs, config.env_wrappers, measure=measure)
+    inputs = None
+    if stored:
+        task, inputs = as_stored(task, stored)
+    else:
         if config.init_from:
             config, inputs = inherit(config, task.layout, user_path(config.init_from))
         # The user's come first, since they may switch built-in ones on.
         config = _settled_by([one for one in recipes if not one.is_built_in], config, task)
         config = _settled_by([one for one in recipes_for(config) if one.is_built_in], config, task)
+        config = with_known_units(config)
         precision = settled_precision(config, bf16_is_native=bf16_is_native)
         config = dataclasses.replace(config, precision=precision)
+    task = _in_units_of(config, task)
     if config.precision == "bf16" and config.device == "cpu" and not bf16_is_native:
         warn("bf16 is not native on every rank's CPU, so it will be slower than fp32.")
     requested = {name: old for name, old in vars(asked).items() if old != vars(config)[name]}
@@ -77,9 +87,22 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
     return plan._replace(task=rehearse(config, task, plan.plugins())) if config.plugins else plan
 
 
+def _in_units_of(config: Config, task: Task) -> Task:
+    given = {"reward": config.reward_unit, "floors": config.std_floor, "min_move": config.min_move}
+    return dataclasses.replace(task, scales=task.scales.under(config.gamma, **given))
+
+
 def _settled_by(recipes: list[Recipe], config: Config, task: Task) -> Config:
     for recipe in (one for one in recipes if one.has("settings")):
-        one = Instance(recipe, RunView(config, task.layout, task.horizon))
+        one = Instance(
+            recipe,
+            RunView(
+                config,
+                task.layout,
+                task.horizon,
+                _in_units_of(with_known_units(config), task).scales,
+            ),
+        )
         with closing(task.build()) as env:
             answer = one.mapping("settings", one.call("settings", env), "settings")
         with one.blamed("settings"):
@@ -104,7 +127,9 @@ def _test_task(config: Config, task: Task) -> Task:
         raise InputError(
             f"With --test-env-kwargs the task has {test_task.layout}, in training {task.layout}."
         )
-    return test_task
+    return dataclasses.replace(
+        task, kwargs=test_task.kwargs, horizon=test_task.horizon, success_key=test_task.success_key
+    )
 
 
 def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:

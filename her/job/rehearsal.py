@@ -11,8 +11,7 @@ import torch
 
 from her.base.errors import InputError, NonFiniteError
 from her.config.settings import Config
-from her.envs.check import random_episodes
-from her.envs.check_goals import check_goal_functions
+from her.envs.check import check_hindsight
 from her.envs.spaces import layout_of
 from her.envs.task import Task
 from her.plugins.instances import Instance, PluginError, global_random_state, place_of
@@ -58,7 +57,7 @@ def _checked_inside_wrappers(trainer: Trainer, wrapping: list[Recipe]) -> Task:
                 raise InputError(
                     "the spaces must stay as they are. --env-wrappers may change them."
                 )
-            return check_goal_functions(task, env, random_episodes(task, env))
+            return check_hindsight(task, env, is_wrapped=True)[0]
         except InputError as error:
             raise InputError(
                 f"With {' and '.join(f'{one}.wrap' for one in wrapping)}: {error}"

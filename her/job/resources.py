@@ -61,7 +61,9 @@ def check_memory(config: Config, task: Task, world: World) -> int:
     host, layout = world.hosts[world.rank], task.layout
     ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
     workers = sum(len(share_of(workers_of(config), world.size, rank)) for rank in ranks)
-    buffer = ReplayBuffer.bytes_when_full(layout, config.buffer_size, task.horizon)
+    buffer = ReplayBuffer.bytes_when_full(
+        layout, config.buffer_size, task.horizon, task.scales.dtype
+    )
     widths = [layout.state_size + layout.action_size, *config.hidden_sizes]
     n_networks = 2 if config.algorithm == "ddpg" else 3
     weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))

@@ -9,6 +9,7 @@ from her.base.ids import current_id
 from her.base.imports import require_consent_to_import
 from her.config.fields import checked, flag_name
 from her.config.settings import FIELDS, Config, experiment_of, overlay
+from her.config.units import has_no_auto, in_paper_units
 from her.store.manifest import read_manifest
 
 # These belong to one job. A later one does not inherit them.
@@ -23,10 +24,16 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
         changes["env_name"] = current_id(changes["env_name"])
     # These were settled when the run began.
     requested = {"num_workers": None, "precision": "auto", **facts.get("requested", {})}
+    relative = requested.get("relative_action_l2", stored.relative_action_l2)
+    if changes.get("relative_action_l2", relative) != relative:
+        changes.setdefault("action_l2", "auto")
+        requested.pop("action_l2", None)
     for name in changes.keys() & requested.keys():
         if checked(FIELDS[name], changes[name]) == checked(FIELDS[name], requested[name]):
             del changes[name]
     config = Config(**overlay({**vars(stored), **_FOR_ONE_JOB}, changes))
+    if has_no_auto(stored):
+        config = in_paper_units(config)
 
     before, after = experiment_of(vars(stored)), experiment_of(vars(config))
     if refused := [name for name in before if before[name] != after[name]]:

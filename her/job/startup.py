@@ -17,6 +17,7 @@ from her.job.planning import Plan, make_plan
 from her.job.resources import check_memory, crowding
 from her.job.resuming import resumed_config
 from her.job.run import Run
+from her.job.same_task import facts_of
 from her.job.warm_start import warm_start
 from her.store.checkpoint import drop_unused_snapshots, has_checkpoint
 from her.store.folder import DEMOS, PROGRESS, holds_run, lock, make_folder, require_unused
@@ -87,6 +88,7 @@ def _new_folder(plan: Plan, trainer: Trainer, cleanup: ExitStack) -> Path:
             require_unused(folder)  # another job may have taken it since the first look
             facts = {
                 "requested": plan.requested,
+                **facts_of(plan.task),
                 "inherited_inputs": plan.inherited_inputs,
                 "effective_learning_rates": trainer.replica.learner.optimizer.rates,
                 **_job_facts(world),

@@ -1,6 +1,7 @@
 """The plugins that the flags switch on, in the order in which they apply."""
 
 from her.config.settings import Config
+from her.config.units import per_reward_unit
 from her.plugins.demonstrations import Demonstrations
 from her.plugins.distance_reward import DistanceReward
 from her.plugins.fetch.recipes import fetch_recipes
@@ -13,7 +14,9 @@ from her.plugins.strategy import Strategy, find_strategy
 from her.replay.buffer import ReplayBuffer
 
 
-def recipes_for(config: Config, demos: ReplayBuffer | None = None) -> list[Recipe]:
+def recipes_for(
+    config: Config, demos: ReplayBuffer | None = None, reward_unit: float = 1.0
+) -> list[Recipe]:
     """All plugins of a run: the built-in ones, and then the user's."""
     recipes = []
     if config.replay_strategy != "future" or config.strategy_kwargs:
@@ -22,7 +25,7 @@ def recipes_for(config: Config, demos: ReplayBuffer | None = None) -> list[Recip
         recipes.append(Recipe(Strategy, options, "--replay-strategy"))
     if demos:
         options = {"per_batch": config.demo_batch_size, "q_filter": config.q_filter}
-        options |= {"buffer": demos, "weight": config.bc_weight}
+        options |= {"buffer": demos, "weight": per_reward_unit(config, "bc_weight", reward_unit)}
         recipes.append(Recipe(Demonstrations, options, "--demos"))
     if config.goal_offset:
         recipes.append(Recipe(GoalOffset, {}, "--goal-offset"))

@@ -13,7 +13,9 @@ class DistanceReward(Plugin):
     radius: float
 
     def reshape(self, step: Transitions) -> None:
-        """From 0 at the goal down to -1 at the radius and beyond, in place of the task's reward."""
+        """In place of the task's reward: a miss costs up to one reward unit, at the radius."""
         after, layout = step.next_states, self.run.layout
         miss = np.linalg.norm(after[:, layout.desired] - after[:, layout.achieved], axis=1)
-        step.rewards = -np.minimum(miss / self.radius, 1)
+        scales = self.run.scales
+        at_goal = (1 - step.discounts) * scales.goal_value
+        step.rewards = at_goal - scales.reward * np.minimum(miss / self.radius, 1)

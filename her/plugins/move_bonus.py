@@ -6,7 +6,6 @@ the others. This bonus holds for every goal, so each chance contact teaches wher
 
 from dataclasses import dataclass
 
-from her.plugins.moving_share import has_moved
 from her.plugins.plugin import Plugin
 from her.replay.relabel import Transitions
 
@@ -18,5 +17,7 @@ class MoveBonus(Plugin):
     def reshape(self, step: Transitions) -> None:
         """Only costs shrink. A positive bonus could make wandering pay better than finishing."""
         achieved = self.run.layout.achieved
-        moved = has_moved(step.states[:, achieved], step.next_states[:, achieved])
-        step.rewards[moved & (step.rewards < 0)] *= 1 - self.share
+        moved = self.run.scales.has_moved(step.states[:, achieved], step.next_states[:, achieved])
+        at_goal = (1 - self.run.config.gamma) * self.run.scales.goal_value
+        costly = moved & (step.rewards < at_goal)
+        step.rewards[costly] = at_goal + (step.rewards[costly] - at_goal) * (1 - self.share)

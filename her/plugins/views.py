@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from her.config.settings import Config
     from her.envs.layout import Layout
     from her.envs.make import Env
+    from her.envs.scales import Scales
     from her.replay.buffer import ReplayBuffer
     from her.replay.relabel import Judge
 
@@ -28,8 +29,10 @@ if TYPE_CHECKING:
 class RunView:
     """`self.run` of a plugin. All of it is the same on every rank."""
 
-    def __init__(self, config: Config, layout: Layout, horizon: int, counts: Any = None) -> None:
-        self.config, self.layout, self.horizon = config, layout, horizon
+    def __init__(
+        self, config: Config, layout: Layout, horizon: int, scales: Scales, counts: Any = None
+    ) -> None:
+        self.config, self.layout, self.horizon, self.scales = config, layout, horizon, scales
         self._counts = counts or SimpleNamespace(env_steps=0, updates=0, epoch=0)
         self._built: tuple[Policy, Learner] | None = None
 
@@ -67,11 +70,12 @@ class RunView:
         return actions
 
     def values(self, states: Array, actions: Array | None = None) -> Array:
-        """The critic's, of these actions or else of the actor's."""
+        """The critic's, of these actions or else of the actor's, in the task's rewards."""
         with torch.no_grad():
             inputs = self.inputs(states)
             taken = self.networks.actor(inputs) if actions is None else inputs.new_tensor(actions)
-            return self.networks.value(inputs, taken).cpu().numpy()
+            values: Array = self.networks.value(inputs, taken).cpu().numpy()
+        return self.scales.returns(values)
 
     def _parts(self) -> tuple[Policy, Learner]:
         if self._built is None:

@@ -1,13 +1,17 @@
-"""A ring of whole episodes, in flat float32 arrays."""
+"""A ring of whole episodes, in flat arrays."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from her.base.arrays import Array, State
 from her.base.errors import InputError, did_you_mean
 from her.envs.layout import Layout
+
+RESIDUAL = "reward residual"  # the note with the part of a reward that owes nothing to the goal
+REWARD = "recorded reward"  # of a demonstration
 
 
 class ReplayBuffer:
@@ -17,11 +21,19 @@ class ReplayBuffer:
     it, and one for the last state. Full-length episodes fill `capacity` transitions exactly.
     """
 
-    def __init__(self, layout: Layout, capacity: int, horizon: int, *, infos: bool = False) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        capacity: int,
+        horizon: int,
+        *,
+        infos: bool = False,
+        dtype: Any = np.float32,
+    ) -> None:
         self.layout = layout
         self.capacity = capacity
         self.n_rows = n_rows = _rows_for(capacity, horizon)
-        self.states = np.zeros((n_rows, layout.state_size), np.float32)
+        self.states = np.zeros((n_rows, layout.state_size), dtype)
         self.actions = np.zeros((n_rows, layout.action_size), np.float32)
         self.step_numbers = np.zeros(n_rows, np.int32)
         self.lengths = np.zeros(n_rows, np.int32)
@@ -34,8 +46,11 @@ class ReplayBuffer:
         self.n_transitions = 0
 
     @staticmethod
-    def bytes_when_full(layout: Layout, capacity: int, horizon: int) -> int:
-        return _rows_for(capacity, horizon) * (4 * (layout.state_size + layout.action_size) + 9)
+    def bytes_when_full(
+        layout: Layout, capacity: int, horizon: int, dtype: Any = np.float32
+    ) -> int:
+        row: int = np.dtype(dtype).itemsize * layout.state_size + 4 * layout.action_size + 9
+        return _rows_for(capacity, horizon) * row
 
     def add(
         self,
@@ -90,6 +105,9 @@ class ReplayBuffer:
         while len(unsure := unsure[~self._is_step(numbers[unsure])]):
             numbers[unsure] = rng.integers(self.oldest, self.end, len(unsure))
         return self._steps(numbers)
+
+    def has_note(self, name: str) -> bool:
+        return name in self._notes
 
     def note(self, name: str) -> Array:
         if name not in self._notes:

@@ -11,7 +11,7 @@ import numpy as np
 
 from her.base.arrays import Array
 from her.envs.reward_range import RewardRange
-from her.replay.buffer import Steps
+from her.replay.buffer import RESIDUAL, Steps
 from her.replay.strategies import Strategy
 
 # From achieved goals, desired goals and the steps' infos, to rewards and terminations.
@@ -72,8 +72,11 @@ class Relabeller:
             is_reached=rewards >= self.reward_range.highest,
             steps=steps,
         )
+        if has_residuals := buffer.has_note(RESIDUAL):
+            judged.rewards += steps.read(RESIDUAL)  # a penalty for a crash, say, holds for any goal
         if self.reshape:
             self.reshape(judged)
+        if self.reshape or has_residuals:
             self.reward_range.include_reshaped(judged.rewards, judged.discounts, self.gamma)
         return judged
 

@@ -16,7 +16,7 @@ from her.base.files import read_bytes
 from her.base.versions import require_known_format
 from her.envs.episodes import Episode
 from her.envs.layout import ENTRIES, Layout
-from her.replay.buffer import ReplayBuffer
+from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer
 from her.store.archive import SIGNS_OF_DAMAGE, claimed_bytes
 from her.store.foreign_demos import (
     BASELINES_NAMES,
@@ -27,7 +27,7 @@ from her.store.foreign_demos import (
 )
 
 _REQUIRED = (*ENTRIES, "action")
-_OPTIONAL = ("length", "dead_end", "success", "format")
+_OPTIONAL = ("length", "dead_end", "success", "reward", "format")
 _ROUNDING = 1e-5  # by which an action may cross its bounds
 _FORMAT = 1  # its own, so that converting the same episodes gives the same bytes after an upgrade
 _GIB = 2**30
@@ -37,7 +37,12 @@ _NPZ = ".npz file of plain arrays"
 
 def demos_bytes(episodes: Sequence[Episode], layout: Layout) -> bytes:
     demos = [
-        Demo(one.states, layout.to_env_units(one.actions), one.terminated and not one.successes[-1])
+        Demo(
+            one.states,
+            layout.to_env_units(one.actions),
+            one.terminated and not one.successes[-1],
+            one.rewards,
+        )
         for one in episodes
     ]
     return _pack(demos, layout, success=np.array([one.successes[-1] for one in episodes]))
@@ -47,17 +52,19 @@ def read_demos(path: Path, layout: Layout) -> bytes:
     """Demonstrations in her's format, from a file in it, one of OpenAI Baselines, or Minari."""
     if folder := minari_folder(path):
         with _refusing(path, "Minari dataset of goals that her can read"):
-            return _convert(minari_demos(folder), path, layout)
+            return _convert(minari_demos(folder, layout), path, layout)
     content = read_bytes(path)
     with _refusing(path, _NPZ), NpzFile(io.BytesIO(content), allow_pickle=False) as file:
         if "action" in file.files or not {*BASELINES_NAMES} <= {*file.files}:
             return content
         _require_within_limit(claimed_bytes(file, BASELINES_NAMES, 8), path)
         with _refusing(path, "file of Baselines' demonstrations that her can read"):
-            return _convert(baselines_demos(file), path, layout)
+            return _convert(baselines_demos(file, layout), path, layout)
 
 
-def demos_buffer(content: bytes, path: Path, layout: Layout) -> ReplayBuffer:
+def demos_buffer(
+    content: bytes, path: Path, layout: Layout, dtype: Any = np.float32
+) -> ReplayBuffer:
     """The file's episodes, checked against the task. `path` is for the messages."""
     arrays = _arrays(content, path)
     count, longest = _checked_shapes(arrays, path, layout)
@@ -68,7 +75,7 @@ def demos_buffer(content: bytes, path: Path, layout: Layout) -> ReplayBuffer:
     if not np.isin(dead_ends, (0, 1)).all():
         raise InputError(f"In {path}, each dead_end must be true or false, or 1 or 0.")
     states = np.concatenate([arrays[entry] for entry in ENTRIES], axis=-1)
-    buffer = ReplayBuffer(layout, count * longest, longest)
+    buffer = ReplayBuffer(layout, count * longest, longest, dtype=dtype)
     for row, length in enumerate(lengths.astype(int)):
         own_states = states[row, : length + 1]
         actions = layout.from_env_units(arrays["action"][row, :length])
@@ -79,7 +86,12 @@ def demos_buffer(content: bytes, path: Path, layout: Layout) -> ReplayBuffer:
                 f"In {path}, episode {row} has an action that is NaN or outside the task's bounds. "
                 "Clip the actions as the environment does."
             )
-        buffer.add(own_states, actions.clip(-1, 1), dead_end=bool(dead_ends[row]), infos=None)
+        notes = {}
+        if "reward" in arrays:
+            notes = {REWARD: arrays["reward"][row, :length], RESIDUAL: np.zeros(length)}
+            if not np.isfinite(notes[REWARD]).all():
+                raise InputError(f"In {path}, episode {row} has NaN or infinity in a reward.")
+        buffer.add(own_states, actions.clip(-1, 1), dead_end=bool(dead_ends[row]), notes=notes)
     return buffer
 
 
@@ -89,6 +101,9 @@ def _pack(demos: Sequence[Demo], layout: Layout, **more: Any) -> bytes:
     actions = np.zeros((len(demos), max(lengths), layout.action_size))
     for row, (one, length) in enumerate(zip(demos, lengths, strict=True)):
         states[row, : length + 1], actions[row, :length] = one.states, one.actions
+    if all(one.rewards is not None for one in demos):
+        room = max(lengths)
+        more["reward"] = [np.pad(np.asarray(x.rewards), (0, room - len(x.actions))) for x in demos]
     file = io.BytesIO()
     np.savez_compressed(
         file,
@@ -154,7 +169,7 @@ def _arrays(content: bytes, path: Path) -> dict[str, Array]:
         if missing := [name for name in _REQUIRED if name not in names]:
             raise InputError(f"{path} lacks {missing[0]!r}. It has {', '.join(names)}.")
         for name in set(names) - {*_REQUIRED, *_OPTIONAL}:
-            if hint := did_you_mean(name, set(_OPTIONAL) - set(names)):
+            if hint := did_you_mean(name, {*_OPTIONAL} - {*names, "reward"}):
                 raise InputError(f"{path} has {name!r}, which her would ignore.{hint}")
         used = [name for name in (*_REQUIRED, *_OPTIONAL) if name in names]
         _require_within_limit(claimed_bytes(file, used, 8), path)
@@ -180,6 +195,7 @@ def _checked_shapes(arrays: dict[str, Array], path: Path, layout: Layout) -> tup
         "achieved_goal": (count, steps + 1, layout.goal_size),
         "desired_goal": (count, steps + 1, layout.goal_size),
         "action": (count, steps, layout.action_size),
+        "reward": (count, steps),
     }
     for name, array in arrays.items():
         if array.shape != (expected := shapes.get(name, (count,))):

@@ -42,12 +42,15 @@ class _WholePolicy(nn.Module):
 
 def onnx_bytes(policy: Policy) -> bytes:
     sizes = (policy.layout.observation_size, policy.layout.goal_size, policy.layout.goal_size)
+    # float32 would round an input that lies this far from 0 to a ten-thousandth of its spread.
+    is_far = (abs(policy.normalizer.mean) > 1000 * policy.normalizer.std).any()
+    dtype = torch.float64 if is_far else torch.float32
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
             program = torch.onnx.export(
                 _WholePolicy(policy).eval(),
-                tuple(torch.zeros(2, size) for size in sizes),
+                tuple(torch.zeros(2, size, dtype=dtype) for size in sizes),
                 input_names=ENTRIES,
                 output_names=["action"],
                 dynamic_shapes=[{0: "batch"}] * len(sizes),

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from her.base.errors import InputError
 from her.base.files import PARTIAL_SUFFIX, try_lock, user_path
-from her.config.settings import FIELDS, Config, experiment_of
+from her.config.settings import FIELDS, PAPER_UNITS, Config, experiment_of
 
 MANIFEST = "config.json"
 PROGRESS = "progress.csv"
@@ -67,7 +67,7 @@ def run_name(config: Config) -> str:
     changed = [
         f"{name.replace('_', '-')}={_short(value)}"
         for name, value in experiment_of(vars(config)).items()
-        if value != FIELDS[name].default
+        if value not in (FIELDS[name].default, PAPER_UNITS.get(name, FIELDS[name].default))
         and not isinstance(value, dict)
         and name not in ("env_name", "num_workers", "seed")
     ]

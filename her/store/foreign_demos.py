@@ -16,7 +16,7 @@ from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.files import read_text, user_path
 from her.base.imports import require_extra
-from her.envs.layout import state_of
+from her.envs.layout import Layout
 from her.store.archive import read_header
 
 BASELINES_NAMES = ("obs", "acs")
@@ -26,11 +26,12 @@ class Demo(NamedTuple):
     states: Array
     actions: Array  # in the environment's units
     dead_end: bool = False
+    rewards: Array | None = None
 
 
-def baselines_demos(file: NpzFile) -> Iterator[Demo]:
+def baselines_demos(file: NpzFile, layout: Layout) -> Iterator[Demo]:
     for observations, actions in zip(*(_load(file, one) for one in BASELINES_NAMES), strict=True):
-        states = np.array([state_of(one) for one in observations])
+        states = np.array([layout.state_of(one) for one in observations])
         yield Demo(states, np.array(list(actions), np.float64))
 
 
@@ -43,7 +44,7 @@ def minari_folder(path: Path) -> Path | None:
     return next((one for one in places if (one / "metadata.json").is_file()), None)
 
 
-def minari_demos(folder: Path) -> Iterator[Demo]:
+def minari_demos(folder: Path, layout: Layout) -> Iterator[Demo]:
     require_extra("minari", "minari", f"Reading {folder}")
     from minari.dataset.minari_storage import MinariStorage
 
@@ -57,7 +58,12 @@ def minari_demos(folder: Path) -> Iterator[Demo]:
         infos = episode["infos"] or {}
         succeeded = infos.get("is_success", infos.get("success", [True]))[-1]
         dead_end = bool(episode["terminations"][-1] and not succeeded)
-        yield Demo(state_of(episode["observations"]), episode["actions"], dead_end)
+        yield Demo(
+            layout.state_of(episode["observations"]),
+            episode["actions"],
+            dead_end,
+            episode["rewards"],
+        )
 
 
 def _load(file: NpzFile, name: str) -> Any:

@@ -37,7 +37,9 @@ def load_foreign_policy(file: Path, env_name: str, env_kwargs: dict[str, Any]) -
         raise InputError(f"{file} acts between -x and x in every dimension. {env_name} does not.")
 
     inputs = Inputs.plain(layout, _CLIP_RAW, with_achieved=False)
-    normalizer = Normalizer(len(inputs), _CLIP_NORMALIZED)
+    normalizer = Normalizer(
+        np.zeros(len(inputs), np.float32), np.ones(len(inputs)), _CLIP_NORMALIZED
+    )
     hidden_sizes = [len(weights[f"body.layers.{depth}.bias"]) for depth in range(3)]
     with torch.random.fork_rng(devices=[]):
         actor = Actor(len(inputs), layout.action_size, hidden_sizes)

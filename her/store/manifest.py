@@ -8,7 +8,7 @@ from typing import Any
 from her.base.errors import InputError
 from her.base.files import read_text, write_whole
 from her.base.versions import FORMAT, require_known_format
-from her.config.settings import FIELDS, Config
+from her.config.settings import FIELDS, PAPER_UNITS, Config
 from her.store.folder import MANIFEST, holds_run
 
 
@@ -29,7 +29,8 @@ def read_manifest(folder: Path) -> tuple[Config, dict[str, Any]]:
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
     require_known_format(content, path)
-    del content["format"]
+    if content.pop("format") == 1:
+        content = PAPER_UNITS | content  # those that it does not name were constants
     for name in ("env_name", "seed", "num_workers"):
         if content.get(name) is None:
             raise InputError(f"{path} is damaged, or not her's: it has no {name!r}.")

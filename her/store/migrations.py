@@ -9,7 +9,7 @@ from torch import nn
 from her.agent.algorithms import algorithm_for
 from her.agent.networks import Critic, Shapes
 from her.base.arrays import State
-from her.config.settings import Config
+from her.config.settings import PAPER_UNITS, Config
 
 
 def upgraded_part(name: str, state: State, written_format: int) -> State:
@@ -25,7 +25,8 @@ def _shared_from_1(state: State) -> State:
     optimizer = {**learner["optimizer"], "rates": {}}
     replica = {
         "learner": {**learner, "optimizer": optimizer, "shapes": shapes, "constants": {}},
-        "normalizer": normalizer,
+        "normalizer": {**normalizer, "scales": [0, PAPER_UNITS["std_floor"], 0]},
+        "scales": {},
         "noise": {},
         "plugins": {},
         "own_critic": None,
@@ -43,6 +44,7 @@ def _worker_from_1(state: State) -> State:
         if "own" in state["strategy"]
         else {},
         "wrappers": [],
+        "audit": None,
     }
 
 

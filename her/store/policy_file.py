@@ -54,6 +54,7 @@ def policy_bytes(policy: Policy) -> bytes:
         "inputs": {
             "observation_size": policy.layout.observation_size,
             "goal_size": policy.layout.goal_size,
+            "forms": [policy.layout.observation_form, policy.layout.goal_form],
             **dataclasses.asdict(policy.inputs),
             "clip_normalized": policy.normalizer.clip,
         },
@@ -125,10 +126,11 @@ def _assemble(
         about["goal_size"],
         tuple(arrays["action_low"].tolist()),
         tuple(arrays["action_high"].tolist()),
+        *about.get("forms", ()),
     )
     inputs = Inputs(tuple(about["columns"]), tuple(map(tuple, about["differences"])), about["clip"])
-    normalizer = Normalizer(len(inputs), about["clip_normalized"])
-    normalizer.mean[:], normalizer.std[:] = arrays["input_mean"], arrays["input_std"]
+    mean, std = (arrays[name].reshape(len(inputs)) for name in ("input_mean", "input_std"))
+    normalizer = Normalizer(mean, std, about["clip_normalized"])
     architecture, prefix = description["architecture"], _prefix_for(description["architecture"])
     own_actor = architecture if "plugin" in architecture else None
     weights = {

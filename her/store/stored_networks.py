@@ -9,6 +9,7 @@ from her.agent.policy import Policy
 from her.base.arrays import Array, State
 from her.base.errors import InputError
 from her.config.settings import Config
+from her.envs.scales import Scales
 from her.store.checkpoint import has_checkpoint, read_part
 from her.store.manifest import read_manifest
 from her.store.policy_file import read_policy
@@ -20,6 +21,7 @@ class StoredNetworks(NamedTuple):
     weights: dict[str, Array]
     targets: dict[str, Array]
     normalizer: State
+    scales: Scales
     own_critic: State | None  # how to build it again, if a plugin supplied it
 
 
@@ -39,5 +41,11 @@ def read_networks(folder: Path) -> StoredNetworks:
 
     weights, targets = named(learner["weights"]), named(learner["target_weights"])
     return StoredNetworks(
-        config, policy, weights, targets, replica["normalizer"], replica["own_critic"]
+        config,
+        policy,
+        weights,
+        targets,
+        replica["normalizer"],
+        Scales(**replica["scales"]),
+        replica["own_critic"],
     )

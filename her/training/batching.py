@@ -8,6 +8,7 @@ import torch
 
 from her.agent.losses import Batch
 from her.base.arrays import Array
+from her.envs.scales import Scales
 from her.replay.relabel import Transitions
 
 # The arrays of a `Batch`. Its extras stand under their names with this before them.
@@ -18,6 +19,7 @@ _EXTRA = "extras."
 def rows_of(
     sample: Transitions,
     network_inputs: Callable[[Array], Array],
+    scales: Scales,
     noise_rng: np.random.Generator | None,
     *,
     is_demo: bool = False,
@@ -25,7 +27,7 @@ def rows_of(
     rows = {
         "inputs": network_inputs(sample.states),
         "actions": sample.actions,
-        "rewards": sample.rewards,
+        "rewards": scales.critics_rewards(sample.rewards, sample.discounts),
         "discounts": sample.discounts,
         "next_inputs": network_inputs(sample.next_states),
         "is_hindsight": sample.is_hindsight,

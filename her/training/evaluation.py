@@ -20,7 +20,7 @@ _NUMBERS = (int, float, np.generic, np.ndarray)
 class Evaluator:
     def __init__(self, task: Task, episodes: int, envs: list[Env] | None = None) -> None:
         self.task, self._episodes = task, episodes
-        self._envs = envs or [task.build() for _ in range(min(episodes, _LOCK_STEP_ENVS))]
+        self._envs = envs or task.build_some(min(episodes, _LOCK_STEP_ENVS))
 
     def play(self, policy: Policy, rng: np.random.Generator) -> Iterator[Episode]:
         for first in range(0, self._episodes, len(self._envs)):

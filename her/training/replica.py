@@ -8,7 +8,7 @@ import numpy as np
 
 from her.agent.algorithms import algorithm_for
 from her.agent.device import device_for
-from her.agent.inputs import Inputs
+from her.agent.inputs import NO_CLIP, Inputs
 from her.agent.learner import Learner
 from her.agent.networks import Shapes
 from her.agent.normalizer import Normalizer
@@ -30,17 +30,20 @@ class Replica:
     def __init__(
         self, config: Config, task: Task, world: World, plugins: Sequence[Recipe], counts: Counters
     ) -> None:
-        layout, algorithm = task.layout, algorithm_for(config)
-        self.run = run = RunView(config, layout, task.cut_to(config.train_horizon).horizon, counts)
+        layout, algorithm = task.layout, algorithm_for(config, task.scales.reward)
+        self.run = run = RunView(
+            config, layout, task.cut_to(config.train_horizon).horizon, task.scales, counts
+        )
         self.hooks = hooks = NetworkHooks(plugins, run)
-        plain = Inputs.plain(layout, config.clip_obs, with_achieved=not task.observes_achieved_goal)
+        clip = NO_CLIP if config.clip_obs == "auto" else config.clip_obs
+        plain = Inputs.plain(layout, clip, with_achieved=not task.observes_achieved_goal)
         inputs = hooks.inputs(plain, layout.state_size)
         shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
         with seeded_globals(stream(config.seed, Purpose.NETWORKS)):
             trained = hooks.networks(algorithm, shapes)
         losses = hooks.losses(algorithm, list(trained))
         self.learner = Learner(config, world, algorithm, trained, losses, device_for(config, world))
-        self.normalizer = Normalizer(len(inputs), config.clip_range)
+        self.normalizer = Normalizer.for_task(inputs, task.scales, config.clip_range)
         self.noise = Noise(config.noise_eps, config.random_eps)
         self.policy = Policy(
             env_name=config.env_name,
@@ -58,7 +61,8 @@ class Replica:
         self.demos = hooks.demos(config.batch_size)
         if self.demos:
             steps = self.demos.buffer.steps_since(0)
-            self.normalizer.add(self.normalizer.sums_of(inputs(steps.states_at(steps.t))))
+            raw = self.policy.raw_inputs(steps.states_at(steps.t))
+            self.normalizer.add(self.normalizer.sums_of(raw))
 
     def digest(self) -> str:
         """Of the networks and the normaliser. It must be equal on all ranks."""
@@ -74,6 +78,7 @@ class Replica:
         return {
             "learner": self.learner.state_dict(),
             "normalizer": self.normalizer.state_dict(),
+            "scales": vars(self.run.scales),
             "noise": vars(self.noise),
             "plugins": self.hooks.state_dict(),
             "own_critic": self._recipe_for("critic"),
@@ -90,4 +95,9 @@ class Replica:
         if (one := self.hooks.answering(network)) is None:
             return None
         settings = experiment_of(vars(self.run.config))
-        return {"plugin": one.recipe.source, "settings": settings, "horizon": self.run.horizon}
+        return {
+            "plugin": one.recipe.source,
+            "settings": settings,
+            "horizon": self.run.horizon,
+            "scales": vars(self.run.scales),
+        }

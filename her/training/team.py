@@ -46,13 +46,17 @@ class Team:
         self.workers = [Worker(i, task, plugins, replica.run) for i in world.share(self._n_workers)]
         # A group shares its calls to the networks. That is faster, but the last bits of a row
         # depend on the rows around it, so in exact mode each worker is a group of its own.
-        self._groups = [[worker] for worker in self.workers] if config.exact else [self.workers]
+        alone = [[worker] for worker in self.workers]
+        self._groups = alone if config.exact else [self.workers]
+        self._playing_groups = self._groups if task.instances == "side by side" else alone
+        if replica.demos:
+            self.workers[0].find_residuals(replica.demos.buffer)
         self._return_bounds = (-math.inf, math.inf)
         self._n_unreached = 0
 
     def play(self) -> dict[Worker, list[Episode]]:
         played: dict[Worker, list[Episode]] = {worker: [] for worker in self.workers}
-        for group in self._groups:
+        for group in self._playing_groups:
             while missing := self._config.episodes_per_worker - len(played[group[0]]):
                 seats = [(worker, env) for worker in group for env in worker.envs[:missing]]
                 for (worker, _), episode in zip(seats, self._play_round(seats), strict=True):
@@ -72,7 +76,11 @@ class Team:
         clip = self._config.clip_return
         if clip == "auto" and not self._algorithm.values_are_returns:
             clip = "none"
-        self._return_bounds = reward_range.return_bounds(self._config.gamma, clip)
+        low, high = reward_range.return_bounds(self._config.gamma, clip)
+        self._return_bounds = (
+            self._task.scales.critics_values(low),
+            self._task.scales.critics_values(high),
+        )
         return Collected(*map(int, counts.sum(axis=0)))
 
     def batches(self) -> Iterator[list[Batch]]:
@@ -141,10 +149,12 @@ class Team:
             )
 
         envs = [env for _, env in seats]
-        keep_infos = self._task.reads_info or bool(self.workers[0].hooks.having["store"])
+        keep_infos = bool(self.workers[0].hooks.having["store"])
         episodes = run_episodes(self._task, envs, seeds, act, keep_infos=keep_infos)
-        pairs = zip(episodes, explorations, strict=True)
-        return [replace(episode, chosen_goal=one.goal) for episode, one in pairs]
+        return [
+            replace(episode, chosen_goal=one.goal, residuals=worker.audit.residuals(env, episode))
+            for (worker, env), episode, one in zip(seats, episodes, explorations, strict=True)
+        ]
 
     def _store(self, worker: Worker, episodes: list[Episode]) -> Array:
         """Store a worker's episodes, and return the row that it adds to the pooled statistics."""
@@ -155,7 +165,7 @@ class Team:
             successes=sum(bool(episode.successes[-1]) for episode in episodes),
             goals_moved=sum(map(worker.moved_goal, episodes)),
         )
-        sums = self._policy.normalizer.sums_of(self._policy.inputs(fresh.states))
+        sums = self._policy.normalizer.sums_of(self._policy.raw_inputs(fresh.states))
         return np.concatenate([counts, worker.reward_range.as_row(), sums])
 
     def _draw(self, worker: Worker, count: int) -> tuple[Transitions, list[Rows]]:
@@ -172,4 +182,10 @@ class Team:
         self, sample: Transitions, rng: np.random.Generator, *, is_demo: bool = False
     ) -> Rows:
         noise_rng = rng if self._algorithm.needs_noise else None
-        return rows_of(sample, self._policy.network_inputs, noise_rng, is_demo=is_demo)
+        return rows_of(
+            sample,
+            self._policy.network_inputs,
+            self._task.scales,
+            noise_rng,
+            is_demo=is_demo,
+        )

@@ -20,6 +20,7 @@ from her.base.files import PathLike, user_path
 from her.base.imports import Reference, require_consent_to_import
 from her.config.settings import Config
 from her.envs.layout import Layout
+from her.envs.scales import Scales
 from her.plugins.loading import recipe_for
 from her.plugins.network_hooks import NetworkHooks
 from her.plugins.views import RunView
@@ -50,6 +51,7 @@ class StoredCritic:
 
     _policy: Policy
     _network: nn.Module
+    _scales: Scales
 
     def __call__(self, observation: Mapping[str, Any], action: Any) -> Array:
         layout, states = self._policy.layout, self._policy.states_of(observation)
@@ -59,7 +61,7 @@ class StoredCritic:
         actions = layout.from_env_units(np.reshape(action, (-1, layout.action_size)))
         with torch.no_grad():
             values: Array = over_heads(self._network(inputs, inputs.new_tensor(actions))).numpy()
-        return values.reshape(states.shape[:-1])
+        return self._scales.returns(values).reshape(states.shape[:-1])
 
 
 def load_critic(
@@ -83,7 +85,7 @@ def load_critic(
     except (KeyError, RuntimeError) as error:
         raise InputError(f"The critic of {path} no longer fits its plugin: {error}") from error
     policy.normalizer.load_state_dict(stored.normalizer)
-    return StoredCritic(policy, network)
+    return StoredCritic(policy, network, stored.scales)
 
 
 def _rebuilt(
@@ -98,7 +100,9 @@ def _rebuilt(
     named, config = {one: one for one in map(Reference.to, plugins)}, Config(**recipe["settings"])
     require_consent_to_import("--plugins", [recipe["plugin"]], named, allow_import)
     plugin = recipe_for(named.get(recipe["plugin"]) or recipe["plugin"], config.plugin_kwargs)
-    hooks = NetworkHooks([plugin], RunView(config, layout, recipe["horizon"]))
+    hooks = NetworkHooks(
+        [plugin], RunView(config, layout, recipe["horizon"], Scales(**recipe["scales"]))
+    )
     shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
         if network == "critic":

@@ -6,37 +6,45 @@ from dataclasses import replace
 import numpy as np
 
 from her.base.arrays import Array, State
+from her.base.notices import warn
 from her.base.seeding import Purpose, draw_seeds, stream
 from her.envs.episodes import Episode
+from her.envs.reward_audit import RewardAudit
 from her.envs.reward_range import RewardRange
 from her.envs.task import Task
 from her.plugins.loading import Recipe
 from her.plugins.views import RunView, WorkerView
 from her.plugins.worker_hooks import WorkerHooks
 from her.plugins.wrapper_state import restore_wrappers, saved_wrappers
-from her.replay.buffer import ReplayBuffer, Steps
+from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer, Steps
 from her.replay.relabel import Relabeller, Transitions
 from her.training.exploration import Exploration
 
 # More episodes a cycle are played in rounds: each environment costs memory and start-up time.
 _MOST_ENVS = 4
-_SMALLEST_REWARD_CHANGE = 1e-3
+_SMALLEST_REWARD_CHANGE = 1e-3  # in reward units
 
 
 class Worker:
     def __init__(self, index: int, task: Task, plugins: Sequence[Recipe], run: RunView) -> None:
         self.index, self._task, config = index, task, run.config
         self.buffer = ReplayBuffer(
-            task.layout, config.buffer_size, task.horizon, infos=task.reads_info
+            task.layout,
+            config.buffer_size,
+            task.horizon,
+            infos=task.reads_info,
+            dtype=task.scales.dtype,
         )
-        self.reward_range = RewardRange()
+        self.reward_range, self.audit = RewardRange(), RewardAudit(task)
+        if task.scales.ends_at_goal and task.scales.hit_and_miss and not task.termination_style:
+            self.reward_range.lowest_ending_in_success = task.scales.hit_and_miss[0]
         self._streams = {
             purpose: stream(config.seed, purpose, index)
             for purpose in (Purpose.RESETS, Purpose.EXPLORATION, Purpose.REPLAY)
         }
         self.replay_rng = self._streams[Purpose.REPLAY]
         self.hooks = hooks = WorkerHooks(plugins, run)
-        self.envs = [task.build() for _ in range(min(config.episodes_per_worker, _MOST_ENVS))]
+        self.envs = task.build_some(min(config.episodes_per_worker, _MOST_ENVS))
         hooks.attach(WorkerView(index, self.buffer, self.envs[0], self._judge))
         self.envs = [hooks.wrap(env) for env in self.envs]
         self._relabel = Relabeller(
@@ -63,8 +71,10 @@ class Worker:
             # An ending is recomputed for each new goal if the goal was its cause.
             unexplained = episode.terminated and not self._goal_ended(episode)
             succeeded = bool(episode.successes[-1])
+            assert episode.residuals is not None
+            notes = {RESIDUAL: episode.residuals} if episode.residuals.any() else {}
             self.reward_range.include_episode(
-                episode.rewards, ended_by_success=unexplained and succeeded
+                episode.rewards - episode.residuals, ended_by_success=unexplained and succeeded
             )
             if episode.chosen_goal is not None:
                 episode = replace(episode, states=episode.states.copy())
@@ -74,9 +84,25 @@ class Worker:
                 episode.actions,
                 dead_end=unexplained and not succeeded,
                 infos=episode.infos,
-                notes=self.hooks.store(episode, self.replay_rng),
+                notes=notes | self.hooks.store(episode, self.replay_rng),
             )
         return self.replay(self.buffer.steps_since(end_before), self.replay_rng)
+
+    def find_residuals(self, demos: ReplayBuffer) -> None:
+        """Of demonstrations whose rewards were recorded."""
+        if demos.has_note(REWARD):
+            steps = demos.steps_since(0)
+            paid, achieved = steps.read(REWARD), steps.achieved_at(steps.t + 1)
+            old, new = (
+                self._judge(achieved, steps.desired_at(steps.t + n), None)[0] for n in (0, 1)
+            )
+            explained = self.audit.agree(paid, old) | self.audit.agree(paid, new)
+            steps.write(RESIDUAL, np.where(explained, 0, paid - old))
+        elif self.audit.has_residuals:
+            warn(
+                f"The steps of {self._task.name} pay more than its compute_reward says, and the "
+                "demonstrations have no `reward`, so they are replayed without that part."
+            )
 
     def sample(self, count: int) -> Transitions:
         return self.replay(self.hooks.draw(self.buffer, count, self.replay_rng), self.replay_rng)
@@ -92,7 +118,7 @@ class Worker:
         at_start, at_end = self._judge(achieved[[-1, -1]], achieved[[0, -1]], _last_infos(episode))[
             0
         ]
-        return bool(abs(at_start - at_end) > _SMALLEST_REWARD_CHANGE)
+        return bool(abs(at_start - at_end) > _SMALLEST_REWARD_CHANGE * self._task.scales.reward)
 
     def close(self) -> None:
         for env in self.envs:
@@ -102,6 +128,7 @@ class Worker:
         return {
             "buffer": self.buffer.state_dict(),
             "reward_range": self.reward_range.state_dict(),
+            "audit": self.audit.state_dict(),
             "plugins": self.hooks.state_dict(),
             "wrappers": [saved_wrappers(env) for env in self.envs],
             "streams": {name.name: rng.bit_generator.state for name, rng in self._streams.items()},
@@ -110,6 +137,8 @@ class Worker:
     def load_state_dict(self, state: State) -> None:
         self.buffer.load_state_dict(state["buffer"])
         self.reward_range.load_state_dict(state["reward_range"])
+        if state["audit"]:
+            self.audit.load_state_dict(state["audit"])
         self.hooks.load_state_dict(state["plugins"])
         for env, wrappers in zip(self.envs, state["wrappers"], strict=False):
             restore_wrappers(env, wrappers)

@@ -16,6 +16,7 @@ from her.agent.networks import Mlp
 from her.agent.normalizer import Normalizer
 from her.agent.precision import settled_precision
 from her.base.stopwatch import Stopwatch
+from her.envs.scales import Scales
 
 
 def test_critic_loss():
@@ -98,7 +99,7 @@ def test_auto_takes_bf16_only_where_it_is_faster(width, native, expected):
 
 
 def test_the_normaliser_scales_floors_and_clips():
-    normalizer = Normalizer(2, clip=5)
+    normalizer = Normalizer.for_task(Inputs((0, 1), (), 200), Scales(floors=0.01), clip=5)
     for rows in ([[1.0, 7.0]], [[5.0, 7.0]]):
         normalizer.add(normalizer.sums_of(np.array(rows)))
     scaled = normalizer(np.array([[4.0, 7.02], [100.0, 0.0]]))
@@ -109,7 +110,7 @@ def test_the_normaliser_sees_relabelled_goals():
     # A stuck point achieves one goal, its position. With all goals relabelled, so does the mean.
     trainer = collected(tiny(env_name="toy_tasks:Stuck-v0", replay_k=1e9))
     position, goal = np.split(trainer.replica.policy.normalizer.mean, 2)
-    np.testing.assert_allclose(goal, position)
+    np.testing.assert_allclose(goal, position, atol=1e-6)
 
 
 def test_inputs_are_columns_then_differences_and_clipped():

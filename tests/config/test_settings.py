@@ -14,6 +14,7 @@ from support import HER, ROOT, TESTS, files_of, python_example, tiny, tiny_flags
 
 import her
 from her.config.file import read_config_file
+from her.config.units import with_known_units
 from her.store.folder import run_name
 
 PLAPPERT_2018 = {
@@ -42,7 +43,8 @@ PLAPPERT_2018 = {
 
 
 def test_the_defaults_are_the_papers():
-    assert {name: getattr(her.Config(), name) for name in PLAPPERT_2018} == PLAPPERT_2018
+    config = with_known_units(her.Config())
+    assert {name: getattr(config, name) for name in PLAPPERT_2018} == PLAPPERT_2018
     assert her.Config.from_preset("reference") == her.Config()
     assert her.Config.from_preset("paper", seed=1) == her.Config(num_workers=19, seed=1)
 

@@ -8,7 +8,7 @@ import her
 from her.envs import library
 from her.envs.check import check_task
 from her.envs.fetch_stepping import DirectFetch
-from her.envs.layout import state_of
+from her.envs.layout import ENTRIES
 from her.envs.task import build_env
 
 FETCH = ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
@@ -105,3 +105,7 @@ def test_reach_is_learnt():
     settings = {"hidden_sizes": (64, 64), "n_cycles": 10, "n_epochs": 7, "n_test_rollouts": 20}
     folder = her.train(her.Config(**settings), on_epoch=lambda row: row["success_rate"] >= 0.9)
     assert float(log_of(folder)[-1]["success_rate"]) >= 0.9
+
+
+def state_of(observation):
+    return np.concatenate([observation[entry] for entry in ENTRIES])

@@ -47,11 +47,14 @@ def reached(batch):
         ("Point", {"env_kwargs": {"low": 10, "high": 14, "miss": 0, "hit": 1}}),
         ("Dense", {}),
         ("EndsOnSuccess", {}),
-        # Its returns are at most 1, so the default penalty would outweigh moving quickly.
-        ("SaysWhenItEnds", {"env_kwargs": {"miss": 0, "hit": 1}, "action_l2": 0.1}),
+        ("SaysWhenItEnds", {"env_kwargs": {"miss": 0, "hit": 1}}),
         ("ReadsInfo", {}),
         ("ReusesArrays", {}),
         ("HidesPosition", {}),
+        ("Bumper", {}),
+        ("Nested", {}),
+        ("Quadrants", {}),
+        ("InUnits", {"env_kwargs": {"units": 1, "miss": -1e-4, "late": 1000}}),
     ],
 )
 def test_the_task_is_learnt(name, settings):
@@ -85,14 +88,14 @@ def test_the_check_finds_how_to_treat_a_task(name, expected, capsys):
     [
         (toy("UnfitSpace"), {"fault": "discrete"}, "action space is a Discrete"),
         (toy("UnfitSpace"), {"fault": "unbounded"}, "actions are unbounded"),
-        (toy("UnfitSpace"), {"fault": "image"}, "'observation' has the shape (4, 4)"),
+        (toy("UnfitSpace"), {"fault": "image"}, "'observation' is an image"),
         (toy("UnfitSpace"), {"fault": "goal sizes"}, "has 2 numbers and its desired_goal 3"),
         (toy("UnfitSpace"), {"fault": "no goal"}, "lack 'achieved_goal'"),
         ("Pendulum-v1", {}, "has no goals"),
         (toy("SwapsGoals"), {}, "two goals swapped"),
         (toy("OtherRewardInStep"), {}, "gives -1 where its step gives -10"),
         (toy("NeverEndsAsItSays"), {}, "compute_terminated is true where its step goes on"),
-        (toy("NoSuccess"), {}, "'is_success' or 'success'"),
+        (toy("DenseNoSuccess"), {}, "'is_success' or 'success'"),
         (toy("OldStep"), {}, "step must return (observation, reward, terminated, truncated"),
         (toy("WrongShape"), {}, "with the shape (3,), but its space declares (2,)"),
         (toy("Point"), {"colour": 1}, "unexpected keyword argument 'colour'"),
@@ -181,13 +184,15 @@ def test_a_hindsight_reward_gets_the_info_of_its_own_step():
     ("kwargs", "clip_return", "expected"),
     [
         ({}, "auto", (-50, 0)),
-        ({"miss": 0, "hit": 1}, "auto", (0, 50)),
-        ({"miss": -2, "hit": 3}, "auto", (-100, 150)),
-        ({}, 7, (-7, 0)),
+        ({"miss": 0, "hit": 1}, "auto", (-50, 0)),
+        ({"miss": -2, "hit": 3}, "auto", (-50, 0)),
+        ({"miss": -2}, 7, (-3.5, 0)),
         ({}, "none", (-np.inf, np.inf)),
     ],
 )
-def test_targets_are_clipped_to_the_tasks_own_range(kwargs, clip_return, expected):
+def test_targets_are_clipped_to_the_tasks_own_range_as_the_critic_sees_it(
+    kwargs, clip_return, expected
+):
     trainer = collected(tiny(env_kwargs=kwargs, clip_return=clip_return, num_workers=2))
     (batch,) = next(trainer.team.batches())
     assert batch.return_bounds == pytest.approx(expected)

@@ -38,7 +38,7 @@ def test_what_a_wrapper_remembers_survives_a_resume():
 
 def test_the_test_task_takes_the_training_arguments_and_its_own_on_top(cli, refusal):
     trained = {"miss": -2, "hit": -1, "max_episode_steps": 9}
-    folder = her.train(tiny(env_kwargs=trained, test_env_kwargs={"miss": -1}, n_epochs=1))
+    folder = her.train(tiny(env_kwargs=trained, test_env_kwargs={"miss": -1.0}, n_epochs=1))
     assert log_of(folder)[0]["mean_return"] == "-9.0"
     assert json.loads(cli("eval", folder, "--allow-import", "--json")[1])["mean_return"] == -9
     plain = her.train(tiny(env_kwargs=trained, n_epochs=1))

@@ -43,7 +43,7 @@ def test_the_goal_offset_is_desired_minus_achieved():
     assert inputs(np.array([1, 2, 3, 4, 10, 20])).tolist() == [1, 2, 10, 20, 7, 16]
 
 
-@pytest.mark.parametrize(("miss", "hit", "expected"), [(-1, 0, {-0.75, 0}), (0, 1, {0, 1})])
+@pytest.mark.parametrize(("miss", "hit", "expected"), [(-1, 0, {-0.75, 0}), (0, 1, {0.25, 1})])
 def test_the_move_bonus_shrinks_the_cost_of_a_moving_step_only(miss, hit, expected):
     def rewards(name):
         settings = {"env_kwargs": {"miss": miss, "hit": hit}, "move_bonus": 0.25, "random_eps": 1}

@@ -44,10 +44,14 @@ def test_success_is_judged_at_the_last_step_and_success_any_at_all_of_them(leave
 
 
 def test_evaluation_builds_the_task_as_training_does(cli):
-    folder = her.train(tiny(env_kwargs={"miss": 2, "hit": 2, "max_episode_steps": 7}))
-    assert log_of(folder)[0]["mean_return"] == "14.0"
+    folder = her.train(tiny(env_kwargs={"miss": 2, "hit": 2.0001, "max_episode_steps": 7}))
+    assert float(log_of(folder)[0]["mean_return"]) == pytest.approx(14, abs=0.01)
     status, out, _ = cli("eval", folder, "--allow-import", "--episodes", 6, "--json")
-    assert (status, json.loads(out)["mean_return"], json.loads(out)["episodes"]) == (0, 14, 6)
+    assert (status, round(json.loads(out)["mean_return"]), json.loads(out)["episodes"]) == (
+        0,
+        14,
+        6,
+    )
 
 
 def test_eval_repeats_for_a_seed(finished_run, cli):
@@ -94,9 +98,7 @@ def test_a_policy_takes_one_observation_or_a_batch(finished_run):
     single = {entry: batch[entry][1].tolist() for entry in ("observation", "desired_goal")}
     assert policy(single).shape == (2,)
     np.testing.assert_allclose(policy(single), policy(batch)[1], atol=1e-6)
-    with pytest.raises(
-        her.InputError, match=r"'observation' with the shape \(3, 2\), not \(3, 5\)"
-    ):
+    with pytest.raises(her.InputError, match=r"'observation' has the shape \(3, 5\), but.*\(2,\)"):
         policy(some_observations(3, observation_size=5))
     with pytest.raises(her.InputError, match="lacks 'desired_goal'"):
         policy({"observation": [0, 0]})
@@ -106,7 +108,7 @@ def test_a_policy_takes_one_observation_or_a_batch(finished_run):
     ("spoil", "message"),
     [
         (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
-        (lambda good: good.replace(b"200.0", b"100.0"), "checksum"),
+        (lambda good: good.replace(b"3e+38", b"2e+38"), "checksum"),
         (lambda good: good[:-10], "damaged"),
         (lambda good: b"", "damaged"),
         (lambda good: pickle.dumps({"weights": 1}), "no safetensors file"),

@@ -78,7 +78,14 @@ def test_a_plugins_critic_loads_with_consent():
     assert critic(some_observations(3), np.zeros((3, 2))).shape == (3,)
 
 
-def test_mean_q_nears_the_return_of_a_task_that_always_costs_the_same():
-    settings = {"env_kwargs": {"miss": -3, "hit": -3}, "gamma": 0.5, "polyak": 0, "lr_critic": 0.01}
-    folder = her.train(tiny(**settings, n_epochs=1, n_cycles=10, n_batches=20))
+def test_mean_q_nears_the_return_of_a_point_that_cannot_move():
+    settings = {
+        "env_name": "toy_tasks:Stuck-v0",
+        "env_kwargs": {"miss": -3},
+        "replay_k": 0,
+        "gamma": 0.5,
+        "polyak": 0,
+        "lr_critic": 0.01,
+    }
+    folder = her.train(tiny(**settings, n_epochs=1, n_cycles=10, n_batches=20, seed=1))
     assert float(log_of(folder)[0]["mean_q"]) == pytest.approx(-6, abs=0.5)

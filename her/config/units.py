@@ -1,0 +1,35 @@
+"""The settings that have a unit. Each is `auto`: the paper's number, or else measured."""
+
+import dataclasses
+from typing import Any
+
+from her.base.ids import is_from_the_paper
+from her.config.settings import PAPER_UNITS, Config
+
+
+def in_paper_units(config: Config) -> Config:
+    """With the numbers of Plappert et al. 2018 in the place of each `auto`."""
+    values: dict[str, Any] = {**PAPER_UNITS}
+    unit = 1.0 if config.reward_unit == "auto" else config.reward_unit
+    values["action_l2"] = config.relative_action_l2 * unit
+    values["initial_temperature"] *= unit if config.algorithm == "sac" else 1
+    values["bc_weight"] *= unit if config.demos else 1
+    values = {name: value for name, value in values.items() if getattr(config, name) == "auto"}
+    return dataclasses.replace(config, **values, relative_action_l2=1.0)
+
+
+def with_known_units(config: Config) -> Config:
+    """The paper's own tasks, unwrapped, keep its numbers."""
+    is_known = is_from_the_paper(config.env_name) and not config.env_wrappers
+    return in_paper_units(config) if is_known else config
+
+
+def has_no_auto(config: Config) -> bool:
+    return all(getattr(config, name) != "auto" for name in PAPER_UNITS)
+
+
+def per_reward_unit(config: Config, name: str, reward_unit: float) -> float:
+    """A setting that is given in the task's rewards, for losses that see them in this unit."""
+    if (value := getattr(config, name)) != "auto":
+        return float(value / reward_unit)
+    return config.relative_action_l2 if name == "action_l2" else PAPER_UNITS[name]

@@ -1,0 +1,98 @@
+"""Hindsight rewards are right, or the run stops with the cause."""
+
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from support import collected, log_of, tiny
+from toy_tasks import near
+
+import her
+from her.envs.check import check_task
+
+
+def expected_rewards(batch, effort):
+    after = batch.next_states
+    penalties = 3 * (abs(after[:, 0]) == 1) + effort * ((0.25 * batch.actions) ** 2).sum(axis=1)
+    return near(after[:, 2:4], after[:, 4:]) - 1 - penalties
+
+
+@pytest.mark.parametrize("name", ["Bumper", "HiddenBumper"])
+@pytest.mark.parametrize("effort", [0, 2])
+def test_each_step_keeps_its_own_penalty_under_any_goal(name, effort):
+    team = collected(tiny(env_name=f"toy_tasks:{name}-v0", env_kwargs={"effort": effort}), 30).team
+    batch = team.workers[0].sample(2000)
+    assert (batch.rewards[batch.is_hindsight] < -2).any()
+    np.testing.assert_allclose(batch.rewards, expected_rewards(batch, effort), atol=2e-4)
+    assert next(team.batches())[0].return_bounds[0] <= -4 / 0.02 + 1e-3
+
+
+def test_recorded_demonstrations_keep_their_penalties_too(cli, capsys):
+    task = {"env_name": "toy_tasks:Bumper-v0", "env_kwargs": {"effort": 2}}
+    cli("eval", her.train(tiny(**task, n_epochs=1)), "--allow-import", "--record", "demos.npz")
+    config = tiny(**task, demos="demos.npz", demo_batch_size=8)
+    trainer, rng = collected(config), np.random.default_rng(0)
+    batch = trainer.team.workers[0].replay(trainer.replica.demos.buffer.draw(500, rng), rng)
+    np.testing.assert_allclose(batch.rewards, expected_rewards(batch, 2), atol=2e-4)
+    with np.load("demos.npz") as file:
+        arrays = {name: file[name] for name in file if name != "reward"}
+    np.savez("demos.npz", **arrays)
+    collected(config)
+    assert "demonstrations have no `reward`" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("own goal", "ignores the desired goal"),
+        ("own position", "ignores the achieved goal"),
+        ("live", "reads the live simulator"),
+        ("bonus", "beyond its compute_reward"),
+        ("shaping", "beyond its compute_reward"),
+    ],
+)
+def test_a_wrong_reward_is_found_at_the_start_though_random_play_never_shows_it(fault, message):
+    with pytest.raises(her.InputError, match=message):
+        check_task("toy_tasks:Slow-v0", {"fault": fault})
+
+
+def test_the_sound_twin_passes():
+    assert not check_task("toy_tasks:Slow-v0", {}).reward_facts.has_residuals
+
+
+class Seeking(her.Plugin):
+    def __init__(self, beyond):
+        self.beyond = beyond
+
+    def steer(self, rng):
+        return lambda t, state, action: 10 * (self.beyond * state[4:] - state[:2])
+
+
+@pytest.mark.parametrize(
+    ("fault", "beyond", "message"), [("live", 2, "live simulator"), ("bonus", 1, "it succeeds")]
+)
+def test_a_fault_that_the_start_misses_stops_training_with_its_cause(fault, beyond, message):
+    settings = {"env_name": "toy_tasks:Slow-v0", "env_kwargs": {"fault": fault, "after": 900}}
+    settings |= {"plugins": [Seeking], "plugin_kwargs": {"Seeking": {"beyond": beyond}}}
+    config = tiny(**settings, episodes_per_worker=1, n_cycles=30, n_batches=1, n_epochs=5)
+    with pytest.raises(her.InputError, match=message):
+        her.train(her.Config(**{**vars(config), "run_dir": "run", "random_eps": 0}))
+    assert len(log_of("run")) >= 1
+
+
+def mapped(function):
+    def wrapper(env):
+        return gymnasium.wrappers.TransformObservation(
+            env, lambda seen: {key: function(x) for key, x in seen.items()}, env.observation_space
+        )
+
+    return wrapper
+
+
+@pytest.mark.parametrize("factor", [100, 0.5])
+def test_goals_that_a_wrapper_rescales_are_refused_and_shifted_ones_are_not(factor):
+    with pytest.raises(her.InputError, match=r"A wrapper of .* changes the goals"):
+        her.train(tiny(env_name="toy_tasks:Slow-v0", env_wrappers=[mapped(lambda x: factor * x)]))
+    assert not Path("runs").exists()
+    collected(tiny(env_name="toy_tasks:Slow-v0", env_wrappers=[mapped(lambda x: factor + x)]))
