@@ -1,4 +1,4 @@
-"""The runs and tables behind docs/scaling.md: the fast preset on Push, with 1 to 8 workers.
+"""The runs and tables behind docs/results/scaling.md: the fast preset on Push, with 1 to 8 workers.
 
     python experiments/scaling.py run [FOLDER] [--seeds 11 12]
     python experiments/scaling.py report [FOLDER]

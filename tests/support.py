@@ -101,7 +101,9 @@ def write_boastful_npz(path, names):
 
 
 def python_example(page):
-    return re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+    return re.search(
+        r"```python\n(.*?)```", next((ROOT / "docs").rglob(page)).read_text(), re.DOTALL
+    )[1]
 
 
 def wait_until(condition):

@@ -1,4 +1,4 @@
-"""Demonstrations: whole episodes in an .npz file. docs/demos.md describes the format."""
+"""Demonstrations: whole episodes in an .npz file. docs/guides/demos.md describes the format."""
 
 import io
 import pickle

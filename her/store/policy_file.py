@@ -1,4 +1,4 @@
-"""Policies as safetensors files. docs/files.md describes the format."""
+"""Policies as safetensors files. docs/reference/files.md describes the format."""
 
 import dataclasses
 import hashlib
@@ -102,7 +102,7 @@ def _read(file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
         if {"data", "policy.pth"} <= {*archive.namelist()}:
             raise InputError(
                 f"{file} is a model of Stable-Baselines3, which her does not read. "
-                "Load it with that library, or train here: docs/moving.md maps the settings."
+                "Load it with that library, or train here: docs/guides/moving.md maps the settings."
             )
     try:
         with safetensors.safe_open(file, framework="numpy") as opened:

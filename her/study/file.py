@@ -1,4 +1,4 @@
-"""Reads a study file. docs/studies.md describes it."""
+"""Reads a study file. docs/guides/studies.md describes it."""
 
 import itertools
 import math

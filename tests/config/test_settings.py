@@ -182,7 +182,7 @@ def test_the_python_example_in_the_docs_runs(capsys):
 
 
 def test_the_config_file_in_the_docs_is_valid():
-    page = (ROOT / "docs/running.md").read_text()
+    page = (ROOT / "docs/guides/running.md").read_text()
     Path("a.toml").write_text(page.partition("```toml")[2].partition("```")[0])
     preset, values = read_config_file(Path("a.toml"))
     assert her.Config.from_preset(preset, **values).hidden_sizes == (128, 128)

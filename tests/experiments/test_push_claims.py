@@ -46,7 +46,7 @@ def test_a_folder_with_neither_study_is_refused(report_on, capsys):
 
 def test_the_page_quotes_the_committed_logs(report_on):
     report = report_on(ROOT / "experiments/results")
-    page = (ROOT / "docs/sum-vs-mean.md").read_text()
+    page = (ROOT / "docs/results/sum-vs-mean.md").read_text()
     section = re.search(r"^## Push\n(.*?)^##", page, re.DOTALL | re.MULTILINE)[1]
     quoted = [row for row in rows_of(section) if row[0].startswith("`")]
     assert len(quoted) > 2

@@ -112,5 +112,5 @@ def test_a_condition_may_have_fewer_seeds():
 
 
 def test_the_study_file_in_the_docs_is_valid():
-    page = (ROOT / "docs/studies.md").read_text()
+    page = (ROOT / "docs/guides/studies.md").read_text()
     assert len(study_of(page.partition("```toml")[2].partition("```")[0]).runs(Path())) == 20
