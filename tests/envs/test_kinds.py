@@ -85,11 +85,11 @@ class FullThrottle(her.Plugin):
 
 @pytest.mark.slow
 def test_parking_trains_and_keeps_its_crashes():
-    short = {"config": {"duration": 10, "simulation_frequency": 5}}
+    short = {"config": {"duration": 8}}
     config = tiny(env_name="highway_env:parking-v0", env_kwargs=short, plugins=[FullThrottle])
     trainer = collected(config)
     batch = trainer.team.workers[0].sample(2000)
-    crashed = batch.rewards < -5
+    crashed = batch.rewards < -4
     assert (crashed & batch.is_hindsight).any()
     assert (batch.discounts[crashed] == 0).all()
 

@@ -1,6 +1,5 @@
 """The policies, logs, studies and notebook that the repository ships."""
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -13,6 +12,8 @@ from support import ROOT, run
 import her
 from her.config.fields import about
 from her.config.settings import EXTRAS, FETCH, FIELDS, experiment_of
+from her.config.units import with_known_units
+from her.store.manifest import read_manifest
 from her.study.file import read_study
 
 STUDIES = ROOT / "experiments/studies"
@@ -47,11 +48,9 @@ def test_a_shipped_policy_solves_the_stock_task(name):
 )
 def test_published_curves_were_made_with_todays_presets(folder, preset):
     folder = ROOT / "experiments/results" / folder
-    stored = experiment_of(json.loads((folder / "config.json").read_text()))
+    stored = experiment_of(vars(read_manifest(folder)[0]))
     chosen = {name: stored[name] for name in ("env_name", "seed", "num_workers")}
-    assert her.Config(**stored) == her.Config(
-        **experiment_of(vars(her.Config.from_preset(preset, **chosen)))
-    )
+    assert stored == experiment_of(vars(with_known_units(her.Config.from_preset(preset, **chosen))))
     assert her.load_runs(folder)["success_rate"].max() >= (0.75 if "slide" in folder.parts else 0.9)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from support import ROOT, TESTS, log_of, some_observations, timeless_log, tiny, 
 from toy_plugins import Narrowed, Noisy, OwnActor, Reporting, halved
 
 import her
+from her.job.startup import open_run
+from mpi_utils.world import World
 
 STILL = {"lr_actor": 1e-30, "lr_critic": 1e-30, "n_epochs": 1, "n_cycles": 1, "seed": 7}
 
@@ -60,13 +63,14 @@ def test_a_wrapped_fetch_keeps_the_fast_preset_while_its_observations_keep_their
 @pytest.mark.parametrize("part", ["", "policy.safetensors"])
 def test_a_warm_start_takes_the_networks_and_the_normaliser(settings, part):
     source = her.train(tiny(n_cycles=10, n_epochs=1, **settings))
-    new = her.train(tiny(init_from=source / part, episodes_per_worker=1, **STILL, **settings))
     seen, actions = some_observations(20), np.zeros((20, 2))
-    policies = [her.load_policy(run, allow_import=True)(seen) for run in (source, new)]
-    values = [her.load_critic(run)(seen, actions) for run in (source, new)]
-    np.testing.assert_allclose(*policies, atol=0.1)
-    assert np.allclose(*values, atol=0.05) == (not part)
-    assert log_of(new)[0]["env_steps"] == "15"
+    with ExitStack() as cleanup:
+        run = open_run(tiny(init_from=source / part, seed=7, **settings), World(), cleanup)
+    replica, expected = run.trainer.replica, her.load_policy(source, allow_import=True)(seen)
+    np.testing.assert_allclose(replica.policy(seen), expected, atol=1e-5)
+    values = replica.run.values(np.hstack(list(seen.values())), actions)
+    assert np.allclose(values, her.load_critic(source)(seen, actions), atol=1e-5) == (not part)
+    assert replica.run.env_steps == len(run.trainer.team.workers[0].buffer) == 0
 
 
 def test_a_warm_run_resumes_with_the_inputs_of_a_source_that_is_gone():

@@ -11,6 +11,7 @@ from torch.nn.utils import parameters_to_vector
 import her
 from her.base.seeding import Purpose, draw_seeds, stream
 from her.envs.episodes import run_episodes
+from her.envs.scales import Scales
 from her.plugins.fetch.leash import Leash
 from her.plugins.moving_share import MovingShare
 from her.store.archive import load_state
@@ -59,7 +60,9 @@ def test_moving_steps_get_their_share_as_far_as_a_bounded_search_finds_them(stil
     buffer = filled([5], 100)
     for _ in range(still):
         buffer.add(np.full((6, 6), 9), np.zeros((5, 2)), dead_end=False, infos=None)
-    steps = MovingShare(0.5).draw(buffer, 20_000, np.random.default_rng(0))
+    plugin = MovingShare(0.5)
+    plugin.run = Fakes(scales=Scales(min_move=0.001))
+    steps = plugin.draw(buffer, 20_000, np.random.default_rng(0))
     by_batch = (steps.first_row == 0).reshape(4, 5000).mean(axis=1)
     np.testing.assert_allclose(by_batch, expected, atol=0.02)
 

@@ -53,11 +53,10 @@ def test_settings_are_derived_once_and_shown(capsys):
 
 
 def test_a_wrapper_for_training_leaves_the_test_task_as_it_is():
-    still = {"lr_actor": 1e-30, "noise_eps": 0, "random_eps": 0, "n_epochs": 1}
-    still["env_kwargs"] = {"max_episode_steps": 1}
+    still = {"env_name": "toy_tasks:Stuck-v0", "n_epochs": 1}
     plain, eased = (log_of(her.train(tiny(plugins=one, **still)))[0] for one in ([], [Curriculum]))
     assert float(eased["train_success_rate"]) > 0.8 > 0.4 > float(plain["train_success_rate"])
-    assert float(eased["final_distance"]) == pytest.approx(float(plain["final_distance"]), abs=0.05)
+    assert eased["final_distance"] == plain["final_distance"]
     assert float(eased["final_distance"]) > 0.5
 
 

@@ -144,6 +144,7 @@ def test_a_signal_before_the_first_run_ends_the_study_as_unfinished(cli, monkeyp
 @pytest.mark.process
 def test_of_runs_that_end_early_only_one_that_diverged_counts(cli, monkeypatch):
     monkeypatch.setenv("TOY_FAULT", "0:kill")
+    monkeypatch.setattr("toy_tasks.Faulty.steps", -(10**9))  # this process checks the task too
     killed = "env_name = 'toy_tasks:Faulty-v0', n_epochs = 100"
     write_study(f"[conditions]\ndiverged = {{ {DIVERGING} }}\nkilled = {{ {killed} }}")
     status, out, _ = cli("study", "s.toml")
