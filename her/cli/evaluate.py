@@ -11,10 +11,13 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from her.base.errors import InputError
 from her.base.files import output_path, replacing, user_path, write_whole
 from her.base.imports import require_consent_to_import, require_extra
 from her.cli.flags import add_import_flags, json_object, policy_from, whole_number
+from her.config.settings import MOST_EPISODES
 from her.envs.opengl import offscreen_backend, window_backend
+from her.store.outputs import require_harmless
 
 if TYPE_CHECKING:
     from her.agent.policy import Policy
@@ -53,9 +56,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    record = None if arguments.record is None else output_path(arguments.record, ".npz")
-    table = None if arguments.csv is None else output_path(arguments.csv, ".csv")
-    video = None if arguments.video is None else output_path(arguments.video, ".gif", ".mp4")
+    if (arguments.episodes or 0) > MOST_EPISODES:
+        raise InputError(f"--episodes must be at most {MOST_EPISODES}, not {arguments.episodes}.")
+
+    def output(path: str | None, *suffixes: str) -> Path | None:
+        if path is None:
+            return None
+        require_harmless(path, filter(None, [arguments.path, arguments.goals]))
+        return output_path(path, *suffixes)
+
+    record, table = output(arguments.record, ".npz"), output(arguments.csv, ".csv")
+    video = output(arguments.video, ".gif", ".mp4")
     if video:
         require_extra("imageio", "video", "--video")
         if video.suffix.lower() == ".mp4":
@@ -65,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from her.base.seeding import Purpose, stream
     from her.job.playback import evaluator_for
-    from her.store.demos import demos_bytes
+    from her.store.demos import demos_bytes, require_room_for
     from her.training.evaluation import means_of, measures_of
 
     recorded, goals = [], None
@@ -80,6 +91,8 @@ def run(arguments: argparse.Namespace) -> int:
         count = arguments.episodes or count
         tester = evaluator_for(policy, count, goals, video, window=arguments.render)
         evaluator = cleanup.enter_context(tester)
+        if record:
+            require_room_for(count, evaluator.task.horizon, policy.layout)
         add_row = cleanup.enter_context(_episode_table(table, policy.layout)) if table else None
 
         def measured(episode: "Episode") -> dict[str, float]:

@@ -5,6 +5,7 @@ import argparse
 from her.base.files import output_path, write_whole
 from her.base.imports import require_extra
 from her.cli.flags import add_import_flags, json_object, policy_from
+from her.store.outputs import require_harmless
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    require_harmless(arguments.output, [arguments.path])
     require_extra("onnxscript", "onnx", "her export")
     from her.store.export import onnx_bytes
 

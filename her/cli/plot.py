@@ -3,6 +3,7 @@
 import argparse
 
 from her.base.files import user_path
+from her.store.outputs import require_harmless
 
 _X_AXES = ("steps", "updates", "time")
 
@@ -20,6 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     from her.analysis.loading import load_runs
     from her.analysis.plotting import plot_curves, save_figure
 
+    require_harmless(arguments.output, arguments.paths)
     figure = plot_curves(load_runs(arguments.paths), arguments.x, arguments.y)
     save_figure(figure, user_path(arguments.output))
     print(f"Wrote {arguments.output}")

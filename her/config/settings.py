@@ -21,6 +21,7 @@ PAPER_UNITS = {
     "min_move": 0.001,
 }
 Auto = Literal["auto"]
+MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
 
 TASK = "task"
 UNITS = "units (auto: the paper's number on its own tasks, and else measured)"
@@ -65,9 +66,12 @@ class Config:
         SCHEDULE,
         "episodes that each worker collects a cycle",
         at_least=1,
+        at_most=MOST_EPISODES,
         aliases=("num_rollouts_per_mpi",),
     )
-    n_test_rollouts: int = setting(100, SCHEDULE, "test episodes an epoch, in all", at_least=1)
+    n_test_rollouts: int = setting(
+        100, SCHEDULE, "test episodes an epoch, in all", at_least=1, at_most=MOST_EPISODES
+    )
 
     num_workers: int | None = setting(None, WORKERS, "workers; one a rank if unset", at_least=1)
     grad_reduce: Literal["sum", "mean"] = setting("sum", WORKERS, "of the workers' gradients")
@@ -187,6 +191,9 @@ class Config:
     save_dir: str = setting("runs", JOB, "where new run folders are made")
     run_dir: str | None = setting(None, JOB, "the run folder itself, in place of --save-dir")
     resume_if_exists: bool = setting(False, JOB, "go on with the run in --run-dir, if there is one")
+    accept_edits: bool = setting(
+        False, JOB, "resume although your code or data was edited: the experiment is the same"
+    )
     save_interval: int = setting(1, JOB, "epochs between checkpoints", at_least=1)
     threads: int = setting(1, JOB, "compute threads a rank", at_least=1, at_most=1024)
     device: Literal["cpu", "cuda"] = setting("cpu", JOB, "where the updates are computed")

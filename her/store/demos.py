@@ -48,6 +48,16 @@ def demos_bytes(episodes: Sequence[Episode], layout: Layout) -> bytes:
     return _pack(demos, layout, success=np.array([one.successes[-1] for one in episodes]))
 
 
+def require_room_for(episodes: int, horizon: int, layout: Layout) -> None:
+    """Refuse to record more than could be read again."""
+    numbers = (horizon + 1) * layout.state_size + horizon * layout.action_size + len(_OPTIONAL)
+    if episodes > (most := _MOST_BYTES // (8 * numbers)):
+        raise InputError(
+            f"Demonstrations have a limit of {_MOST_BYTES / _GIB:g} GiB, which is {most:,} "
+            f"episodes of this task. Record no more than that, not {episodes:,}."
+        )
+
+
 def read_demos(path: Path, layout: Layout) -> bytes:
     """Demonstrations in her's format, from a file in it, one of OpenAI Baselines, or Minari."""
     if folder := minari_folder(path):
