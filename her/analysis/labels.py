@@ -9,12 +9,39 @@ from typing import Any
 import pandas as pd
 
 from her.config.settings import FIELDS, experiment_of
+from her.store.sources import Sources, edited, merged
 
 _MOST_SETTINGS_IN_A_LABEL = 3
 
 
 def conditions(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The runs that differ only in their seed, each group under a label that sets it apart."""
+    return {
+        ", ".join(filter(None, [label, version])): runs
+        for label, alike in _by_settings(table).items()
+        for version, runs in _by_version(alike).items()
+    }
+
+
+def _by_version(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Of the user's code and data. A run with no digests stands apart only if there are several."""
+    versions: list[Sources] = []
+    names = {}
+    for text in table["sources"].dropna().unique() if "sources" in table else ():
+        if sources := json.loads(text):
+            fitting = (n for n, known in enumerate(versions) if not edited(known, sources))
+            if (number := next(fitting, len(versions))) == len(versions):
+                versions.append({})
+            versions[number] = merged(versions[number], sources)
+            names[text] = f"version {number + 1}"
+    if len(versions) < 2:
+        return {"": table}
+    what = ", ".join(dict.fromkeys(name for one in versions for name in edited(versions[0], one)))
+    groups = table.groupby(table["sources"].map(names).fillna("unknown version"))
+    return {f"{name} of {what}": runs for name, runs in groups}
+
+
+def _by_settings(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     firsts = table.drop_duplicates("run").set_index("run")
     settings = [name for name in experiment_of(FIELDS) if name != "seed" and name in table]
     varying = [name for name in settings if firsts[name].nunique(dropna=False) > 1]

@@ -12,8 +12,9 @@ import pandas as pd
 from her.analysis.progress_file import read_progress
 from her.base.errors import InputError
 from her.base.files import PathLike, user_path
-from her.store.folder import MANIFEST, PROGRESS, holds_run
+from her.store.folder import MANIFEST, PROGRESS, QUICK, holds_run
 from her.store.manifest import read_manifest
+from her.store.sources import sources_in
 
 
 def load_runs(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
@@ -41,6 +42,7 @@ def _find(path: Path) -> list[Path]:
         return [path]
     # A log with no settings beside it counts, so that it is reported and not silently left out.
     found = sorted({file.parent for name in (MANIFEST, PROGRESS) for file in path.rglob(name)})
+    found = [one for one in found if QUICK not in one.relative_to(path).parts] or found
     if not found:
         raise InputError(f"There is no run in {path}, or below it: no {MANIFEST} was found.")
     return found
@@ -54,7 +56,8 @@ def _load(folder: Path) -> pd.DataFrame | None:
         name: _as_json(value) if isinstance(value, dict) else value
         for name, value in vars(config).items()
     }
-    described = pd.DataFrame([{"run": str(folder), **settings, "ranks": facts.get("ranks")}])
+    about = {"ranks": facts.get("ranks"), "sources": _as_json(sources_in(facts))}
+    described = pd.DataFrame([{"run": str(folder), **settings, **about}])
     log = log.drop(columns=described.columns, errors="ignore")  # as in a table saved from here
     return (
         described[["run"]].join(log, how="cross").join(described.drop(columns="run"), how="cross")

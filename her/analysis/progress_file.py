@@ -1,5 +1,6 @@
 """Reads progress.csv, as her wrote it or as a spreadsheet saved it again."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from her.base.errors import InputError
 from her.base.tables import as_numbers, is_meant_as_number, read_table, require
+from her.store.log import is_own_column
 
 _COUNTS = ["epoch", "env_steps", "episodes", "updates"]
 _REQUIRED = [*_COUNTS, "success_rate", "wall_time"]
@@ -21,8 +23,9 @@ def read_progress(path: Path) -> pd.DataFrame:
     if missing := [name for name in _REQUIRED if name not in cells]:
         raise InputError(f"{path} needs one column {missing[0]}, and has none.")
     numeric = [name for name in cells if name in _REQUIRED or _holds_numbers(cells[name])]
+    own = list(filter(is_own_column, numeric))
     try:
-        log = as_numbers(path, cells, numeric, _COUNTS)
+        log = as_numbers(path, cells[own], own, _COUNTS)
         shares = log.filter(_SHARES)
         require(path, cells, np.isfinite(log[_REQUIRED]), "is not a plain number")
         require(path, cells, ~((shares < 0) | (shares > 1)), "is not between 0 and 1")
@@ -32,7 +35,10 @@ def read_progress(path: Path) -> pd.DataFrame:
     if len(doubled := log["epoch"][log["epoch"].duplicated()]):
         raise InputError(f"{path} has epoch {doubled.iloc[0]:.0f} twice: line {doubled.index[0]}.")
     log[_COUNTS] = log[_COUNTS].astype(int)
-    texts = cells.drop(columns=numeric).astype(str)
+    for name in (name for name in numeric if name not in own):
+        with suppress(InputError):  # a plugin's numbers, or else someone's notes
+            log[name] = as_numbers(path, cells[[*own, name]], [name])[name]
+    texts = cells.drop(columns=log.columns).astype(str)
     return log.join(texts)[cells.columns].sort_values("epoch", ignore_index=True)
 
 

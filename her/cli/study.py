@@ -9,6 +9,7 @@ from her.base.errors import InputError
 from her.base.files import user_path
 from her.cli.flags import positive_number, whole_number
 from her.job.launch import UNFINISHED_STATUS
+from her.store.folder import QUICK
 from her.study.folders import REPORT
 from her.study.plan import PlannedRun
 from mpi_utils.guard import FAILURE_STATUS, StopSignals
@@ -32,6 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--quick", action="store_true", help="try each condition for a few updates, on one seed"
     )
+    parser.add_argument(
+        "--accept-edits",
+        action="store_true",
+        help="go on although your code or data was edited: the experiment is the same",
+    )
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--dry-run", action="store_true", help="list the runs and their cost")
     instead.add_argument("--report-only", action="store_true", help="report on what is there")
@@ -53,16 +59,24 @@ def _run(arguments: argparse.Namespace, stop_requested: Callable[[], bool]) -> i
         raise InputError("Start her study without mpirun. A condition's `ranks` starts one for it.")
 
     from her.study.file import read_study
+    from her.study.versions import accept_edits_in, drop_if_outdated, require_one_version
 
     study = read_study(user_path(arguments.file))
-    study = study.quick() if arguments.quick else study
     folder = user_path(arguments.output or f"runs/{study.name}")
+    if arguments.quick:
+        study, folder = study.quick(), folder / QUICK
+        if not (arguments.dry_run or arguments.report_only):
+            drop_if_outdated(study.runs(folder), folder)
     runs = chosen = study.runs(folder)
     if arguments.only is not None:
         if arguments.only >= len(runs):
             raise InputError(f"--only is from 0 to {len(runs) - 1} here, not {arguments.only}.")
         chosen = [runs[arguments.only]]
 
+    if not arguments.accept_edits:
+        require_one_version(runs)
+    elif not arguments.dry_run:
+        accept_edits_in(runs)
     if arguments.dry_run:
         _list_runs(chosen, _cores(arguments))
         return 0

@@ -1,19 +1,23 @@
-"""Which settings a stored run goes on with."""
+"""Whether a stored run may go on, and with which settings."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from her.base.errors import InputError
+from her.base.files import read_bytes, user_path
 from her.base.ids import current_id
 from her.base.imports import require_consent_to_import
 from her.config.fields import checked, flag_name
 from her.config.settings import FIELDS, Config, experiment_of, overlay
 from her.config.units import has_no_auto, in_paper_units
+from her.store.folder import DEMOS
 from her.store.manifest import read_manifest
+from her.store.notes import Found
+from her.store.sources import Sources, edited, sources_of, stored_sources
 
 # These belong to one job. A later one does not inherit them.
-_FOR_ONE_JOB = {"max_minutes": None, "resume_if_exists": False}
+_FOR_ONE_JOB = {"max_minutes": None, "resume_if_exists": False, "accept_edits": False}
 
 
 def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bool) -> Config:
@@ -46,3 +50,33 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
         modules = [after[name]] if isinstance(after[name], str) else after[name]
         require_consent_to_import(flag_name(name), modules, (), allow_import or name in changes)
     return config
+
+
+def sources_on_resume(config: Config, folder: Path) -> Sources:
+    sources = sources_of(config, read_bytes(folder / DEMOS) if (folder / DEMOS).exists() else b"")
+    if config.init_from and user_path(config.init_from).is_dir():
+        sources.pop("--init-from", None)  # that run may train on, and a resume does not read it
+    return sources
+
+
+def require_same_sources(folder: Path, config: Config) -> None:
+    if names := edited(stored_sources(folder), sources_on_resume(config, folder)):
+        raise InputError(
+            f"{folder} was trained with another version of {', '.join(names)}. Undo the edit, or "
+            f"start a new run with --init-from {folder}. If the edit leaves the experiment as it "
+            "is, as when it mends a crash, add --accept-edits."
+        )
+
+
+def require_budget_beyond(log: Found, folder: Path, earlier: Config, config: Config) -> None:
+    """For a log that is ahead of its checkpoint: a new budget must not end the run short of it."""
+    if (earlier.total_steps, earlier.n_epochs) == (config.total_steps, config.n_epochs):
+        return
+    name, spent = (
+        ("total_steps", log.last_steps) if config.total_steps else ("n_epochs", log.last_epoch)
+    )
+    if spent >= (budget := getattr(config, name)):
+        raise InputError(
+            f"The log of {folder} has reached {flag_name(name)} {budget} already, though its "
+            f"checkpoint is older. Give more than {spent:.0f}, or keep the run's own budget."
+        )

@@ -15,13 +15,19 @@ from her.config.settings import Config
 from her.envs.make import announce_current_id
 from her.job.planning import Plan, make_plan
 from her.job.resources import check_memory, crowding
-from her.job.resuming import resumed_config
+from her.job.resuming import (
+    require_budget_beyond,
+    require_same_sources,
+    resumed_config,
+    sources_on_resume,
+)
 from her.job.run import Run
 from her.job.same_task import facts_of
 from her.job.warm_start import warm_start
 from her.store.checkpoint import drop_unused_snapshots, has_checkpoint
 from her.store.folder import DEMOS, PROGRESS, holds_run, lock, make_folder, require_unused
 from her.store.manifest import read_manifest, write_manifest
+from her.store.sources import accept_edits, sources_of
 from her.training.cycle import Trainer
 from mpi_utils.guard import agree_on
 from mpi_utils.world import World
@@ -76,6 +82,8 @@ def _lock_if_stored(config: Config, cleanup: ExitStack) -> tuple[Config, Path | 
     if not has_checkpoint(folder) and (folder / PROGRESS).exists():
         raise InputError(f"{folder} has a log but no checkpoint, so it cannot be resumed.")
     cleanup.enter_context(lock(folder))
+    if not config.accept_edits:
+        require_same_sources(folder, config)
     return config, folder
 
 
@@ -91,6 +99,7 @@ def _new_folder(plan: Plan, trainer: Trainer, cleanup: ExitStack) -> Path:
                 **facts_of(plan.task),
                 "inherited_inputs": plan.inherited_inputs,
                 "effective_learning_rates": trainer.replica.learner.optimizer.rates,
+                "sources": sources_of(config, plan.demos),
                 **_job_facts(world),
             }
             write_manifest(folder, config, facts)
@@ -127,13 +136,23 @@ def _restore(run: Run) -> None:
             raise InputError(
                 f"{run.folder} is past --n-epochs {config.n_epochs}, which counts from its start."
             )
-    if not world.is_root:
-        return
+    with agree_on(InputError, world):
+        if world.is_root:
+            _rewind(run)
+
+
+def _rewind(run: Run) -> None:
+    config, counters, world = run.trainer.config, run.trainer.counters, run.trainer.world
     earlier, facts = read_manifest(run.folder)
+    found = run.log.on_disk()
+    if found.last_epoch > counters.epoch:
+        require_budget_beyond(found, run.folder, earlier, config)
     if mismatch := simulator_mismatch(facts.get("versions", {}), run.folder):
         warn(mismatch)
     drop_unused_snapshots(run.folder)
-    run.log.write()
+    run.log.rewind(found)
+    if config.accept_edits:
+        facts = accept_edits(run.folder, sources_on_resume(config, run.folder))
     if not counters.is_finished(config):
         notice(f"Resuming {run.folder} at {counters.env_steps:,} steps.")
         replaced = {name: old for name, old in vars(earlier).items() if old != vars(config)[name]}

@@ -10,6 +10,7 @@ from her.agent.algorithms import algorithm_for
 from her.agent.networks import Critic, Shapes
 from her.base.arrays import State
 from her.config.settings import PAPER_UNITS, Config
+from her.store.log import table_of
 
 
 def upgraded_part(name: str, state: State, written_format: int) -> State:
@@ -31,7 +32,9 @@ def _shared_from_1(state: State) -> State:
         "plugins": {},
         "own_critic": None,
     }
-    return {**state, "replica": replica, "counters": state["tally"], "log": state["record"]}
+    table = np.frombuffer(table_of(state["record"]["rows"]), np.uint8)
+    log = {"table": table, "policies": state["record"]["policies"]}
+    return {**state, "replica": replica, "counters": state["tally"], "log": log}
 
 
 def _worker_from_1(state: State) -> State:

@@ -20,7 +20,14 @@ Table = dict[str, Any]
 
 MOST_RUNS, MOST_PANELS = 20_000, 100
 _BESIDE_SETTINGS = ("preset", "ranks", "seeds")
-_SET_BY_THE_STUDY = ("seed", "run_dir", "save_dir", "resume_if_exists", "max_minutes")
+_SET_BY_THE_STUDY = (
+    "seed",
+    "run_dir",
+    "save_dir",
+    "resume_if_exists",
+    "max_minutes",
+    "accept_edits",
+)
 _SEEDS = TypeAdapter(Annotated[list[NonNegativeInt], Field(min_length=1)])
 
 

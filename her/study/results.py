@@ -14,6 +14,7 @@ from her.analysis.measures import Interval, area, common_range, first_success
 from her.base.ids import current_id
 from her.study.plan import PlannedRun, Study
 from her.study.status import status_of
+from her.study.versions import require_one_version
 
 TO_SOLVE = {"steps": "env_steps", "updates": "updates", "seconds": "wall_time"}
 AREAS = {"area": "env_steps", "area_by_updates": "updates"}
@@ -30,7 +31,9 @@ class Results:
 
     @classmethod
     def load(cls, study: Study, folder: Path) -> "Results":
-        found = [(_labels(run), status_of(run)) for run in study.runs(folder)]
+        runs = study.runs(folder)
+        found = [(_labels(run), status_of(run)) for run in runs]
+        require_one_version(runs)
         rows = [{**labels, "status": one.state, "cause": one.cause} for labels, one in found]
         logs = [one.log.assign(**labels) for labels, one in found if one.state == "done"]
         ends: dict[tuple[str, str], float] = defaultdict(float)  # of each task's longest logs

@@ -9,13 +9,16 @@ from itertools import takewhile
 
 import psutil
 
+from her.base.errors import InputError
 from her.base.notices import notice
 from her.job.resources import memory_limit
+from her.store.sources import edited, sources_of
 from her.study import ranks
 from her.study.cost import Cost, costs_of
 from her.study.plan import PlannedRun
 from her.study.process import RunProcess, find_mpirun
 from her.study.status import status_of
+from her.study.versions import ADVICE
 
 _POLL_SECONDS = 0.1
 _SECONDS_BETWEEN_LINES = 60
@@ -33,6 +36,9 @@ def run_side_by_side(
     waiting = deque(run for run in runs if shares[run.number] < 1)
     if any(run.condition.ranks > 1 for run in waiting):
         find_mpirun()
+    configs = {run.condition.name: run.condition.config for run in waiting}
+    sources = {name: sources_of(config) for name, config in configs.items()}
+    edits: list[str] = []
     costs = costs_of(takewhile(lambda _: not stop_requested(), waiting))
     if not waiting or stop_requested():
         return
@@ -47,6 +53,10 @@ def run_side_by_side(
                 waiting.clear()
             if waiting and machine.has_room_for(waiting[0], [one.run for one in running]):
                 run = waiting.popleft()
+                if edits := edited(sources[run.condition.name], sources_of(run.config)):
+                    waiting.clear()  # those that run have the old version, and may finish
+                    progress.say(f"no more runs start after the edit of {', '.join(edits)}")
+                    continue
                 limit = None if math.isinf(minutes) else max(minutes, _LEAST_MINUTES)
                 progress.update([run])
                 if shares[run.number] < 1 and (started := RunProcess.start(run, limit, mark)):
@@ -68,6 +78,8 @@ def run_side_by_side(
                 progress.update(one.run for one in running)
                 progress.say(f"{len(running)} running")
             time.sleep(_POLL_SECONDS)
+    if edits:
+        raise InputError(f"The study has stopped after an edit of {', '.join(edits)}. {ADVICE}")
 
 
 class _Machine:

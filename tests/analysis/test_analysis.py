@@ -166,8 +166,7 @@ def test_lines_are_in_the_order_of_their_values_of_any_type():
     assert labels_of(axes) == [f"clip_return={one} (1 seed)" for one in (20.0, 100.0, "auto")]
 
 
-def test_plugins_are_labelled_by_their_classes_unless_two_share_a_name(monkeypatch):
-    monkeypatch.setattr(labels, "experiment_of", lambda _: ["plugins", "plugin_kwargs"])
+def test_plugins_are_labelled_by_their_classes_unless_two_share_a_name():
     plugins = [(), ("a:Energy", "b:Tqc"), ("c:Tqc",), ("d:Tqc",)]
     options = ["{}", '{"Energy": {"width": 2}}', "{}", "{}"]
     table = pd.DataFrame({"run": [*"wxyz"], "plugins": plugins, "plugin_kwargs": options})

@@ -90,5 +90,5 @@ def test_the_script_runs_a_study_by_its_name():
     command = [ROOT / "experiments/study.sh", "sum_vs_mean_reach", "--quick", "--only", 16]
     done = run(command, {"PATH": path})
     assert done.returncode == 0, done.stderr
-    runs = her.load_runs("runs/sum_vs_mean_reach-quick")
+    runs = her.load_runs("runs/sum_vs_mean_reach/_quick")
     assert (list(runs["epoch"]), runs["lr_scaling"][0]) == ([1, 2], "sqrt")
