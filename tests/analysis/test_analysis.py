@@ -124,7 +124,7 @@ def test_plot_writes_the_file(cli, x, name, start):
 def test_plot_refuses_what_it_cannot_draw(refusal):
     Path("empty").mkdir()
     assert "no run in empty" in refusal("plot", "empty", "-o", "a.png")
-    assert "must end in" in refusal("plot", make_run("run"), "-o", "run/progress.csv")
+    assert "must end in" in refusal("plot", make_run("run"), "-o", "curve.csv")
     assert "mean success_rate?" in refusal("plot", "run", "-y", "success", "-o", "a.png")
 
 

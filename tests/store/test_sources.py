@@ -19,7 +19,6 @@ from her.study.process import RunProcess
 
 FILES = {
     "idea.py": '''"""An idea."""
-import gymnasium
 import her
 from kit.parts import scale
 
@@ -39,7 +38,11 @@ class Unused:
     size = 5
 
 
-gymnasium.register("Own-v0", "kit.task:Own")
+def register(*_):
+    pass
+
+
+register("Own-v0", "kit.task:Own")
 ''',
     "kit/__init__.py": "",
     "kit/parts.py": "from .deep import K\ndef scale(x): return K * x\ndef spare(): return 7\n",
@@ -52,7 +55,6 @@ PLUGIN = {"plugins": ["idea:Idea"]}
 @pytest.fixture(autouse=True)
 def _files(monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr("gymnasium.register", lambda *_, **__: None)
     monkeypatch.setattr("her.study.report.figures_of", lambda results: {})
     Path("kit").mkdir()
     for name, text in FILES.items():
@@ -72,7 +74,7 @@ def edit(file="kit/deep.py", old="3", new="4"):
     ("reference", "change", "expected"),
     [
         ("idea:Idea", ("idea.py", "WIDTH = 2", "WIDTH = 3"), ["idea:Idea"]),
-        ("idea.py:Idea", ("idea.py", "scale(WIDTH)", "-scale(WIDTH)"), ["idea.py:Idea"]),
+        ("idea.py:Idea", ("idea.py", "scale(WIDTH)", "-scale(WIDTH)"), ["idea (for idea.py:Idea)"]),
         ("idea:Idea", ("idea.py", "WIDTH = 2", "WIDTH = ("), ["idea:Idea"]),
         ("idea:Idea", ("kit/deep.py", "3", "4"), ["kit.deep (for idea:Idea)"]),
         ("idea:Own-v0", ("kit/task.py", "50", "60"), ["kit.task (for idea:Own-v0)"]),
@@ -87,7 +89,7 @@ def edit(file="kit/deep.py", old="3", new="4"):
         ),
         (
             "idea:Own-v0",
-            ("idea.py", "gymnasium.r", "gymnasium.register('B-v0', Unused)\ngymnasium.r"),
+            ("idea.py", "\nregister", "\nregister('B-v0', Unused)\nregister"),
             [],
         ),
     ],
@@ -159,6 +161,7 @@ def study(monkeypatch):
 
     class WrittenRun:
         def __init__(self, run, *_):
+            self.run = run
             write_run(run, [0, 1])
             write_manifest(run.folder, run.config, {"sources": sources_of(run.config)})
 
