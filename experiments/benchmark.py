@@ -1,31 +1,41 @@
-"""Measures speed and memory on FetchPush-v4 with the reference settings.
+"""Measures speed and memory on FetchPush-v4.
 
-    python experiments/benchmark.py [--rounds N] [cycle step buffer ranks memory]
+    python experiments/benchmark.py [--rounds N] [SECTION ...]
 
-Run it with nothing else running. It needs the `benchmark` extra, an MPI, and two cores.
+Run it with nothing else running. It needs the `benchmark` extra, an MPI, two cores and git.
 """
 
 import argparse
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 for _pool in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{_pool}_NUM_THREADS"] = "1"
 
 import torch  # noqa: E402
-from benchmarks import memory, one_core, ranks  # noqa: E402
+from benchmarks import launches, memory, one_core, profile, ranks  # noqa: E402
 
 from her.base.versions import package_versions  # noqa: E402
 from her.job.resources import compute_settings  # noqa: E402
 from mpi_utils.launcher import detect_launch  # noqa: E402
 
-ON_ONE_CORE = {"cycle": one_core.cycle, "step": one_core.step, "buffer": one_core.full_buffer}
+ON_ONE_CORE = {
+    "cycle": one_core.cycle,
+    "fast": one_core.fast_cycle,
+    "plugin": one_core.plugin,
+    "step": one_core.step,
+    "buffer": one_core.full_buffer,
+    "profile": profile.measure,
+}
+LAUNCHES = {"start-up": launches.start_up, "first-run": launches.first_run}
 ON_TWO_RANKS = {"ranks": ranks.measure, "memory": memory.measure}
 
 
 def main() -> None:
-    sections = {**ON_ONE_CORE, **ON_TWO_RANKS}
+    sections = {**ON_ONE_CORE, **ON_TWO_RANKS, **LAUNCHES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all if none")
     parser.add_argument("--rounds", type=int, default=25, help="interleaved rounds (default: 25)")
@@ -42,8 +52,19 @@ def main() -> None:
             again = [sys.executable, __file__, name, f"--rounds={arguments.rounds}"]
             subprocess.run(["mpirun", "-np", "2", *again], check=True)
         else:
-            with compute_settings(threads=1):
+            with compute_settings(threads=1), _pinned() if name in ON_ONE_CORE else nullcontext():
                 sections[name](arguments.rounds)
+
+
+@contextmanager
+def _pinned() -> Iterator[None]:
+    """To one core, with all that it starts: JAX would otherwise take both."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 if __name__ == "__main__":

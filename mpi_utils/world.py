@@ -11,7 +11,8 @@ from mpi_utils import launcher
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 0.002
+_SPIN_SECONDS = 0.0002
+_LONGEST_SLEEP_SECONDS = 0.002
 
 
 def share_of(n_workers: int, n_ranks: int, rank: int) -> range:
@@ -47,6 +48,7 @@ class World:
     def sum_in_place(self, values: NDArray[Any]) -> None:
         """Replace `values` by its sum over the ranks."""
         if self._comm:
+            self.wait()
             self._comm.Allreduce(self._mpi.IN_PLACE, values)
 
     def fill_rows(self, table: NDArray[Any]) -> None:
@@ -54,6 +56,7 @@ class World:
         if self._comm:
             shares = (share_of(len(table), self.size, rank) for rank in range(self.size))
             counts = [len(share) * table.shape[1] for share in shares]
+            self.wait()
             self._comm.Allgatherv(self._mpi.IN_PLACE, [table, counts])
 
     def any(self, flag: bool) -> bool:
@@ -74,11 +77,12 @@ class World:
         return received
 
     def wait(self) -> None:
-        """A barrier that sleeps. MPI's own spins, which takes cores from the ranks at work."""
+        """A barrier that soon sleeps. MPI's own spins, which takes cores from the ranks at work."""
         if self._comm:
-            request = self._comm.Ibarrier()
+            request, start = self._comm.Ibarrier(), time.perf_counter()
             while not request.Test():
-                time.sleep(_POLL_SECONDS)
+                if (waited := time.perf_counter() - start) > _SPIN_SECONDS:
+                    time.sleep(min(waited / 20, _LONGEST_SLEEP_SECONDS))
 
     def abort(self, status: int) -> None:
         """End every rank of the job. One rank may call this alone."""

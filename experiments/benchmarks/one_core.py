@@ -1,30 +1,81 @@
 """Timings in one process."""
 
+from contextlib import ExitStack, nullcontext
+from unittest.mock import patch
+
 import her
-from benchmarks import subjects
-from benchmarks.timing import heading, interleave, report
+from benchmarks import release, subjects
+from benchmarks.release import COMMIT
+from benchmarks.timing import Subject, heading, interleave, report
+from her.agent import recorded
+from her.agent.products import has_native_bf16
 from her.envs.task import build_env
 
 
 def cycle(rounds: int) -> None:
     heading("A reference cycle on one core: 100 steps, 40 updates of 256, 3x256")
-    auto = subjects.trainer(precision="auto")
-    auto_name = f"her, auto ({auto.config.precision})"
-    timed = {
-        "Stable-Baselines3": subjects.stable_baselines3_cycle(),
-        "her, fp32": subjects.trainer().run_cycle,
-        auto_name: auto.run_cycle,
-        "bare physics": subjects.bare_physics(),
-        "bare fp32 products": subjects.bare_products(),
-    }
+    with ExitStack() as cleanup:
+        timed = {
+            "her": subjects.trainer().run_cycle,
+            "Stable-Baselines3": subjects.stable_baselines3_cycle(),
+            "SBX": subjects.sbx_cycle(),
+            COMMIT: cleanup.enter_context(release.cycles("reference", env_name=subjects.TASK)),
+            "bare physics": subjects.bare_physics(),
+            "bare fp32 products": subjects.bare_products(),
+        }
+        if has_native_bf16():
+            timed["her, bf16"] = subjects.trainer(precision="bf16").run_cycle
+            old = release.cycles("reference", env_name=subjects.TASK, precision="bf16")
+            timed[f"{COMMIT}, bf16"] = cleanup.enter_context(old)
+        seconds = interleave(timed, rounds)
+    for name, values in seconds.items():
+        report(name, 1e3 * values, "ms")
+    for peer in ("Stable-Baselines3", "SBX", COMMIT):
+        report(f"speed against {peer}", seconds[peer] / seconds["her"])
+    floor = seconds["bare physics"] + seconds["bare fp32 products"]
+    report("time against the floor", seconds["her"] / floor)
+    if has_native_bf16():
+        report("bf16: speed against fp32", seconds["her"] / seconds["her, bf16"])
+        report(f"bf16: speed against {COMMIT}", seconds[f"{COMMIT}, bf16"] / seconds["her, bf16"])
+
+
+def fast_cycle(rounds: int) -> None:
+    for workers in (2, 1):
+        heading(f"A cycle of the fast preset on one core, with {workers} worker(s)")
+        with release.cycles("fast", env_name=subjects.TASK, num_workers=workers) as old:
+            new = subjects.trainer(preset="fast", num_workers=workers).run_cycle
+            seconds = interleave({COMMIT: old, "her": new}, rounds)
+        for name, values in seconds.items():
+            report(name, 1e3 * values, "ms")
+        report(f"speed against {COMMIT}", seconds[COMMIT] / seconds["her"])
+
+
+def plugin(rounds: int) -> None:
+    heading("The 80 updates of a cycle with the bilinear critic, at 3x128 and a batch of 128")
+    idea = f"{release.ROOT}/experiments/ideas/bilinear.py:Bilinear"
+
+    def updates(*, are_recorded: bool) -> Subject:
+        trainer = subjects.trainer(preset="fast", num_workers=1, plugins=[idea])
+        trainer.run_cycle()
+        learner, batches = trainer.replica.learner, list(trainer.team.batches())
+
+        def run() -> None:
+            with nullcontext() if are_recorded else patch.object(recorded, "record", _nothing):
+                for one in batches:
+                    learner.update(one, trainer.counters.stopwatch)
+            learner.move_targets()  # so that each round records afresh
+
+        return run
+
+    timed = {"plain autograd": updates(are_recorded=False), "her": updates(are_recorded=True)}
     seconds = interleave(timed, rounds)
     for name, values in seconds.items():
         report(name, 1e3 * values, "ms")
-    peer, fp32, fastest, physics, products = seconds.values()
-    report("fp32: speed against Stable-Baselines3", peer / fp32)
-    report("fp32: time against the floor", fp32 / (physics + products))
-    report("auto: speed against Stable-Baselines3", peer / fastest)
-    report("auto: speed against fp32", fp32 / fastest)
+    report("speed against plain autograd", seconds["plain autograd"] / seconds["her"])
+
+
+def _nothing(*_: object, **__: object) -> None:
+    pass
 
 
 def step(rounds: int) -> None:

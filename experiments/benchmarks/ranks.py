@@ -1,9 +1,15 @@
 """Timings on two ranks, against rank 0 alone while rank 1 sleeps."""
 
+import subprocess
+import sys
+from contextlib import ExitStack
+
 from benchmarks import subjects
 from benchmarks.timing import Subject, heading, interleave, report
 from her.training.cycle import Trainer
 from mpi_utils.world import World
+
+_PHASES = ("collect", "update", "allreduce")
 
 
 def measure(rounds: int) -> None:
@@ -23,16 +29,22 @@ def measure(rounds: int) -> None:
 
         return run
 
-    seconds = interleave({name: one_cycle(one) for name, one in trainers.items()}, rounds)
-    if not world.is_root:
-        return
-    heading("A cycle in fp32 on two cores; in brackets, rank 0's collect + update + allreduce")
-    for name, trainer in trainers.items():
-        spent = trainer.counters.stopwatch.seconds
-        phases = (
-            1e3 * spent[one] / trainer.counters.cycle for one in ("collect", "update", "allreduce")
-        )
-        report(f"{name} [{' + '.join(f'{ms:.0f}' for ms in phases)}]", 1e3 * seconds[name], "ms")
-    alone, spread, plain, exact = seconds.values()
-    report("2 workers: speed on 2 ranks against 1", alone / spread)
-    report("4 workers: time with --exact against without", exact / plain)
+    timed = {name: one_cycle(one) for name, one in trainers.items()}
+    seconds = interleave(timed, rounds)
+    if world.is_root:
+        heading("A cycle in fp32 on two cores; in brackets, rank 0's collect + update + allreduce")
+        for name, trainer in trainers.items():
+            spent, cycles = trainer.counters.stopwatch.seconds, trainer.counters.cycle
+            phases = " + ".join(f"{1e3 * spent[one] / cycles:.0f}" for one in _PHASES)
+            report(f"{name} [{phases}]", 1e3 * seconds[name], "ms")
+        alone, spread, plain, exact = seconds.values()
+        report("2 workers: speed on 2 ranks against 1", alone / spread)
+        report("4 workers: time with --exact against without", exact / plain)
+
+    with ExitStack() as cleanup:
+        if world.is_root:
+            busy = cleanup.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
+            cleanup.callback(busy.kill)
+        alone, spread = interleave(dict(list(timed.items())[:2]), rounds).values()
+    if world.is_root:
+        report("2 workers, beside a busy process: speed on 2 ranks against 1", alone / spread)

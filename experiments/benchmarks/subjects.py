@@ -1,6 +1,7 @@
 """The things that are timed: her, its peer, and the floor beneath both."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
@@ -9,11 +10,9 @@ import torch
 
 import her
 from benchmarks.timing import Subject, interleave
-from her.agent.kernels import has_native_bf16
-from her.agent.precision import settled_precision
-from her.envs.check import check_task
+from her.agent.products import has_native_bf16
 from her.envs.make import Env
-from her.plugins.built_in import recipes_for
+from her.job.planning import make_plan
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
@@ -24,11 +23,10 @@ _PRODUCTS_PER_UPDATE = 20
 _ACTIONS = np.random.default_rng(0).uniform(-1, 1, (2, STEPS // 2, 4)).astype(np.float32)
 
 
-def trainer(world: World | None = None, **settings: Any) -> Trainer:
-    config = her.Config(env_name=TASK, **settings)
-    settings["precision"] = settled_precision(config, bf16_is_native=has_native_bf16())
-    config = her.Config(env_name=TASK, **settings)
-    return Trainer(config, check_task(TASK, {}), world or World(), recipes_for(config))
+def trainer(world: World | None = None, preset: str = "reference", **settings: Any) -> Trainer:
+    config = her.Config.from_preset(preset, env_name=TASK, **settings)
+    plan = make_plan(config, None, 1, bf16_is_native=has_native_bf16())
+    return Trainer(plan.config, plan.task, world or World(), plan.plugins())
 
 
 def fill_buffers(trainer: Trainer, share: float) -> None:
@@ -42,9 +40,25 @@ def fill_buffers(trainer: Trainer, share: float) -> None:
 
 
 def stable_baselines3_cycle() -> Subject:
-    from stable_baselines3 import DDPG, HerReplayBuffer
+    from stable_baselines3 import DDPG
 
-    model = DDPG(
+    return _peer_cycle(DDPG)
+
+
+def sbx_cycle() -> Subject:
+    import jax
+    from sbx import DDPG, TD3
+
+    DDPG.policy_aliases = TD3.policy_aliases  # its own list has no policy for goal tasks
+    run_cycle = _peer_cycle(DDPG)
+    # JAX returns before it has computed.
+    return lambda: jax.block_until_ready(run_cycle().policy.actor_state.params)
+
+
+def _peer_cycle(algorithm: Any) -> Callable[[], Any]:
+    from stable_baselines3 import HerReplayBuffer
+
+    model = algorithm(
         "MultiInputPolicy",
         her.make_env(TASK),
         replay_buffer_class=HerReplayBuffer,

@@ -10,15 +10,17 @@ from her.base.arrays import Array
 Subject = Callable[[], object]
 
 
-def interleave(subjects: Mapping[str, Subject], rounds: int) -> dict[str, Array]:
+def interleave(
+    subjects: Mapping[str, Subject], rounds: int, *, warm_up: bool = True
+) -> dict[str, Array]:
     """The seconds of each subject in each round, after one round to warm up."""
     seconds: dict[str, list[float]] = {name: [] for name in subjects}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         for name, subject in subjects.items():
             start = time.perf_counter()
             subject()
             seconds[name].append(time.perf_counter() - start)
-    return {name: np.array(values[1:]) for name, values in seconds.items()}
+    return {name: np.array(values[warm_up:]) for name, values in seconds.items()}
 
 
 def heading(text: str) -> None:

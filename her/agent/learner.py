@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from her.agent.ddpg import DDPG
 from her.agent.device import CPU
-from her.agent.graphs import Graphed
 from her.agent.losses import Batch, Loss, Networks, over_heads
 from her.agent.networks import Mlp
 from her.agent.optimizer import FlatOptimizer
+from her.agent.recorded import Recorded
 from her.base.arrays import Array, State
 from her.base.errors import NonFiniteError
 from her.base.stopwatch import Stopwatch
@@ -36,8 +36,12 @@ class Learner:
         algorithm: DDPG,
         trained: nn.ModuleDict,
         losses: Mapping[str, Loss],
-        device: torch.device = CPU,
+        device: torch.device,
+        *,
+        is_foreign: bool,
     ) -> None:
+        """`is_foreign`: whether a user's code may take part in the gradient."""
+        self._is_foreign = is_foreign
         self._config, self.algorithm, self.losses, self.device = config, algorithm, losses, device
         self._n_workers, self._n_updates = workers_of(config), 0
         self._workers_per_batch = 1 if config.exact else len(world.share(self._n_workers))
@@ -60,12 +64,15 @@ class Learner:
             for name, loss in losses.items()
         }
         self._parameters = list(trained.parameters())
-        self._graphs: dict[tuple[str, ...], Graphed] = {}  # by the losses that are due
+        self._recorded: dict[tuple[str, ...], Recorded] = {}  # by the losses that are due
 
         # The losses ride behind the gradient, so that they need no Allreduce of their own.
         size = len(self.weights)
         self._sum = WorkerSum(world, self._n_workers, size + len(self.losses), ordered=config.exact)
         self._parts = list(torch.from_numpy(self._sum.parts))
+        # The one part of a rank on the CPU is written directly. Any other goes through this.
+        is_direct = device == CPU and len(self._parts) == 1
+        self._out = self._parts[0] if is_direct else self._parts[0].to(device, copy=True)
         self.gradient = torch.from_numpy(self._sum.total[:size])
         self._live_gradient = self._on_device(self.gradient)
         self.optimizer = FlatOptimizer(
@@ -93,7 +100,8 @@ class Learner:
             self._sum.reduce()
         if self._config.grad_reduce == "mean":
             self.gradient /= self._n_workers
-        self._live_gradient.copy_(self.gradient)
+        if self._live_gradient is not self.gradient:
+            self._live_gradient.copy_(self.gradient)
         self.optimizer.step(self._is_due)
         means = self._sum.total[len(self.weights) :] / self._n_workers
         return dict(zip(due, means.tolist(), strict=False))
@@ -103,8 +111,8 @@ class Learner:
         self.weights.copy_(self._live_weights)
         self.target_weights.lerp_(self.weights, 1 - self._config.polyak)
         self._live_targets.copy_(self.target_weights)
-        if self._config.plugins:
-            self._graphs.clear()  # they hold Python values, which a plugin may now change
+        if self._is_foreign:
+            self._recorded.clear()  # they hold Python values, which a plugin may now change
 
     def adopt_changes(self) -> None:
         """After `trained` or `targets` were changed from outside, in place or by a new `.data`."""
@@ -173,7 +181,7 @@ class Learner:
         dtype = torch.bfloat16 if self._config.precision == "bf16" else torch.float32
         for module in trained.modules():
             if isinstance(module, Mlp):
-                module.kernel_dtype = dtype
+                module.hidden_dtype = dtype
         return trained
 
     def _is_due(self, network: str) -> bool:
@@ -183,13 +191,12 @@ class Learner:
         return vector if self.device == CPU else vector.to(self.device, copy=True)
 
     def _write_gradient(self, batch: Batch, due: tuple[str, ...], out: Tensor) -> None:
-        if self.device == CPU:
-            self._gradient_and_losses(batch, due, out)
-        else:
-            if due not in self._graphs:
-                function = partial(self._gradient_and_losses, due=due)
-                self._graphs[due] = Graphed(function, self.device)
-            out.copy_(self._graphs[due](batch))
+        if due not in self._recorded:
+            function = partial(self.compute_gradient, due)
+            self._recorded[due] = Recorded(function, self.device, is_foreign=self._is_foreign)
+        self._recorded[due](batch)
+        if out is not self._out:
+            out.copy_(self._out)
         if not math.isfinite(out.sum()):
             values = zip(due, out[len(self.weights) :].tolist(), strict=False)
             raise NonFiniteError(
@@ -197,10 +204,8 @@ class Learner:
                 "The learning rates may be too high, or a hindsight reward not finite."
             )
 
-    def _gradient_and_losses(
-        self, batch: Batch, due: tuple[str, ...], out: Tensor | None = None
-    ) -> Tensor:
-        """Both in one vector, summed over the workers whose samples the batch holds."""
+    def compute_gradient(self, due: tuple[str, ...], batch: Batch) -> None:
+        """The gradient and then the losses, in one vector, summed over the batch's workers."""
         losses = [self.losses[name].function(self.seen_by[name], batch) for name in due]
         # A loss is a mean over the joined batch: times the workers, it is the sum of theirs.
         summed = torch.stack(losses) * self._workers_per_batch
@@ -211,7 +216,7 @@ class Learner:
             for one in self._parameters
         ]
         idle = summed.new_zeros(len(self.losses) - len(due))
-        return torch.cat([*pieces, summed.detach(), idle], out=out)
+        torch.cat([*pieces, summed.detach(), idle], out=self._out)
 
 
 def _learning_rate(config: Config, network: str) -> float:

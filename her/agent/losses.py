@@ -26,8 +26,8 @@ class Batch:
     return_bounds: tuple[float, float]
     weights: Tensor | None = None  # if a plugin has weighted its draw
     # Under TD3 and SAC: standard normal, shaped like the actions.
-    noise: Tensor = field(default_factory=lambda: torch.empty(0))
-    next_noise: Tensor = field(default_factory=lambda: torch.empty(0))
+    noise: Tensor = None  # type: ignore[assignment]
+    next_noise: Tensor = None  # type: ignore[assignment]
     extras: Mapping[str, Tensor] = field(default_factory=dict)
 
     def mean(self, errors: Tensor) -> Tensor:

@@ -1,15 +1,14 @@
 """The stock actor and critic. A plugin may supply any module that takes and gives the same."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, softplus
 
-from her.agent import kernels
 from her.agent.inputs import Inputs
 from her.envs.layout import Layout
 
@@ -42,23 +41,19 @@ class Mlp(nn.Module):
         super().__init__()
         self.layer_norm = layer_norm
         self.layers = nn.ModuleList(nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes))
-        self._weights: list[Tensor] = list(self.parameters())
-        # The learner sets this on its copies. A policy always acts through the plain layers.
-        self.kernel_dtype: torch.dtype | None = None
+        self.hidden_dtype = torch.float32  # the learner sets it on the copies that it updates
 
     def forward(self, values: Tensor) -> Tensor:
-        if self.kernel_dtype is not None and values.ndim == 2:
-            return kernels.mlp(values, self._weights, self.kernel_dtype, self.layer_norm)
-        *hidden, last = self._pairs()
-        for weight, bias in hidden:
-            values = linear(values, weight, bias)
+        layers: Any = self.layers
+        (*hidden, last), dtype = layers, self.hidden_dtype
+        values = values.to(dtype)
+        for layer in hidden:
+            values = linear(values, layer.weight.to(dtype), layer.bias.to(dtype))
             if self.layer_norm:
-                values = layer_norm(values, bias.shape, eps=kernels.LAYER_NORM_EPS)
+                values = layer_norm(values, layer.bias.shape)
             values = values.relu_()
-        return linear(values, *last)
-
-    def _pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return zip(self._weights[::2], self._weights[1::2], strict=True)
+        # Always in fp32: bf16 would round a value near -40 to the nearest quarter.
+        return linear(values.float(), last.weight, last.bias)
 
 
 class Actor(nn.Module):

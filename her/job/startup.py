@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from her.agent.device import device_for
-from her.agent.kernels import has_native_bf16
+from her.agent.products import has_native_bf16
 from her.base.errors import InputError
 from her.base.files import user_path, write_whole
 from her.base.notices import notice, warn

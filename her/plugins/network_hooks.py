@@ -22,6 +22,13 @@ _UNEQUAL_ON_RANKS = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchN
 
 
 class NetworkHooks(Instances):
+    @property
+    def are_foreign(self) -> bool:
+        """Whether a user's plugin has a hand in the gradient."""
+        hooks = ("actor", "critic", "networks", "end_cycle")
+        own = (one for one in self.all if not one.recipe.is_built_in)
+        return any(losses_of(one.plugin) or any(map(one.recipe.has, hooks)) for one in own)
+
     def demos(self, batch_size: int) -> Demos | None:
         if (one := self.answering("demos")) is None:
             return None

@@ -46,7 +46,8 @@ class RunView:
 
     @property
     def updates(self) -> int:
-        return int(self._counts.updates)
+        """Those of finished cycles: a loss is recorded once a cycle, and sees no later change."""
+        return int(self._counts.updates - self._counts.updates % self.config.n_batches)
 
     @property
     def epoch(self) -> int:

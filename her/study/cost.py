@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
 
-from her.agent.kernels import has_native_bf16
 from her.agent.precision import settled_precision
+from her.agent.products import has_native_bf16
 from her.base.errors import InputError
 from her.base.ids import current_id
 from her.config.settings import Config, workers_of

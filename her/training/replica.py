@@ -42,7 +42,15 @@ class Replica:
         with seeded_globals(stream(config.seed, Purpose.NETWORKS)):
             trained = hooks.networks(algorithm, shapes)
         losses = hooks.losses(algorithm, list(trained))
-        self.learner = Learner(config, world, algorithm, trained, losses, device_for(config, world))
+        self.learner = Learner(
+            config,
+            world,
+            algorithm,
+            trained,
+            losses,
+            device_for(config, world),
+            is_foreign=hooks.are_foreign,
+        )
         self.normalizer = Normalizer.for_task(inputs, task.scales, config.clip_range)
         self.noise = Noise(config.noise_eps, config.random_eps)
         self.policy = Policy(

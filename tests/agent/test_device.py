@@ -9,8 +9,8 @@ from made_up import BATCH, write_demos
 from support import MPICH, timeless_log, tiny
 
 import her
+from her.agent import recorded
 from her.agent.device import device_for
-from her.agent.graphs import Graphed
 from her.training import replica
 from mpi_utils.world import World
 
@@ -48,14 +48,18 @@ def test_cuda_without_a_gpu_is_refused(refusal, monkeypatch, tmp_path):
 @needs_gpu
 @pytest.mark.parametrize("waits", [False, True])
 def test_a_graph_follows_each_batch_and_its_bounds_without_calling_the_function(waits):
-    calls = []
+    calls, out = [], torch.zeros(3, device="cuda")
 
     def clipped(batch):
         calls.append(1)
         rewards = batch.rewards[batch.rewards < 99] if waits else batch.rewards
-        return rewards.clamp(*batch.return_bounds)
+        out.copy_(rewards.clamp(*batch.return_bounds))
 
-    graphed = Graphed(clipped, torch.device("cuda", 0))
+    def graphed(batch):
+        replay(batch)
+        return out
+
+    replay = recorded.Recorded(clipped, torch.device("cuda", 0), is_foreign=True)
     batch = replace(BATCH, rewards=torch.tensor([-3.0, 0, 3]), return_bounds=(-2, 2))
     assert graphed(batch).tolist() == [-2, 0, 2]
     calls.clear()
@@ -79,7 +83,7 @@ def test_a_graph_follows_each_batch_and_its_bounds_without_calling_the_function(
 )
 def test_a_gpu_gives_one_run_with_or_without_graphs_and_nearly_the_cpus(monkeypatch, settings):
     cpu, graphed = (her.train(tiny(**settings(), device=one)) for one in ("cpu", "cuda"))
-    monkeypatch.setattr(Graphed, "_record", lambda *_: None)
+    monkeypatch.setattr(recorded, "_graph_of", lambda *_: None)
     assert timeless_log(her.train(tiny(**settings(), device="cuda"))) == timeless_log(graphed)
     columns = ["critic_loss", "actor_loss", "critic_grad_norm", "critic_step_size"]
     found, expected = (her.load_runs(run)[columns] for run in (graphed, cpu))

@@ -12,7 +12,6 @@ from support import collected, tiny, trainer_for
 from her.agent.ddpg import DDPG
 from her.agent.inputs import Inputs
 from her.agent.losses import Networks
-from her.agent.networks import Mlp
 from her.agent.normalizer import Normalizer
 from her.agent.precision import settled_precision
 from her.base.stopwatch import Stopwatch
@@ -67,27 +66,6 @@ def test_targets_move_once_a_cycle_by_one_minus_polyak():
     expected = 0.75 * before + 0.25 * trainer.replica.learner.weights
     torch.testing.assert_close(trainer.replica.learner.target_weights, expected)
     assert not torch.equal(before, trainer.replica.learner.weights)
-
-
-@pytest.mark.parametrize("sizes", [(7, 5, 3), (31, 256, 128, 4)], ids=["small", "oneDNN"])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.1)])
-@pytest.mark.parametrize("layer_norm", [False, True])
-def test_kernels_equal_the_plain_layers(sizes, dtype, tolerance, layer_norm):
-    torch.manual_seed(0)
-    network, inputs = Mlp(sizes, layer_norm), torch.randn(300, sizes[0], requires_grad=True)
-
-    def outputs_and_gradients():
-        outputs = network(inputs)
-        with torch.no_grad():
-            assert torch.equal(network(inputs), outputs)
-        gradients = torch.autograd.grad((outputs**2).sum(), [inputs, *network.parameters()])
-        return [outputs, *gradients]
-
-    plain = outputs_and_gradients()
-    network.kernel_dtype = dtype
-    for expected, found in zip(plain, outputs_and_gradients(), strict=True):
-        assert found.dtype == torch.float32
-        assert (found - expected).norm() <= tolerance * expected.norm()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,66 @@
+"""The last release, taken from git, as a subject to compare with."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from benchmarks.timing import Subject
+
+COMMIT = "a4987a3"
+ROOT = Path(__file__).parents[2]
+# It runs a cycle for each line that it reads, and then answers.
+_SERVER = """
+import json, sys, her
+from her.envs.check import check_task
+from her.resources import compute_settings
+from her.trainer import Trainer
+from mpi_utils.world import World
+config = her.Config.from_preset(**json.loads(sys.argv[1]))
+with compute_settings(threads=1):
+    trainer = Trainer(config, check_task(config.env_name, {}), World())
+    for _ in sys.stdin:
+        trainer.run_cycle()
+        print(flush=True)
+"""
+
+
+@contextmanager
+def checkout() -> Iterator[Path]:
+    command = ["git", "-C", str(ROOT), "archive", COMMIT, "her", "mpi_utils"]
+    archive = subprocess.run(command, capture_output=True, check=True).stdout
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tarfile.open(fileobj=io.BytesIO(archive)) as files,
+    ):
+        files.extractall(folder, filter="data")
+        yield Path(folder)
+
+
+def importing_from(folder: Path) -> dict[str, str]:
+    return {**os.environ, "PYTHONPATH": str(folder)}
+
+
+@contextmanager
+def cycles(preset: str, **settings: Any) -> Iterator[Subject]:
+    command = [sys.executable, "-P", "-c", _SERVER, json.dumps({"name": preset, **settings})]
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with (
+        checkout() as folder,
+        subprocess.Popen(command, env=importing_from(folder), **pipes) as server,
+    ):
+
+        def run_cycle() -> None:
+            assert server.stdin and server.stdout
+            server.stdin.write(b"\n")
+            if not server.stdout.readline():
+                raise RuntimeError(f"{COMMIT} failed")
+
+        yield run_cycle

@@ -1,0 +1,174 @@
+"""Records the operators that a function runs, its backward pass included, to run them again.
+
+The networks are so small that Python and autograd take longer than the arithmetic. A tape is the
+arithmetic alone, on tensors that stay where they are.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from her.agent.products import faster_product
+
+Step = Callable[[], object]
+_aten = torch.ops.aten
+_LEAVE_TORCH = ("numpy", "tolist", "__array__", "__dlpack__", "data_ptr", "untyped_storage")
+_UNREPEATABLE = {
+    torch.Tag.data_dependent_output,
+    torch.Tag.dynamic_output_shape,
+    torch.Tag.nondeterministic_seeded,
+}
+_BINDINGS: dict[object, Any] = {}
+
+
+class _Call(NamedTuple):
+    operator: Any
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+    results: list[Any]
+
+
+def record(function: Callable[[], object], *, is_foreign: bool) -> list[Step] | None:
+    """None if what the function does depends on its numbers, as with `.item()` or a boolean index.
+
+    Foreign code is also watched for numbers that leave torch without an operator.
+    """
+    with _Recorder() as recorder, _Watcher(recorder) if is_foreign else nullcontext():
+        function()
+    with torch.inference_mode():
+        return list(_steps(recorder.calls)) if recorder.can_repeat else None
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.calls: list[_Call] = []
+        self.can_repeat = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch would import its compiler, which takes a second
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is _aten.lift_fresh.default:  # from torch.tensor, and perhaps changed later
+            self.calls.append(_Call(_aten.clone.default, (result.clone(),), {}, [_alias(result)]))
+        elif not _only_views(func):
+            results = list(result) if isinstance(result, tuple | list) else [result]
+            self.can_repeat &= _can_repeat(func, args, results)
+            # Aliases keep the shapes of this moment, whatever is squeezed in place later.
+            options = {name: _alias(value) for name, value in (kwargs or {}).items()}
+            self.calls.append(_Call(func, _alias(args), options, _alias(results)))
+        return result
+
+
+class _Watcher(TorchFunctionMode):
+    def __init__(self, recorder: _Recorder) -> None:
+        self._recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # torch.tensor([a, b]) reads its tensors' numbers directly, too.
+        listed = func in (torch.tensor, torch.as_tensor, Tensor.new_tensor) and any(
+            isinstance(one, list | tuple) and _memory_of(one) for one in args
+        )
+        if listed or getattr(func, "__name__", "") in _LEAVE_TORCH:
+            self._recorder.can_repeat = False
+        return func(*args, **(kwargs or {}))
+
+
+def _steps(calls: list[_Call]) -> Iterator[Step]:
+    changed = _memory_of([one.results for one in calls if one.operator._schema.is_mutable])
+    constants: set[int] = set()
+    for call in calls:
+        operator, arguments, options, results = call
+        read, written = _memory_of([arguments, [*options.values()]]), _memory_of(results)
+        name = operator.overloadpacket.__name__
+        reads_only_a_shape = name.endswith("_like") or name.startswith("new_")
+        if operator._schema.is_mutable:
+            yield _bound(operator, arguments, options)
+        elif written <= read:
+            continue  # a view that does not declare itself one
+        elif (reads_only_a_shape or read <= constants) and not written & changed:
+            constants |= written
+        else:
+            yield faster_product(*call) or _writing_in_place(call)
+
+
+def _writing_in_place(call: _Call) -> Step:
+    operator, arguments, options, results = call
+    if operator in (_aten._to_copy.default, _aten.clone.default):
+        return functools.partial(Tensor.copy_, results[0], arguments[0])
+    twin, outs = _out_form(operator)
+    # A loss would first grow its `out` from one number to the size of the batch.
+    is_loss = operator.overloadpacket.__name__.endswith("_loss")
+    if len(outs) == len(results) and not is_loss and all(one is not None for one in results):
+        return _bound(twin, arguments, options | dict(zip(outs, results, strict=True)))
+
+    def compute_and_copy() -> None:
+        fresh = operator(*arguments, **options)
+        for kept, one in zip(results, [fresh] if isinstance(fresh, Tensor) else fresh, strict=True):
+            if kept is not None:
+                kept.copy_(one)
+
+    return compute_and_copy
+
+
+def _bound(operator: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step:
+    """Through torch's Python function if it takes these arguments: that costs half as much."""
+    kinds = (operator, *map(type, arguments), *options)
+    if kinds not in _BINDINGS:
+        _BINDINGS[kinds], name = operator._op, operator.overloadpacket.__name__
+        for home in (torch._C._VariableFunctions, torch._C.TensorBase):
+            with suppress(AttributeError, TypeError, RuntimeError):
+                # On copies, since the operator may change its arguments.
+                getattr(home, name)(*_alias(arguments, torch.clone), **options)
+                _BINDINGS[kinds] = getattr(home, name)
+                break
+    return functools.partial(_BINDINGS[kinds], *arguments, **options)
+
+
+@functools.cache
+def _out_form(operator: Any) -> tuple[Any, list[str]]:
+    """The overload that takes the same, and writes its results into tensors that it is given."""
+
+    def taken(one: Any) -> list[tuple[str, str]]:
+        return [(x.name, str(x.type)) for x in one._schema.arguments if not x.is_out]
+
+    packet = operator.overloadpacket
+    for twin in (getattr(packet, name) for name in packet.overloads()):
+        outs = [x.name for x in twin._schema.arguments if x.is_out and str(x.type) == "Tensor"]
+        if outs and taken(twin) == taken(operator):
+            return twin, outs
+    return None, []
+
+
+@functools.cache
+def _only_views(operator: Any) -> bool:
+    return bool(operator.is_view or torch.Tag.inplace_view in operator.tags)
+
+
+def _can_repeat(operator: Any, arguments: Any, results: list[Any]) -> bool:
+    if operator is _aten.index.Tensor:
+        return all(one is None or one.dtype in (torch.int32, torch.int64) for one in arguments[1])
+    are_dense = (
+        x is None or (isinstance(x, Tensor) and x.layout == torch.strided) for x in results
+    )
+    return _UNREPEATABLE.isdisjoint(operator.tags) and all(are_dense)
+
+
+def _alias(value: Any, how: Callable[[Tensor], Tensor] = Tensor.detach) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_alias(one, how) for one in value)
+    return how(value) if isinstance(value, Tensor) else value
+
+
+def _memory_of(values: Any) -> set[int]:
+    if isinstance(values, list | tuple):
+        return set().union(*map(_memory_of, values))
+    return {values.untyped_storage()._cdata} if isinstance(values, Tensor) else set()
