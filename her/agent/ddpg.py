@@ -4,7 +4,7 @@ The critic learns Q(x, a) towards r + gamma Q'(x', pi'(x')), where primes mark t
 and the next state. The actor learns to raise Q(x, pi(x)). x is a state together with its goal.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from her.agent.losses import Batch, Networks, loss
 from her.agent.networks import Actor, Shapes
+from her.base.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class DDPG:
     def networks(self, actor: nn.Module, critic: Callable[[], nn.Module]) -> dict[str, nn.Module]:
         return {"actor": actor, "critic": critic()}
 
-    def act(self, actor: nn.Module, inputs: Tensor, noise: Tensor) -> Tensor:
+    def act(self, actor: nn.Module, inputs: Tensor, noise: Sequence[Array]) -> Tensor:
         """In a training episode. `noise` is standard normal, for an actor that draws its action."""
         actions: Tensor = actor(inputs)
         return actions

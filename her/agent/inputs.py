@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from her.base.arrays import Array
+from her.base.arrays import Array, clipped
 from her.envs.layout import Layout
 
 NO_CLIP = 3e38
@@ -53,7 +53,7 @@ class Inputs:
         values = states.take(taken, axis=-1)
         if self.differences:
             values[..., len(self.columns) :] -= states.take(subtracted, axis=-1)
-        return values.clip(-self.clip, self.clip, out=values)
+        return clipped(values, self.clip)
 
     @cached_property
     def _indices(self) -> tuple[Array, Array]:

@@ -45,12 +45,14 @@ class Mlp(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         layers: Any = self.layers
-        (*hidden, last), dtype = layers, self.hidden_dtype
-        values = values.to(dtype)
+        *hidden, last = layers
         for layer in hidden:
-            values = linear(values, layer.weight.to(dtype), layer.bias.to(dtype))
+            operands: Any = values, layer.weight, layer.bias
+            if self.hidden_dtype is not torch.float32:
+                operands = tuple(one.to(self.hidden_dtype) for one in operands)
+            values = linear(*operands)
             if self.layer_norm:
-                values = layer_norm(values, layer.bias.shape)
+                values = layer_norm(values, values.shape[-1:])
             values = values.relu_()
         # Always in fp32: bf16 would round a value near -40 to the nearest quarter.
         return linear(values.float(), last.weight, last.bias)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from her.agent.inputs import Inputs
-from her.base.arrays import Array, State
+from her.base.arrays import Array, State, clipped
 from her.envs.scales import Scales
 
 # The deviation of an input that has never varied, so that the networks see 0 whatever it is.
@@ -35,7 +35,7 @@ class Normalizer:
     def __call__(self, values: Array) -> Array:
         scaled: Array = values - self.mean
         scaled /= self.std
-        return scaled.clip(-self.clip, self.clip, out=scaled).astype(np.float32, copy=False)
+        return clipped(scaled, self.clip).astype(np.float32, copy=False)
 
     def sums_of(self, values: Array) -> Array:
         """The count, sums and sums of squares of some rows, as one float64 vector."""

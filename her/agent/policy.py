@@ -45,7 +45,7 @@ class Policy:
 
     def act(self, states: Array) -> Array:
         """Actions in [-1, 1] for a batch of states."""
-        with torch.no_grad():
+        with torch.inference_mode():
             actions: Array = self.actor(self.tensor_of(states)).numpy()
         return actions
 

@@ -1,15 +1,17 @@
 """SAC (Haarnoja et al. 2018): twin critics, and an actor that is paid for its entropy too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from her.agent.ddpg import DDPG
 from her.agent.losses import Batch, Networks, loss
 from her.agent.networks import GaussianActor, Shapes, Temperature, TwinCritic
+from her.base.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class SAC(DDPG):
         twins, temperature = TwinCritic(critic(), critic()), Temperature(self.initial_temperature)
         return {"actor": actor, "critic": twins, "temperature": temperature}
 
-    def act(self, actor: Any, inputs: Tensor, noise: Tensor) -> Tensor:
-        actions: Tensor = actor.sample(inputs, noise)[0]
+    def act(self, actor: Any, inputs: Tensor, noise: Sequence[Array]) -> Tensor:
+        actions: Tensor = actor.sample(inputs, inputs.new_tensor(np.array(noise)))[0]
         return actions
 
     def next_values(self, networks: Networks, batch: Batch) -> Tensor:

@@ -1,10 +1,11 @@
 """A trainer together with its folder: evaluation, the log and checkpoints."""
 
 import json
+import math
 from pathlib import Path
 
 from her.base.arrays import State
-from her.base.errors import InputError
+from her.base.errors import InputError, NonFiniteError
 from her.base.seeding import Purpose, stream
 from her.config.settings import experiment_of
 from her.envs.episodes import Episode
@@ -14,7 +15,7 @@ from her.store.folder import MANIFEST
 from her.store.log import Log, Row
 from her.store.policy_file import policy_bytes
 from her.training.cycle import Trainer
-from her.training.evaluation import Evaluator, means_of, measures_of
+from her.training.evaluation import Evaluator, means_of, measures_of, rounds_for
 from mpi_utils.guard import check_replicas
 
 
@@ -23,19 +24,23 @@ class Run:
         self.plan, self.trainer, self.folder = plan, trainer, folder
         self.log = Log(folder)
         self._is_root = trainer.world.is_root
-        episodes = trainer.config.n_test_rollouts
-        self._evaluator = Evaluator(plan.test_task, episodes) if self._is_root else None
+        self._evaluator, task = None, plan.test_task
+        # Where an episode depends on those before it, one rank must play them all.
+        is_shared = task.instances == "side by side"
+        self._players = trainer.world.size if is_shared else 1
+        if trainer.world.rank < min(self._players, rounds_for(trainer.config.n_test_rollouts)):
+            self._evaluator = Evaluator(task, trainer.config.n_test_rollouts)
 
     def close_epoch(self) -> Row:
-        """Check the replicas; then rank 0 evaluates and logs, while the others sleep."""
+        """Check the replicas, share out the test episodes, and let rank 0 log them."""
         trainer, counters, replica = self.trainer, self.trainer.counters, self.trainer.replica
         replica_hash = replica.digest()
         check_replicas(trainer.world, replica_hash)
-        scores = {}
-        if self._evaluator:
-            with counters.stopwatch.timing("eval"):
-                rng = stream(trainer.config.seed, Purpose.EVALUATION, counters.epoch)
-                scores = means_of(map(self._measures, self._evaluator.play(replica.result, rng)))
+        with counters.stopwatch.timing("eval"):
+            rng = stream(trainer.config.seed, Purpose.EVALUATION, counters.epoch)
+            share = (replica.result, rng, trainer.world.rank, self._players)
+            episodes = self._evaluator.play(*share) if self._evaluator else iter(())
+            scores = means_of(map(self._measures, episodes), trainer.world)
         row = counters.close_epoch(scores, replica_hash)
         if self._is_root:
             self.log.add(row, policy_bytes(replica.result))
@@ -74,6 +79,8 @@ class Run:
 
     def _measures(self, episode: Episode) -> dict[str, float]:
         values = self.trainer.replica.run.values(episode.states[:-1], episode.actions)
+        if not math.isfinite(values.sum()):
+            raise NonFiniteError("NaN or infinity in the critic's values of a test episode.")
         return measures_of(episode, self.plan.test_task) | {"mean_q": float(values.mean())}
 
     def _shared_parts(self) -> dict[str, Stateful]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -80,7 +81,7 @@ class NetworkHooks(Instances):
         with one.blamed("actor"), torch.no_grad():
             # Far beyond the normaliser's limit, so that a missing tanh shows.
             answers = [_repeatably(actor, 1000 * inputs)]
-            answers.append(algorithm.act(actor, inputs, torch.zeros(shape)))
+            answers.append(algorithm.act(actor, inputs, [*np.zeros(shape)]))
         for actions in answers:
             if not isinstance(actions, Tensor) or actions.shape != shape:
                 raise one.wrong("actor", f"give a module whose actions are {shape}", actions)

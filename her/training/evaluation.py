@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from her.base.seeding import draw_seeds
 from her.envs.episodes import Episode, run_episodes
 from her.envs.make import Env
 from her.envs.task import Task
+from mpi_utils.world import World
 
 _LOCK_STEP_ENVS = 4
 _NUMBERS = (int, float, np.generic, np.ndarray)
@@ -22,16 +25,24 @@ class Evaluator:
         self.task, self._episodes = task, episodes
         self._envs = envs or task.build_some(min(episodes, _LOCK_STEP_ENVS))
 
-    def play(self, policy: Policy, rng: np.random.Generator) -> Iterator[Episode]:
-        for first in range(0, self._episodes, len(self._envs)):
+    def play(
+        self, policy: Policy, rng: np.random.Generator, rank: int = 0, ranks: int = 1
+    ) -> Iterator[Episode]:
+        """This rank's rounds. A round has the same episodes, and so the same bits, on any rank."""
+        for number, first in enumerate(range(0, self._episodes, len(self._envs))):
             seeds = draw_seeds(rng, min(len(self._envs), self._episodes - first))
-            yield from run_episodes(
-                self.task, self._envs, seeds, lambda _t, _, x: policy.act(x), keep_infos=True
-            )
+            if number % ranks == rank:
+                yield from run_episodes(
+                    self.task, self._envs, seeds, lambda _t, _, x: policy.act(x), keep_infos=True
+                )
 
     def close(self) -> None:
         for env in self._envs:
             env.close()
+
+
+def rounds_for(episodes: int) -> int:
+    return math.ceil(episodes / _LOCK_STEP_ENVS)
 
 
 def measures_of(episode: Episode, task: Task) -> dict[str, float]:
@@ -40,7 +51,7 @@ def measures_of(episode: Episode, task: Task) -> dict[str, float]:
     measures = {
         "success_rate": float(episode.successes[-1]),
         "success_any": float(episode.successes.any()),
-        "mean_return": float(episode.rewards.sum()),
+        "mean_return": float(episode.rewards.sum(dtype=np.float64)),
         # The goal of the last step, which is not the one that it may have revealed.
         "final_distance": float(
             np.linalg.norm(states[-1, layout.achieved] - states[-2, layout.desired])
@@ -48,21 +59,25 @@ def measures_of(episode: Episode, task: Task) -> dict[str, float]:
     }
     assert episode.infos is not None
     by_step = [dict(_numbers_in(info, "info")) for info in episode.infos]
-    for name, mean in means_of(by_step).items():
-        if name != f"info_{task.success_key}":
-            measures[name] = mean
-            measures[f"{name}_final"] = next(one[name] for one in by_step[::-1] if name in one)
+    for name in set().union(*by_step) - {f"info_{task.success_key}"}:
+        values = [one[name] for one in by_step if name in one]
+        measures[name], measures[f"{name}_final"] = math.fsum(values) / len(values), values[-1]
     return measures
 
 
-def means_of(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Each over the rows that have it. No row is kept."""
-    sums: dict[str, tuple[float, int]] = {}
+def means_of(rows: Iterable[Mapping[str, float]], world: World | None = None) -> dict[str, float]:
+    """Each over the rows that have it, on all ranks of the world. No row is kept."""
+    totals, counts = defaultdict[str, Fraction](Fraction), Counter[str]()
     for row in rows:
+        counts.update(row.keys())
         for name, value in row.items():
-            total, count = sums.get(name, (0.0, 0))
-            sums[name] = total + value, count + 1
-    return {name: total / count for name, (total, count) in sums.items()}
+            totals[name] += Fraction(value)  # exact, so that the order cannot matter
+    parts = (world or World()).gather((totals, counts))
+    names = dict.fromkeys(name for totals, _ in parts for name in totals)
+    return {
+        name: float(sum(x[name] for x, _ in parts) / sum(n[name] for _, n in parts))
+        for name in sorted(names, key=lambda name: name if name.startswith("info_") else "")
+    }
 
 
 def _numbers_in(info: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from her.base.arrays import Array
+from her.base.arrays import Array, clipped
 from her.envs.task import Task
 from her.plugins.worker_hooks import WorkerHooks
 
@@ -38,6 +38,6 @@ class Exploration:
         for steer in self._steers:
             action = steer(t, state, action)
         noisy: Array = (
-            self._random_actions[t] if self._is_random[t] else (action + self._noise[t]).clip(-1, 1)
+            self._random_actions[t] if self._is_random[t] else clipped(action + self._noise[t], 1)
         )
         return noisy

@@ -140,8 +140,8 @@ class Team:
             going = [explorations[seat] for seat in running]
             for one, state in zip(going, states, strict=True):
                 one.aim(t, state)
-            normal = torch.tensor(np.array([one.normal[t] for one in going], np.float32))
-            with torch.no_grad():
+            normal = [one.normal[t] for one in going]
+            with torch.inference_mode():
                 inputs = self._policy.tensor_of(states)
                 actions = self._algorithm.act(self._policy.actor, inputs, normal).numpy()
             return np.array(

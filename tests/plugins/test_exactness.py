@@ -21,7 +21,7 @@ CASES = {
     "td3 with demos": {"algorithm": "td3", "demos": "demos.npz", "demo_batch_size": 8},
     "tuned": {"moving_share": 0.5, "move_bonus": 0.5, "n_step": 2, "replay_strategy": "random"},
 }
-SHORT = {"num_workers": 3, "n_cycles": 2, "n_batches": 3}
+SHORT = {"num_workers": 3, "n_cycles": 2, "n_batches": 3, "n_test_rollouts": 6}
 
 
 @pytest.fixture(scope="module")
