@@ -44,6 +44,7 @@ class Learner:
         self._is_foreign = is_foreign
         self._config, self.algorithm, self.losses, self.device = config, algorithm, losses, device
         self._n_workers, self._n_updates = workers_of(config), 0
+        self.actor_rests_for = 0  # updates, from the start of the run
         self._workers_per_batch = 1 if config.exact else len(world.share(self._n_workers))
 
         # All weights live in flat vectors, so that Allreduce, Adam and Polyak are one call each.
@@ -157,6 +158,7 @@ class Learner:
             "target_weights": self.target_weights.numpy(),
             "optimizer": self.optimizer.state_dict(),
             "updates": self._n_updates,
+            "actor_rests_for": self.actor_rests_for,
             "shapes": {name: one.shape for name, one in self.trained.named_parameters()},
             "constants": {name: one.cpu().numpy() for name, one in self.trained.named_buffers()},
         }
@@ -166,7 +168,7 @@ class Learner:
         self.target_weights.copy_(torch.from_numpy(state["target_weights"]))
         self._live_targets.copy_(self.target_weights)
         self.optimizer.load_state_dict(state["optimizer"])
-        self._n_updates = state["updates"]
+        self._n_updates, self.actor_rests_for = state["updates"], state["actor_rests_for"]
         self._load_constants(state["constants"])
 
     def _load_constants(self, arrays: Mapping[str, Array]) -> None:
@@ -185,7 +187,8 @@ class Learner:
         return trained
 
     def _is_due(self, network: str) -> bool:
-        return self.algorithm.is_due(network, self._n_updates)
+        rests = network == "actor" and self._n_updates <= self.actor_rests_for
+        return not rests and self.algorithm.is_due(network, self._n_updates)
 
     def _on_device(self, vector: Tensor) -> Tensor:
         return vector if self.device == CPU else vector.to(self.device, copy=True)

@@ -119,7 +119,7 @@ def summary(run: Run) -> str:
         "derived": ", ".join(
             f"{name} {getattr(config, name)} (not {asked})"
             for name, asked in run.plan.requested.items()
-            if asked not in (None, "auto")
+            if asked not in (None, "auto") and name != "relative_action_l2"
         ),
         "started from": config.init_from or "",
         "run folder": str(run.folder),

@@ -20,6 +20,9 @@ from her.store.policy_file import read_policy
 from her.store.stored_networks import read_networks
 from her.training.replica import Replica
 
+# Values travel one step back from the goal in about 1 / (1 - polyak) cycles.
+_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS = 10
+
 
 @dataclass
 class InheritedInputs(Plugin):
@@ -75,6 +78,10 @@ def warm_start(replica: Replica, path: Path) -> None:
         for own in (weights, targets):
             own |= _fitting("actor", own, theirs, path)
         replica.normalizer.start_from(policy.normalizer)
+        # A critic that knows nothing would undo the actor within a few cycles.
+        cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
+        learner.actor_rests_for = cycles * config.n_batches
+        notice(f"The critic starts afresh, so the actor rests for the first {cycles} cycles.")
     learner.load_named_weights(weights, targets)
 
 

@@ -25,7 +25,13 @@ def _shared_from_1(state: State) -> State:
     shapes = _stock_shapes(Config(**state["experiment"]), normalizer, len(learner["weights"]))
     optimizer = {**learner["optimizer"], "rates": {}}
     replica = {
-        "learner": {**learner, "optimizer": optimizer, "shapes": shapes, "constants": {}},
+        "learner": {
+            **learner,
+            "optimizer": optimizer,
+            "shapes": shapes,
+            "constants": {},
+            "actor_rests_for": 0,
+        },
         "normalizer": {**normalizer, "scales": [0, PAPER_UNITS["std_floor"], 0]},
         "scales": {},
         "noise": {},

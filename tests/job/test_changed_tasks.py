@@ -73,6 +73,15 @@ def test_a_warm_start_takes_the_networks_and_the_normaliser(settings, part):
     assert replica.run.env_steps == len(run.trainer.team.workers[0].buffer) == 0
 
 
+def test_the_actor_of_a_policy_file_rests_while_its_new_critic_catches_up(finished_run):
+    source = finished_run / "policy.safetensors"
+    folder = her.train(tiny(init_from=source, polyak=0, n_cycles=5, n_epochs=1))
+    for epochs, has_learnt in ((2, False), (3, True)):
+        her.resume(folder, allow_import=True, n_epochs=epochs)
+        old, new = (her.load_policy(one).actor.body.layers[0].weight for one in (source, folder))
+        assert old.equal(new) != has_learnt
+
+
 def test_a_warm_run_resumes_with_the_inputs_of_a_source_that_is_gone():
     source = her.train(tiny(goal_offset=True, n_epochs=1))
     unbroken = her.train(tiny(init_from=source))
