@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from her.base.errors import InputError
-from her.base.files import read_bytes, user_path
+from her.base.files import read_bytes
 from her.base.ids import current_id
 from her.base.imports import require_consent_to_import
 from her.config.fields import checked, flag_name
@@ -53,10 +53,9 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
 
 
 def sources_on_resume(config: Config, folder: Path) -> Sources:
-    sources = sources_of(config, read_bytes(folder / DEMOS) if (folder / DEMOS).exists() else b"")
-    if config.init_from and user_path(config.init_from).is_dir():
-        sources.pop("--init-from", None)  # that run may train on, and a resume does not read it
-    return sources
+    """It reads the run's own copy of the demonstrations, and nothing of a warm start's source."""
+    copy = read_bytes(folder / DEMOS) if (folder / DEMOS).exists() else b""
+    return sources_of(config, copy, with_originals=False)
 
 
 def require_same_sources(folder: Path, config: Config) -> None:

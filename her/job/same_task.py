@@ -35,7 +35,7 @@ def as_stored(task: Task, folder: Path) -> tuple[Task, dict[str, Any] | None]:
     if (folder / LATEST_POLICY).exists() and "scales" not in facts:
         with suppress(InputError):  # a resume mends a damaged policy
             policy = read_policy(folder)
-            stored = {"spaces": _spaces(policy.layout)}  # format 1 has nothing else of its task
+            stored = stored or {"spaces": _spaces(policy.layout)}  # all that format 1 has
             inputs = {"taken": policy.inputs.columns, "differences": policy.inputs.differences}
     changes = [
         f"its {name} went from {stored[name]} to {now[name]}"

@@ -157,4 +157,5 @@ def _rewind(run: Run) -> None:
         notice(f"Resuming {run.folder} at {counters.env_steps:,} steps.")
         replaced = {name: old for name, old in vars(earlier).items() if old != vars(config)[name]}
         job = {"env_steps": counters.env_steps, "replaced": replaced, **_job_facts(world)}
+        facts.setdefault("task", facts_of(run.plan.task)["task"])
         write_manifest(run.folder, config, {**facts, "resumes": [*facts.get("resumes", []), job]})

@@ -16,7 +16,9 @@ from her.store.manifest import read_manifest, write_manifest
 Sources = dict[str, dict[str, str]]  # by module:Name or flag, the digest of each module or file
 
 
-def sources_of(config: Config, copy_of_demos: bytes = b"") -> Sources:
+def sources_of(
+    config: Config, copy_of_demos: bytes = b"", *, with_originals: bool = True
+) -> Sources:
     """Those that can be found. None of the user's code is run."""
     named = (config.env_name, *config.env_wrappers, *config.plugins, config.replay_strategy)
     task_id = config.env_name.rpartition(":")[2]  # any of their modules may register it
@@ -24,7 +26,7 @@ def sources_of(config: Config, copy_of_demos: bytes = b"") -> Sources:
     for flag, path in (("--demos", config.demos), ("--init-from", config.init_from)):
         sources[flag] = {}
         with suppress(OSError):
-            if path and (files := _files_of(user_path(path))):
+            if with_originals and path and (files := _files_of(user_path(path))):
                 digests = "".join(_file_digest(file, stamp_of(file)) for file in files)
                 sources[flag][path] = _digest(digests.encode())
     if copy_of_demos:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from her.config.settings import Config
-from her.study.folders import condition_folders
+from her.config.units import in_paper_units
+from her.study.folders import condition_folders, has_runs_from_before_measuring
 
 _QUICK = {"n_epochs": 2, "total_steps": None, "n_cycles": 1, "n_batches": 2, "n_test_rollouts": 2}
 
@@ -60,8 +61,16 @@ class Study:
     def runs(self, folder: Path) -> list[PlannedRun]:
         """Seed by seed, so that a study which is cut short has whole pairs to compare."""
         folders = condition_folders({one.name: one.config for one in self.conditions}, folder)
+        # New runs must be comparable with the stored ones on their task.
+        unmeasured = {
+            one.config.env_name
+            for one in self.conditions
+            if has_runs_from_before_measuring(folders[one.name], one.config)
+        }
         by_seed = defaultdict(list)
         for condition in self.conditions:
+            if condition.config.env_name in unmeasured:
+                condition = dataclasses.replace(condition, config=in_paper_units(condition.config))
             for seed in condition.seeds:
                 by_seed[seed].append(condition)
         pairs = [(condition, seed) for seed in by_seed for condition in by_seed[seed]]

@@ -52,11 +52,11 @@ def test_the_script_in_the_docs_writes_demos_that_teach_reach_in_200_steps():
     assert float(alone["success_rate"]) < 0.5 < float(taught["success_rate"])
 
 
-def test_a_run_with_demos_resumes_without_the_original_file():
+def test_a_run_with_demos_resumes_from_its_own_copy():
     settings = {**write_demos(), "algorithm": "td3"}
     unbroken = her.train(tiny(**settings))
     her.train(tiny(run_dir="run", **settings, n_epochs=1))
-    Path("demos.npz").unlink()
+    write_demos(action=np.ones((3, 4, 2)))
     assert timeless_log(her.resume("run", allow_import=True, n_epochs=2)) == timeless_log(unbroken)
     assert float(log_of("run")[0]["cloning_loss"]) > 0
 

@@ -7,6 +7,8 @@ They were made in tests/fixtures by:
     her eval ../../experiments/policies/FetchReach-v4.safetensors --episodes 2 --record demos.npz
     her train --run-dir format-1-sac --algorithm sac --demos demos.npz --demo-batch-size 4
         --n-epochs 1 $small
+    her train --run-dir format-1-rail --preset tuned --replay-strategy frozen_code:Counting
+        --env-name frozen_code:Rail-v0 --num-workers 1 --n-epochs 1 $small --n-cycles 2
 """
 
 import json
@@ -21,6 +23,8 @@ import her
 from her.envs.check import check_task
 from her.store.archive import load_state
 from her.store.demos import demos_buffer
+from her.study.file import read_study
+from her.study.status import status_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the task may differ")
 
@@ -68,3 +72,26 @@ def test_its_demos_hold_what_was_recorded():
     buffer = demos_buffer(path.read_bytes(), path, check_task("FetchReach-v4", {}).layout)
     assert buffer.n_transitions == 100
     np.testing.assert_allclose(buffer.actions[0], [-0.637172, 1, 1, 0.003644], atol=1e-6)
+
+
+def test_a_run_on_a_users_task_goes_on_in_its_old_units_with_its_strategys_state():
+    folder = shutil.copytree(TESTS / "fixtures/format-1-rail", Path("old"))
+    _, row = log_of(her.resume(folder, allow_import=True, n_epochs=2))
+    # As the release that wrote it goes on.
+    assert float(row["critic_loss"]) == pytest.approx(2.96141, rel=1e-3)
+    assert row["strategy_calls"] == "7.0"
+    assert json.loads((folder / "config.json").read_text())["task"]["horizon"] == 10
+
+
+def test_a_study_gives_its_new_runs_the_units_of_its_old_ones():
+    shutil.copytree(TESTS / "fixtures/format-1-rail", "runs/old/seed123")
+    Path("s.toml").write_text(
+        "seeds = [123, 1]\n[conditions]\nold = {}\nnew = { gamma = 0.5 }\n[base]\npreset = 'tuned'\n"
+        "env_name = 'frozen_code:Rail-v0'\nreplay_strategy = 'frozen_code:Counting'\n"
+        "num_workers = 1\nn_epochs = 1\nn_cycles = 2\nn_batches = 2\nbatch_size = 8\n"
+        "buffer_size = 100\nhidden_sizes = [8, 8]\nn_test_rollouts = 2"
+    )
+    runs, fresh = (read_study(Path("s.toml")).runs(Path(one)) for one in ("runs", "elsewhere"))
+    assert [status_of(run).state for run in runs] == ["done", *["not started"] * 3]
+    assert {(run.config.action_l2, run.config.reward_unit) for run in runs} == {(0.3, 1)}
+    assert {run.config.reward_unit for run in fresh} == {"auto"}
