@@ -10,6 +10,8 @@ TASK ?= FetchPush-v4
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check -c requirements.lock
 ACTIVATED := PATH="$(BIN):$$PATH"
+# Two at a time: many tests wait for a process, and some start several.
+PYTEST := $(ACTIVATED) pytest -n 2 --dist loadfile
 
 .PHONY: demo test test-quick lint install lock
 
@@ -17,10 +19,10 @@ demo: install
 	$(ACTIVATED) mpirun -np 2 her train --preset fast --env-name $(TASK)
 
 test: $(VENV)/.dev-installed
-	$(ACTIVATED) pytest
+	$(PYTEST)
 
 test-quick: $(VENV)/.dev-installed
-	$(ACTIVATED) pytest -m "not process and not slow"
+	$(PYTEST) -m "not process and not slow"
 
 lint: $(VENV)/.dev-installed
 	$(ACTIVATED) ruff check

@@ -86,7 +86,8 @@ def test_a_run_on_a_users_task_goes_on_in_its_old_units_with_its_strategys_state
 def test_a_study_gives_its_new_runs_the_units_of_its_old_ones():
     shutil.copytree(TESTS / "fixtures/format-1-rail", "runs/old/seed123")
     Path("s.toml").write_text(
-        "seeds = [123, 1]\n[conditions]\nold = {}\nnew = { gamma = 0.5 }\n[base]\npreset = 'tuned'\n"
+        "seeds = [123, 1]\n[conditions]\nold = {}\nnew = { gamma = 0.5 }\n"
+        "[base]\npreset = 'tuned'\n"
         "env_name = 'frozen_code:Rail-v0'\nreplay_strategy = 'frozen_code:Counting'\n"
         "num_workers = 1\nn_epochs = 1\nn_cycles = 2\nn_batches = 2\nbatch_size = 8\n"
         "buffer_size = 100\nhidden_sizes = [8, 8]\nn_test_rollouts = 2"
