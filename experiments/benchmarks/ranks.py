@@ -10,6 +10,7 @@ from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 _PHASES = ("collect", "update", "allreduce")
+_BUSY = (sys.executable, "-c", "while True: pass")
 
 
 def measure(rounds: int) -> None:
@@ -43,7 +44,7 @@ def measure(rounds: int) -> None:
 
     with ExitStack() as cleanup:
         if world.is_root:
-            busy = cleanup.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
+            busy = cleanup.enter_context(subprocess.Popen(_BUSY, start_new_session=True))
             cleanup.callback(busy.kill)
         alone, spread = interleave(dict(list(timed.items())[:2]), rounds).values()
     if world.is_root:

@@ -1,5 +1,6 @@
 """Which code made a file."""
 
+import functools
 import importlib.metadata
 import platform
 import subprocess
@@ -53,6 +54,7 @@ def source_commit() -> str | None:
         return None
 
 
+@functools.cache
 def _version(name: str) -> str | None:
     try:
         return importlib.metadata.version(name)

@@ -1,6 +1,8 @@
 """The `her` command: picks a subcommand, and turns its outcome into an exit status."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -33,6 +35,7 @@ _MODULES = {
 }
 _COMMANDS_FOR_ALL_RANKS = ("train", "doctor")
 _WAIT_FOR_RANK_0_SECONDS = 4
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,6 +50,10 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     # A request to save and stop is held back until the command listens for it.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    if argv is None:
+        # Importing torch makes many objects, which each collection would look at again.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
     try:
         with forgiving_streams():
