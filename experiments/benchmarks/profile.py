@@ -58,4 +58,4 @@ def _kind_of(step: Any) -> str:
         sides = [side for one in getattr(step, "args", ())[-2:] for side in one.shape]
         is_large = all(side >= _SMALLEST_SIDE_OF_A_LARGE_PRODUCT for side in sides)
         return "large products, with their biases" if is_large else "thin products"
-    return "ReLUs" if "relu" in name or "threshold" in name else "the gradient's other operators"
+    return "ReLUs, losses and the gradient's other operators"

@@ -32,7 +32,7 @@ TRAIN_FLAGS_ELSEWHERE = {
     "--logdir": "use --run-dir",
     "--log-path": "use --run-dir",
     "--save-path": "use --run-dir",
-    "--load-path": "use --resume",
+    "--load-path": "use --resume or --init-from",
     "--policy-save-interval": "use --save-interval",
     "--play": "run `her eval RUN --render` afterwards",
     "--demo-length": "run `her eval RUN --render --episodes N` afterwards",

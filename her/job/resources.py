@@ -1,6 +1,7 @@
 """What a job asks of its hosts: cores, memory and threads."""
 
 import contextlib
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -81,6 +82,12 @@ def check_memory(config: Config, task: Task, world: World) -> int:
             f"has {available / _GIB:,.1f} GiB. Lower {max(needs, key=needs.__getitem__)}."
         )
     return total
+
+
+def release_freed_memory() -> None:
+    """Building a simulator leaves tens of MB behind, which glibc would keep."""
+    with contextlib.suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def usable_cores() -> int:

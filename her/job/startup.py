@@ -14,7 +14,7 @@ from her.base.versions import package_versions, simulator_mismatch, source_commi
 from her.config.settings import Config
 from her.envs.make import announce_current_id
 from her.job.planning import Plan, make_plan
-from her.job.resources import check_memory, crowding
+from her.job.resources import check_memory, crowding, release_freed_memory
 from her.job.resuming import (
     require_budget_beyond,
     require_same_sources,
@@ -51,6 +51,7 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     if crowded := crowding(world, config.threads):
         warn(crowded)
 
+    release_freed_memory()
     trainer = Trainer(config, plan.task, world, plugins)
     cleanup.callback(trainer.team.close)
     with agree_on(InputError, world):
@@ -58,6 +59,7 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
             warm_start(trainer.replica, user_path(config.init_from))
     folder = stored or _new_folder(plan, trainer, cleanup)
     run = cleanup.enter_context(closing(Run(plan, trainer, folder)))
+    release_freed_memory()
     with agree_on(InputError, world):
         _await_folder(folder, world)
     if plan.demos and world.is_root:
