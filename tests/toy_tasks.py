@@ -265,6 +265,33 @@ class Slow(HidesGoal):
         return super().step_reward(info) + bonus - shaping
 
 
+class Grasping(Point):
+    """Its goal counts only with a grasp, or else by the `info` alone."""
+
+    def __init__(self, by_info_alone=False):
+        super().__init__()
+        self.by_info_alone = by_info_alone
+
+    def more_info(self, move):
+        return {"holds": False}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        if self.by_info_alone:
+            return info["is_success"] - 1.0
+        return (near(achieved_goal, desired_goal) & info["holds"]) - 1.0
+
+
+class NoisyGoal(Point):
+    def observe(self):
+        noise = self.np_random.normal(0, 0.05, 2)
+        return {**super().observe(), "achieved_goal": self.position + noise}
+
+
+class SaysWhenItFalls(Cliff):
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return np.abs(achieved_goal[..., 0]) >= 1
+
+
 class OneSimulator(Point):
     """All instances drive the same point."""
 

@@ -19,6 +19,7 @@ from her.envs.layout import Layout
 from her.envs.make import Env
 from her.envs.measuring import measure_scales
 from her.envs.probing import FEWEST_EPISODES, random_episodes
+from her.envs.reward_audit import Pairs
 from her.envs.spaces import layout_of
 from her.envs.task import Task, build_env
 
@@ -68,7 +69,8 @@ def check_task(
         task, episodes, further = check_hindsight(task, env, is_wrapped=bool(wrappers))
         if measure:
             ends = any(one.terminated and one.successes[-1] for one in episodes + further)
-            ends |= task.termination_style is not None
+            goals, _, infos = Pairs.of(episodes, task)
+            ends |= bool(task.terminations(env, goals, goals, infos).mean() > 0.5)
             scales = measure_scales(task, env, episodes + further, ends_at_goal=ends)
             task = dataclasses.replace(task, scales=scales)
         if (instances := how_instances_run(task, env, episodes)) == "one":

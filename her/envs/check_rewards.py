@@ -2,6 +2,7 @@
 
 import dataclasses
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -71,19 +72,8 @@ def _first_facts(task: Task, env: Env, episodes: list[Episode]) -> RewardFacts:
     achieved, desired, infos = Pairs.of(episodes, task)
     goals = (achieved, desired, achieved[::-1], desired[::-1])
     by_goal = np.array([task.rewards(env, achieved, one, infos) for one in goals])
-    at_goal = task.rewards(env, desired, desired, infos)
     if not all(episode.successes.all() for episode in episodes):
-        ignores_desired, ignores_achieved = (
-            (by_goal == by_goal[0]).all(),
-            (at_goal == by_goal[1]).all(),
-        )
-        if ignores_desired or ignores_achieved:
-            raise InputError(
-                f"{task.name}'s compute_reward ignores the "
-                f"{'desired' if ignores_desired else 'achieved'} goal that it is given: it pays "
-                "the same whether or not that is reached, so hindsight would teach nothing. Let "
-                "it compare its two arguments, and not what the task itself holds."
-            )
+        _refuse_an_ignored_goal(task, env, Pairs(achieved, desired, infos))
     if task.success_key is None and len(np.unique(by_goal)) > MOST_VALUES_OF_A_SPARSE_REWARD:
         raise InputError(
             f"{task.name} reports no success, and its reward is dense, so it cannot tell either: "
@@ -95,6 +85,38 @@ def _first_facts(task: Task, env: Env, episodes: list[Episode]) -> RewardFacts:
     )
     size = float(np.abs(by_goal).max())
     return RewardFacts(size, witnesses, task.rewards(env, *witnesses))
+
+
+def _refuse_an_ignored_goal(task: Task, env: Env, real: Pairs) -> None:
+    achieved, desired, infos = real
+    ignored = {"desired": True, "achieved": True}
+    # A reward may also ask for what random play never brings about, such as a grasp.
+    for fill in (None, 0, 1) if task.reads_info else (None,):
+        filled = infos if fill is None else np.array([_filled(info, fill) for info in infos])
+        with suppress(Exception), np.errstate(all="ignore"):  # the task may reject made-up infos
+            for one, other in (
+                (achieved, desired),
+                (desired, achieved),
+                (achieved, achieved[::-1]),
+            ):
+                reached = task.rewards(env, one, one, filled)
+                ignored["desired"] &= np.array_equal(reached, task.rewards(env, one, other, filled))
+                ignored["achieved"] &= np.array_equal(
+                    reached, task.rewards(env, other, one, filled)
+                )
+    for name in filter(ignored.get, ignored):
+        raise InputError(
+            f"{task.name}'s compute_reward ignores the {name} goal that it is given: it pays the "
+            "same whether or not that is reached, so hindsight would teach nothing. Let it "
+            "compare its two arguments, and not what the task or its `info` holds."
+        )
+
+
+def _filled(info: Any, number: int) -> Any:
+    if isinstance(info, dict):
+        return {key: _filled(value, number) for key, value in info.items()}
+    is_numeric = isinstance(info, int | float | np.generic | np.ndarray)
+    return np.full_like(info, number)[()] if is_numeric else info
 
 
 def _refuse_swapped_goals(
@@ -172,6 +194,8 @@ def _under_another_goal(task: Task, env: Env, seen: Episode, audit: RewardAudit)
         return None
     paid = [one.rewards[:count] for one in (first, second)]
     given = [task.rewards(env, *Pairs.of([one], task))[:count] for one in (first, second)]
+    if audit.misjudged(second, task.rewards(env, *Pairs.of([second], task))).any():
+        return None  # its goals are noisy, or wrong: the audit of many steps tells which
     if len(odd := np.flatnonzero(~audit.agree(paid[0] - given[0] + given[1], paid[1]))):
         at = odd[0]
         raise InputError(

@@ -71,7 +71,8 @@ class RewardAudit:
         task, layout, states = self._task, self._task.layout, episode.states
         self.require_same_answers(env)
         achieved, desired = states[1:, layout.achieved], states[:-1, layout.desired]
-        residuals = episode.rewards - task.rewards(env, achieved, desired, episode.infos)
+        given = task.rewards(env, achieved, desired, episode.infos)
+        residuals = episode.rewards - given
         if (states[1:, layout.desired] != desired).any():
             # Tasks differ in whether a step is judged by the old goal or the new one.
             by_new = task.rewards(env, achieved, states[1:, layout.desired], episode.infos)
@@ -80,7 +81,16 @@ class RewardAudit:
         self._add_evidence(episode, residuals)
         if self.has_residuals:
             self._judge_evidence()
+        residuals[self.misjudged(episode, given)] = 0
         return residuals
+
+    def misjudged(self, episode: Episode, given: Array) -> Array:
+        """The steps that noise in an observed goal puts on the wrong side of a threshold."""
+        hit, miss = self._facts.answers
+        right, wrong = np.where(episode.successes, [[hit], [miss]], [[miss], [hit]])
+        return np.asarray(
+            (hit != miss) & self.agree(episode.rewards, right) & self.agree(given, wrong)
+        )
 
     def agree(self, left: Array, right: Array) -> Array:
         return np.isclose(left, right, rtol=1e-4, atol=1e-5 * self._facts.size)
@@ -125,6 +135,7 @@ class RewardAudit:
             is_a_bonus = (
                 paid[1] >= _FEWEST_STEPS_TO_JUDGE and not paid[0] and counts[0] >= counts[1] / 2
             )
+            is_a_bonus &= not self.agree(highest[1], -np.diff(self._facts.answers)[0])
             if is_either_or or is_a_bonus or (lowest.max() > highest.min() and are_apart):
                 raise InputError(
                     f"{name}'s step pays {lowest[1]:g} to {highest[1]:g} beyond its compute_reward "

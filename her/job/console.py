@@ -69,10 +69,8 @@ class Console:
     def _pace(self, counters: Counters) -> str:
         """Speed and time left, from this job alone: an earlier one may have had other hardware."""
         seconds_before, steps_before, done_before = self._at_start
-        seconds, done = (
-            counters.wall_time - seconds_before,
-            min(counters.share_done(self._config), 1.0),
-        )
+        seconds = counters.wall_time - seconds_before
+        done = min(counters.share_done(self._config), 1.0)
         left = seconds * (1 - done) / (done - done_before) if done > done_before else 0
         return f"{(counters.env_steps - steps_before) / seconds:,.0f} steps/s  {_clock(left)} left"
 

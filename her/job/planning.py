@@ -26,8 +26,10 @@ from her.store.demos import demos_buffer, read_demos
 from her.store.folder import DEMOS
 
 # The task is checked and the plugins are found by the time that they are asked.
-_NOT_FOR_PLUGINS = ("env_name", "env_kwargs", "env_wrappers", "plugins", "plugin_kwargs", "demos")
-_NOT_FOR_PLUGINS += ("seed", "num_workers", "exact", "init_from")  # type: ignore[assignment]
+_NOT_FOR_PLUGINS = (
+    *("env_name", "env_kwargs", "env_wrappers", "plugins", "plugin_kwargs"),
+    *("demos", "init_from", "seed", "num_workers", "exact"),
+)
 
 
 class Plan(NamedTuple):
@@ -94,15 +96,8 @@ def _in_units_of(config: Config, task: Task) -> Task:
 
 def _settled_by(recipes: list[Recipe], config: Config, task: Task) -> Config:
     for recipe in (one for one in recipes if one.has("settings")):
-        one = Instance(
-            recipe,
-            RunView(
-                config,
-                task.layout,
-                task.horizon,
-                _in_units_of(with_known_units(config), task).scales,
-            ),
-        )
+        scales = _in_units_of(with_known_units(config), task).scales
+        one = Instance(recipe, RunView(config, task.layout, task.horizon, scales))
         with closing(task.build()) as env:
             answer = one.mapping("settings", one.call("settings", env), "settings")
         with one.blamed("settings"):

@@ -57,11 +57,15 @@ def _checked_inside_wrappers(trainer: Trainer, wrapping: list[Recipe]) -> Task:
                 raise InputError(
                     "the spaces must stay as they are. --env-wrappers may change them."
                 )
-            return check_hindsight(task, env, is_wrapped=True)[0]
+            wrapped = check_hindsight(task, env, is_wrapped=True)[0]
         except InputError as error:
             raise InputError(
                 f"With {' and '.join(f'{one}.wrap' for one in wrapping)}: {error}"
             ) from error
+    assert task.reward_facts and wrapped.reward_facts
+    # A resume compares the task as it is without them.
+    facts = wrapped.reward_facts._replace(signature=task.reward_facts.signature)
+    return dataclasses.replace(wrapped, reward_facts=facts)
 
 
 def _watch_cycles(trainer: Trainer) -> None:

@@ -61,6 +61,44 @@ def test_the_sound_twin_passes():
     assert not check_task("toy_tasks:Slow-v0", {}).reward_facts.has_residuals
 
 
+def test_a_reward_that_waits_for_a_grasp_passes_and_one_that_only_reads_success_does_not():
+    assert check_task("toy_tasks:Grasping-v0", {}).reads_info
+    with pytest.raises(her.InputError, match="ignores the desired goal"):
+        check_task("toy_tasks:Grasping-v0", {"by_info_alone": True})
+
+
+def test_noise_in_the_achieved_goal_is_no_penalty():
+    settings = {"plugins": [Seeking], "plugin_kwargs": {"Seeking": {"beyond": 1}}}
+    (worker,) = collected(tiny(env_name="toy_tasks:NoisyGoal-v0", **settings), 40).team.workers
+    batch = worker.sample(2000)
+    assert worker.audit.has_residuals  # it did put steps on the wrong side
+    np.testing.assert_allclose(
+        batch.rewards, near(batch.next_states[:, 2:4], batch.next_states[:, 4:]) - 1.0
+    )
+
+
+class Tighter(gymnasium.Wrapper):
+    def step(self, action):
+        seen, _, *rest = self.env.step(action)
+        return seen, self.compute_reward(seen["achieved_goal"], seen["desired_goal"], {}), *rest
+
+    def compute_reward(self, achieved, desired, info):
+        return near(2 * achieved, 2 * desired) - 1.0
+
+
+class Strict(her.Plugin):
+    def wrap(self, env):
+        return Tighter(env)
+
+
+def test_a_plugins_wrapper_gives_the_hindsight_rewards_and_its_run_resumes():
+    batch = collected(tiny(plugins=[Strict])).team.workers[0].sample(500)
+    after = 2 * batch.next_states
+    np.testing.assert_array_equal(batch.rewards, near(after[:, 2:4], after[:, 4:]) - 1.0)
+    folder = her.train(tiny(plugins=[Strict], n_epochs=1))
+    assert len(log_of(her.resume(folder, allow_import=True, n_epochs=2))) == 2
+
+
 class Seeking(her.Plugin):
     def __init__(self, beyond):
         self.beyond = beyond

@@ -99,7 +99,12 @@ def test_a_value_that_is_given_is_in_the_tasks_own_units():
 
 
 def test_a_prize_that_ends_the_episode_counts_by_what_a_steps_delay_costs():
-    for name, unit in (("Point", 4), ("SaysWhenItEnds", 0.4), ("EndsOnSuccess", 0.4)):
+    for name, unit in (
+        ("Point", 4),
+        ("SaysWhenItEnds", 0.4),
+        ("EndsOnSuccess", 0.4),
+        ("SaysWhenItFalls", 4),
+    ):
         config = tiny(env_name=f"toy_tasks:{name}-v0", env_kwargs={"miss": 0, "hit": 4}, gamma=0.9)
         assert trainer_for(config).task.scales.reward == unit
 
