@@ -18,6 +18,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 
 @pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac"])
+@pytest.mark.slow
 def test_updates_in_memory_of_their_own_give_the_same_run(monkeypatch, algorithm):
     # "cpu:0" is not "cpu", so the learner keeps copies on it as it does on a GPU.
     plain = her.train(tiny(algorithm=algorithm, n_epochs=3))

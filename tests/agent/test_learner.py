@@ -1,4 +1,4 @@
-"""Losses, the normaliser, the optimiser and the kernels, on numbers that can be worked out."""
+"""Losses, the normaliser and the optimiser, on numbers that can be worked out."""
 
 import copy
 import dataclasses

@@ -53,6 +53,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_a_run_has_the_bits_of_plain_autograd(monkeypatch, name):
     config, tapes, record = tiny(n_epochs=1, n_cycles=2, **CASES[name]), [], recorded.record
     monkeypatch.setattr(

@@ -175,6 +175,7 @@ def test_a_terminal_gets_a_progress_bar():
     assert all(part in shown.decode() for part in ("━", " 50%", "steps/s", "epoch 2/2"))
 
 
+@pytest.mark.slow
 def test_the_python_example_in_the_docs_runs(capsys):
     example = python_example("python.md").replace("n_cycles=10", "n_cycles=1, n_test_rollouts=1")
     exec(example, {})

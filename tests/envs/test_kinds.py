@@ -49,6 +49,7 @@ def test_a_policy_and_a_critic_take_the_tasks_own_nested_observations(cli):
 
 
 @pytest.mark.parametrize("name", ["OneSimulator", "OneInstance", "NoSuccess"])
+@pytest.mark.slow
 def test_it_is_the_run_of_the_plain_task(name, cli):
     # With one episode at a time, so that both call the actor on the same rows.
     settings = {"episodes_per_worker": 1, "num_workers": 2, "exact": True, "n_test_rollouts": 1}

@@ -25,6 +25,7 @@ PLAIN = her.Config()
 @pytest.mark.parametrize(
     "name", ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
 )
+@pytest.mark.slow
 def test_a_shipped_policy_solves_the_stock_task(name):
     policy = her.load_policy(ROOT / f"experiments/policies/{name}.safetensors")
     env, successes = her.make_env(name), 0

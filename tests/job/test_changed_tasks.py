@@ -61,6 +61,7 @@ def test_a_wrapped_fetch_keeps_the_fast_preset_while_its_observations_keep_their
 
 @pytest.mark.parametrize("settings", [{}, {"algorithm": "sac"}, {"plugins": [OwnActor]}])
 @pytest.mark.parametrize("part", ["", "policy.safetensors"])
+@pytest.mark.slow
 def test_a_warm_start_takes_the_networks_and_the_normaliser(settings, part):
     source = her.train(tiny(n_cycles=10, n_epochs=1, **settings))
     seen, actions = some_observations(20), np.zeros((20, 2))

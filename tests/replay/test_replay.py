@@ -38,6 +38,7 @@ def allowed_goals(strategy, e, t, kept):
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @given(lengths=episode_lengths, capacity=capacities)
+@pytest.mark.slow
 def test_goals_cover_exactly_what_the_strategy_allows(strategy, lengths, capacity):
     kept = newest_that_fit(lengths, capacity)
     seen = defaultdict(set)

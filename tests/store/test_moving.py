@@ -76,6 +76,7 @@ def test_a_model_of_stable_baselines3_is_named_as_such(refusal):
 
 @pytest.mark.filterwarnings("ignore:.*the task may differ")
 @pytest.mark.parametrize("source", ["shipped", "sac"])
+@pytest.mark.slow
 def test_an_exported_policy_gives_the_same_actions_under_onnxruntime(cli, source):
     path, sizes = ROOT / "experiments/policies/FetchPickAndPlace-v4.safetensors", (25, 3)
     if source == "sac":

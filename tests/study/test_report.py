@@ -151,6 +151,7 @@ def test_only_divergence_counts_against_a_condition(cause, status, shown, has_er
     assert status_of(results.study.runs(Path("runs/s"))[5]).has_error == has_error
 
 
+@pytest.mark.slow
 def test_names_come_out_as_typed_in_every_format(cli):
     conditions = "\n".join(f"{json.dumps(name)} = {{}}" for name in NAMES)
     text = f"seeds = [1]\n[base]\ntotal_steps = 100\n[conditions]\n{conditions}"
