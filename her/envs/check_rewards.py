@@ -192,10 +192,11 @@ def _under_another_goal(task: Task, env: Env, seen: Episode, audit: RewardAudit)
     ours, theirs = (one.states[: count + 1, layout.achieved] for one in (first, second))
     if not (chosen.is_obeyed and second.successes.any() and np.array_equal(ours, theirs)):
         return None
-    paid = [one.rewards[:count] for one in (first, second)]
-    given = [task.rewards(env, *Pairs.of([one], task))[:count] for one in (first, second)]
-    if audit.misjudged(second, task.rewards(env, *Pairs.of([second], task))).any():
+    given = [task.rewards(env, *Pairs.of([one], task)) for one in (first, second)]
+    if audit.misjudged(second, given[1]).any():
         return None  # its goals are noisy, or wrong: the audit of many steps tells which
+    given = [rewards[:count] for rewards in given]
+    paid = [one.rewards[:count] for one in (first, second)]
     if len(odd := np.flatnonzero(~audit.agree(paid[0] - given[0] + given[1], paid[1]))):
         at = odd[0]
         raise InputError(

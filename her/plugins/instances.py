@@ -29,7 +29,6 @@ class PluginError(InputError):
 class Instance:
     def __init__(self, recipe: Recipe, run: RunView) -> None:
         self.recipe, self.plugin = recipe, recipe.kind.__new__(recipe.kind)
-        self.key = str(recipe)  # in a checkpoint
         vars(self.plugin)["run"] = run
         options = recipe.options if recipe.is_built_in else copy.deepcopy(recipe.options)
         with seeded_globals(stream(run.config.seed, Purpose.PLUGINS)):
@@ -101,12 +100,12 @@ class Instances:
         return self.having[hook][0] if self.having[hook] else None
 
     def state_dict(self) -> State:
-        states = {one.key: one.state_dict() for one in self.all}
+        states = {str(one.recipe): one.state_dict() for one in self.all}
         return {name: state for name, state in states.items() if state}
 
     def load_state_dict(self, state: State) -> None:
         for one in self.all:
-            one.load_state_dict(state.get(one.key, {}))
+            one.load_state_dict(state.get(str(one.recipe), {}))
 
 
 def refuse_rivals(recipes: Sequence[Recipe]) -> None:
