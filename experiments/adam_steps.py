@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 
 import her
+from her.agent.optimizer import BETA2
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.store.archive import load_state
 from her.store.checkpoint import current_snapshot
 
-BETA2 = 0.999
 NO_MOMENTUM = 1e-30  # what is left some hundreds of updates after a weight's last gradient
 COLUMNS = "updates,network,live_share,median_gap,gap_at_99_percent,gap_of_whole_step"
 
@@ -53,10 +53,13 @@ def main() -> None:
     parser.add_argument("--env-name", default="FetchPush-v4")
     parser.add_argument("--epochs", type=int, default=50)
     parser.add_argument("--n-cycles", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=102)
     given = parser.parse_args()
     try:
-        settings = {"env_name": given.env_name, "n_cycles": given.n_cycles, "num_workers": 2}
-        config = her.Config.from_preset(given.preset, run_dir=str(given.run), **settings)
+        settings = {name: getattr(given, name) for name in ("env_name", "n_cycles", "seed")}
+        config = her.Config.from_preset(
+            given.preset, run_dir=str(given.run), num_workers=2, precision="fp32", **settings
+        )
         print(COLUMNS)
         for epoch in range(1, given.epochs + 1):
             with redirect_stdout(sys.stderr):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from her.base.arrays import State
 
-_BETA1, _BETA2 = 0.9, 0.999
+BETA1, BETA2 = 0.9, 0.999
 
 
 class LastStep(NamedTuple):
@@ -51,8 +51,8 @@ class FlatOptimizer:
             torch._fused_adam_(
                 *([weights], [gradient], [mean], [mean_square], [], [steps.add_(1)]),
                 amsgrad=False,
-                beta1=_BETA1,
-                beta2=_BETA2,
+                beta1=BETA1,
+                beta2=BETA2,
                 lr=self.rates[name],
                 weight_decay=0.0,
                 eps=self._eps,
@@ -68,9 +68,9 @@ class FlatOptimizer:
         _, gradient, mean, mean_square, steps = self._parts[name]
         direction, eps_share = gradient, 0.0
         if self._eps is not None:
-            scales = (mean_square / (1 - _BETA2 ** int(steps))).sqrt_()
+            scales = (mean_square / (1 - BETA2 ** int(steps))).sqrt_()
             eps_share = int((scales < self._eps).count_nonzero()) / len(scales)
-            direction = mean / (1 - _BETA1 ** int(steps)) / scales.add_(self._eps)
+            direction = mean / (1 - BETA1 ** int(steps)) / scales.add_(self._eps)
         return LastStep(_norm(gradient), self.rates[name] * _norm(direction), eps_share)
 
     def state_dict(self) -> State:
