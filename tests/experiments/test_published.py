@@ -21,6 +21,7 @@ from her.study.results import Results
 
 STUDIES = ROOT / "experiments/studies"
 STUDY_NAMES = {file.stem for file in STUDIES.glob("*.toml")}
+WITH_EXTRAS = {"algorithms_push", "fast_rates", "fast_sum_vs_mean", "tuned", "tuned_ablations"}
 PLAIN = her.Config()
 
 
@@ -58,14 +59,18 @@ def test_published_curves_were_made_with_todays_presets(folder, preset):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("HandReach-v3", 0.6), ("PointMaze_Medium-v3", 0.8), ("parking-v0", 0.5)]
+    ("name", "least", "flags"),
+    [
+        ("HandReach-v3", 0.6, []),
+        ("PointMaze_Medium-v3", 0.8, []),
+        ("parking-v0", 0.5, ["--env-kwargs", '{"max_episode_steps": 50}']),  # it is slow
+    ],
 )
 @pytest.mark.filterwarnings("ignore:.*the task may differ")
 @pytest.mark.slow
-def test_a_shipped_policy_of_the_tuned_preset_solves_its_task(cli, name, least):
+def test_a_shipped_policy_of_the_tuned_preset_solves_its_task(cli, name, least, flags):
     policy = ROOT / f"experiments/policies/{name}.safetensors"
-    cut = ["--env-kwargs", '{"max_episode_steps": 50}'] * (name == "parking-v0")  # it is slow
-    _, out, _ = cli("eval", policy, "--episodes", 20, "--json", "--allow-import", *cut)
+    _, out, _ = cli("eval", policy, "--episodes", 20, "--json", "--allow-import", *flags)
     assert json.loads(out)["success_rate"] >= least
 
 
@@ -95,9 +100,7 @@ def figures_in(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs)
 
 
-@pytest.mark.parametrize(
-    "name", sorted(STUDY_NAMES - {"algorithms_push", "tuned", "tuned_ablations"})
-)
+@pytest.mark.parametrize("name", sorted(STUDY_NAMES - WITH_EXTRAS))
 def test_a_study_keeps_to_the_reference_algorithm(name):
     for condition in read_study(STUDIES / f"{name}.toml").conditions:
         changed = {name for name in FIELDS if vars(condition.config)[name] != vars(PLAIN)[name]}
