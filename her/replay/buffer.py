@@ -133,6 +133,12 @@ class ReplayBuffer:
             self._notes[name] = np.zeros((self.n_rows, *stored.shape[1:]), np.float32)
             self._notes[name][: len(stored)] = stored
 
+    def release(self) -> None:
+        """Give the memory back now. A run's objects may outlive it, in a cycle or a traceback."""
+        for name, column in self._columns().items():
+            setattr(self, name, column[:0].copy())
+        self._notes, self.oldest, self.end, self.n_transitions = {}, 0, 0, 0
+
     def _columns(self) -> dict[str, Array]:
         names = ("states", "actions", "step_numbers", "lengths", "dead_ends", "infos")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

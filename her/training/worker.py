@@ -121,6 +121,7 @@ class Worker:
         return bool(abs(at_start - at_end) > _SMALLEST_REWARD_CHANGE * self._task.scales.reward)
 
     def close(self) -> None:
+        self.buffer.release()
         for env in self.envs:
             env.close()
 

@@ -1,12 +1,15 @@
 """Cores and memory, as containers and schedulers limit them."""
 
+import gc
 from pathlib import Path
 
 import psutil
 import pytest
-from support import tiny_flags
+from support import tiny, tiny_flags
 
+import her
 from her.job import resources
+from her.replay.buffer import ReplayBuffer
 
 V1, V2 = "4:memory:/job/step\n1:cpu,cpuacct:/job/step\n0::/\n", "0::/job/step\n"
 PERIOD = {"cpu/job/cpu.cfs_period_us": 100000}
@@ -60,3 +63,18 @@ def test_more_threads_than_the_quota_get_a_warning(cgroups, cli):
     cgroups(V2, {"cpu.max": "100000 100000"})
     _, _, err = cli("train", *tiny_flags(threads=2, max_minutes=1e-9))
     assert "1 ranks of 2 thread(s) share 1 cores" in err
+
+
+def test_a_run_that_a_traceback_still_holds_has_given_back_its_buffers():
+    def buffers():
+        return {one for one in gc.get_objects() if type(one) is ReplayBuffer}
+
+    def interrupt(_):
+        own.update(buffers() - others)
+        assert all(one.states.nbytes for one in own)
+        raise ZeroDivisionError
+
+    own, others = set(), buffers()
+    with pytest.raises(ZeroDivisionError):
+        her.train(tiny(num_workers=2), on_epoch=interrupt)
+    assert [one.states.nbytes for one in own] == [0, 0]
