@@ -92,7 +92,7 @@ def read_study(path: Path) -> Study:
             name=path.stem,
             conditions=conditions,
             comparisons=tuple(dict.fromkeys(_comparisons(file.compare, conditions))),
-            measure=file.measure,
+            measure=_measure(file),
             margin=file.margin,
             levels={one.task: levels.get(one.task, file.level) for one in conditions},
             budget=_budget(file, conditions),
@@ -109,6 +109,12 @@ def _level(task: Table, default: float) -> float:
     """Takes it out of the task's table, where all else is a setting."""
     own = {key: task.pop(key) for key in list(task) if field_name(key) == "level"}
     return _validated(own).level if own else default
+
+
+def _measure(file: _StudyFile) -> str:
+    """Runs with the same updates may have few steps in common, or none."""
+    is_by_updates = file.measure == "area" and "updates" in (file.budget or ())
+    return "area_by_updates" if is_by_updates else file.measure
 
 
 def _is_paired(file: _StudyFile) -> bool:

@@ -77,7 +77,7 @@ def markdown(results: Results, escape: Escape = for_markdown) -> str:
 def _measures(results: Results, escape: Escape) -> str:
     study, tasks = results.study, results.logs["task"].unique()
     ranges = "; ".join(
-        f"{escape(task)} from {' to '.join(map(_duration, results.range_of(task, x)))} {x}"
+        f"{escape(task)} {_range(*results.range_of(task, x), x)}"
         for task in tasks
         for x in AREAS.values()
     )
@@ -94,6 +94,12 @@ def _measures(results: Results, escape: Escape) -> str:
         f"range that all runs cover: {ranges}. Brackets hold 95% intervals, which allow for seeds "
         "that would have gone quite another way."
     )
+
+
+def _range(first: float, last: float, x: str) -> str:
+    if first > last:
+        return f"has no {x} in common"
+    return f"from {_duration(first)} to {_duration(last)} {x}"
 
 
 def _verdicts(study: Study) -> str:

@@ -148,7 +148,8 @@ class Results:
         if self.study.budget is None:
             return float(log[x].max())
         column, amount = self.study.budget
-        if not (first := log[column].min()) <= amount <= (last := log[column].max()):
+        first, last = log[column].min(), log[column].max()
+        if not first <= amount <= last:
             raise InputError(
                 f"The budget of {amount:,} {column} lies outside the tests of "
                 f"{log['condition'].iloc[0]!r}, which go from {first:,.0f} to {last:,.0f}."

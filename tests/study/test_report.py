@@ -15,6 +15,7 @@ from her.analysis.measures import area
 from her.analysis.statistics import Interval
 from her.study.figures import figures_of
 from her.study.file import read_study
+from her.study.report import markdown
 from her.study.results import Results
 from her.study.status import status_of
 
@@ -96,8 +97,22 @@ def test_a_budget_ends_every_measure_and_later_tests_count_for_nothing():
     pd.testing.assert_frame_equal(by_updates, runs)
 
 
-def test_a_budget_that_the_logs_do_not_reach_is_refused(refusal):
-    results_of(CURVES, text=f"budget = {{ updates = 61 }}{STUDY}")
+def test_under_a_budget_of_updates_the_area_decides_by_updates():
+    results = results_of(CURVES, text=f"budget = {{ updates = 60 }}{STUDY}")
+    # With four times the steps an update, no step count has tests of both conditions.
+    logs = results.logs.copy()
+    logs.loc[logs["condition"] != "sum", "env_steps"] *= 4
+    logs["success_rate"] = (logs["condition"] == "sum") * (0.5 + logs["seed"] / 100)
+    apart = Results(results.study, results.statuses, logs)
+    (row,) = apart.differences.itertuples()
+    assert math.isnan(row.area)
+    assert "has no env_steps in common; FetchReach-v4 from 20 to 60 updates" in markdown(apart)
+    assert (row.area_by_updates, row.verdict) == (pytest.approx(-0.52), "lower")
+
+
+@pytest.mark.parametrize("updates", [19, 61])
+def test_a_budget_outside_the_logs_is_refused(refusal, updates):
+    results_of(CURVES, text=f"budget = {{ updates = {updates} }}{STUDY}")
     assert "which go from 20 to 60" in refusal("study", "s.toml", "--report-only")
 
 
