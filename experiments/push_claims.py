@@ -1,6 +1,6 @@
-"""Prints one report for the two studies on Push, with the differences between them.
+"""Prints one report for the two studies of 600,000 steps on Push, with the gaps between them.
 
-python experiments/push_claims.py experiments/results
+python experiments/push_claims.py experiments/results [--solved-by 100000]
 """
 
 import argparse
@@ -11,6 +11,7 @@ import pandas as pd
 
 from her.base.errors import InputError
 from her.study.file import read_study
+from her.study.plan import Budget
 from her.study.report import markdown
 from her.study.results import Results
 
@@ -35,6 +36,15 @@ def push_results(folder: Path) -> Results:
     )
 
 
+def solved_by(results: Results, updates: int) -> Results:
+    """The same runs, read as the claims were made and not as their study files say."""
+    budget = Budget("updates", updates)
+    study = dataclasses.replace(
+        results.study, measure="solved", budget=budget, is_paired=False, is_corrected=True
+    )
+    return dataclasses.replace(results, study=study)
+
+
 def _joined(first: pd.DataFrame, second: pd.DataFrame, runs_in_first: int) -> pd.DataFrame:
     """Each study numbers its runs from 0."""
     if second.empty:
@@ -45,11 +55,16 @@ def _joined(first: pd.DataFrame, second: pd.DataFrame, runs_in_first: int) -> pd
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the one above the studies' own, such as runs")
-    folder = parser.parse_args().folder
+    parser.add_argument("--solved-by", type=int, metavar="UPDATES", help="in place of the area")
+    given = parser.parse_args()
+    folder = given.folder
     if not any((folder / name).is_dir() for name in NAMES):
         parser.error(f"{folder} holds neither {' nor '.join(NAMES)}.")
     try:
-        print(markdown(push_results(folder)), end="")
+        results = push_results(folder)
+        if given.solved_by is not None:
+            results = solved_by(results, given.solved_by)
+        print(markdown(results), end="")
     except InputError as error:
         parser.error(str(error))
 
