@@ -1,6 +1,5 @@
-"""The report that joins the two studies on Push, and the page that quotes it."""
+"""The report that joins the two studies on Push."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -13,8 +12,8 @@ from her.study.file import read_study
 
 @pytest.fixture
 def report_on(monkeypatch, capsys):
-    def call(folder):
-        monkeypatch.setattr("sys.argv", ["push_claims.py", str(folder)])
+    def call(folder, *flags):
+        monkeypatch.setattr("sys.argv", ["push_claims.py", str(folder), *flags])
         runpy.run_path(ROOT / "experiments/push_claims.py", run_name="__main__")
         return rows_of(capsys.readouterr().out)
 
@@ -44,17 +43,11 @@ def test_a_folder_with_neither_study_is_refused(report_on, capsys):
     assert "holds neither sum_vs_mean nor single_process" in capsys.readouterr().err
 
 
-def test_the_page_quotes_the_committed_logs(report_on):
-    report = report_on(ROOT / "experiments/results")
-    page = (ROOT / "docs/results/sum-vs-mean.md").read_text()
-    section = re.search(r"^## Push\n(.*?)^##", page, re.DOTALL | re.MULTILINE)[1]
-    quoted = [row for row in rows_of(section) if row[0].startswith("`")]
-    assert len(quoted) > 2
-    for row in quoted:
-        cells = [cell.strip("`") for cell in row]
-        assert any(is_in_order_within(cells, whole) for whole in report), row
-
-
-def is_in_order_within(cells, whole):
-    rest = iter(whole)
-    return all(cell in rest for cell in cells)
+def test_only_tests_within_the_budget_count_as_solved(report_on):
+    study = read_study(ROOT / "experiments/studies/sum_vs_mean.toml")
+    runs = [one for one in study.runs(Path("sum_vs_mean")) if one.condition.name == "sum"]
+    for planned, middle in zip(runs, [0.9, 0.89], strict=False):
+        write_run(planned, [0, middle, 1], steps=[10_000, 500_000, 600_000])
+    for updates, count in (("99999", "0 of 2"), ("100000", "1 of 2"), ("120000", "2 of 2")):
+        (row,) = (one for one in report_on(".", "--solved-by", updates) if one[0] == "sum")
+        assert row[1].startswith(count)

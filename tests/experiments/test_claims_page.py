@@ -1,0 +1,67 @@
+"""The tables of the page on the sum and the mean follow from the committed logs."""
+
+import re
+import runpy
+
+import pytest
+from support import ROOT
+
+from her.study.file import read_study
+from her.study.results import Results
+
+RESULTS = ROOT / "experiments/results"
+PAGE = (ROOT / "docs/results/sum-vs-mean.md").read_text()
+
+
+def results_of(name):
+    return Results.load(read_study(ROOT / f"experiments/studies/{name}.toml"), RESULTS / name)
+
+
+def row_of(name, section):
+    text = re.search(rf"^## {section}\n(.*?)^## ", PAGE, re.DOTALL | re.MULTILINE)[1]
+    (line,) = (one for one in text.splitlines() if one.startswith(f"| `{name}` |"))
+    return [cell.strip(" `") for cell in line.strip("|").split("|")]
+
+
+def dead_units_of(study, condition):
+    lines = (RESULTS / "dead_units.txt").read_text().splitlines()
+    own = [one.split(":")[1] for one in lines if re.match(f"runs/({study})/{condition}/", one)]
+    counts = sorted(sum(map(int, one.split(","))) for one in own)
+    return " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+
+
+@pytest.mark.parametrize("study", ["one_worker_claims", "large_batch"])
+def test_the_counts_of_solved_runs(study):
+    results = results_of(study)
+    conditions = results.conditions.query("seeds > 0")
+    assert len(conditions)
+    for one in conditions.itertuples():
+        finals = results.runs.loc[results.runs["condition"] == one.condition, "final"].dropna()
+        assert row_of(one.condition, "One worker")[1:] == [
+            f"{one.solved} of {one.seeds} [{one.solved_low:.2f}, {one.solved_high:.2f}]",
+            ", ".join(f"{final:.2f}" for final in finals),
+            dead_units_of(study, one.condition),
+        ]
+
+
+def test_the_gaps_between_the_sum_and_the_mean():
+    differences = results_of("fast_sum_vs_mean").differences
+    assert len(differences) == 3
+    for one in differences.itertuples():
+        gap = f"{one.area:z.3f} [{one.area_low:z.3f}, {one.area_high:z.3f}]"
+        expected = [one.minus, str(one.seeds), gap, one.verdict]
+        assert row_of(one.condition, "Sum and mean")[1:] == expected
+
+
+def test_the_long_runs():
+    script = runpy.run_path(ROOT / "experiments/push_claims.py")
+    whole = script["push_results"](RESULTS)
+    early = script["solved_by"](whole, 100_000)
+    assert len(whole.conditions) == 8
+    for one, solved in zip(whole.conditions.itertuples(), early.conditions["solved"], strict=True):
+        assert row_of(one.condition, "Support from longer runs")[2:] == [
+            f"{solved} of {one.seeds}",
+            str(one.solved),
+            f"{one.area:.2f}",
+            dead_units_of("sum_vs_mean|single_process", one.condition),
+        ]
