@@ -4,17 +4,10 @@ import re
 import runpy
 
 import pytest
+from committed_studies import RESULTS, results_of
 from support import ROOT
 
-from her.study.file import read_study
-from her.study.results import Results
-
-RESULTS = ROOT / "experiments/results"
 PAGE = (ROOT / "docs/results/sum-vs-mean.md").read_text()
-
-
-def results_of(name):
-    return Results.load(read_study(ROOT / f"experiments/studies/{name}.toml"), RESULTS / name)
 
 
 def row_of(name, section):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from committed_studies import RESULTS, STUDIES, results_of
 from nbclient import NotebookClient
 from support import ROOT, run
 
@@ -17,9 +18,7 @@ from her.config.settings import EXTRAS, FETCH, FIELDS, experiment_of
 from her.config.units import in_paper_units
 from her.store.manifest import read_manifest
 from her.study.file import read_study
-from her.study.results import Results
 
-STUDIES = ROOT / "experiments/studies"
 STUDY_NAMES = {file.stem for file in STUDIES.glob("*.toml")}
 WITH_EXTRAS = {"algorithms_push", "fast_rates", "fast_sum_vs_mean", "tuned", "tuned_ablations"}
 PLAIN = her.Config()
@@ -51,7 +50,7 @@ def test_a_shipped_policy_solves_the_stock_task(name):
     ],
 )
 def test_published_curves_were_made_with_todays_presets(folder, preset):
-    folder = ROOT / "experiments/results" / folder
+    folder = RESULTS / folder
     stored = experiment_of(vars(read_manifest(folder)[0]))
     chosen = {name: stored[name] for name in ("env_name", "seed", "num_workers")}
     assert stored == experiment_of(vars(in_paper_units(her.Config.from_preset(preset, **chosen))))
@@ -75,8 +74,7 @@ def test_a_shipped_policy_of_the_tuned_preset_solves_its_task(cli, name, least, 
 
 
 def test_the_page_of_the_tuned_preset_quotes_runs_of_todays_recipe():
-    study = read_study(STUDIES / "tuned.toml")
-    results = Results.load(study, ROOT / "experiments/results/tuned")
+    results = results_of("tuned")
     page = (ROOT / "docs/results/tuned.md").read_text()
     done = results.runs[results.runs["condition"].str.startswith("tuned")].dropna(subset="final")
     assert len(done) > 10
