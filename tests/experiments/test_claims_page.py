@@ -46,12 +46,16 @@ def test_the_gaps_between_the_sum_and_the_mean():
         assert row_of(one.condition, "Sum and mean")[1:] == expected
 
 
+@pytest.fixture(scope="module")
+def rates():
+    return results_of("fast_rates")
+
+
 @pytest.mark.parametrize("workers", [1, 2, 4, 8, 19])
-def test_the_rates(workers):
-    results = results_of("fast_rates")
-    plain = results.conditions.set_index("condition").loc[f"none-{workers}"]
+def test_the_rates(rates, workers):
+    plain = rates.conditions.set_index("condition").loc[f"none-{workers}"]
     expected = [f"{plain.solved:.0f} of {plain.seeds:.0f}", f"{plain.area_by_updates:.2f}"]
-    for one in results.differences.query(f"minus == 'none-{workers}'").itertuples():
+    for one in rates.differences.query(f"minus == 'none-{workers}'").itertuples():
         low, high = one.area_by_updates_low, one.area_by_updates_high
         expected.append(f"{one.area_by_updates:z.2f} [{low:z.2f}, {high:z.2f}], {one.verdict}")
     row = row_of(f"none-{workers}", "Which rate for N workers")

@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from committed_studies import STUDIES
 from support import ROOT
 from written_runs import write_run
 
@@ -28,7 +29,7 @@ def rows_of(text):
 def test_runs_of_different_studies_are_paired_by_seed(report_on):
     # In both studies, the first condition's seed 1 is run 0.
     for name, heights in (("sum_vs_mean", [0.6, 0.8, 0.1]), ("single_process", [0.3, 0.48])):
-        study = read_study(ROOT / f"experiments/studies/{name}.toml")
+        study = read_study(STUDIES / f"{name}.toml")
         runs = [one for one in study.runs(Path(name)) if one.condition is study.conditions[0]]
         for planned, height in zip(runs, heights, strict=False):
             write_run(planned, [height, height], steps=[10_000, 600_000])
@@ -44,7 +45,7 @@ def test_a_folder_with_neither_study_is_refused(report_on, capsys):
 
 
 def test_only_tests_within_the_budget_count_as_solved(report_on):
-    study = read_study(ROOT / "experiments/studies/sum_vs_mean.toml")
+    study = read_study(STUDIES / "sum_vs_mean.toml")
     runs = [one for one in study.runs(Path("sum_vs_mean")) if one.condition.name == "sum"]
     for planned, middle in zip(runs, [0.9, 0.89], strict=False):
         write_run(planned, [0, middle, 1], steps=[10_000, 500_000, 600_000])

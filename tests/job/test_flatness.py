@@ -2,7 +2,8 @@
 
 import pandas as pd
 import pytest
-from support import ROOT, tiny_flags
+from committed_studies import RESULTS
+from support import tiny_flags
 
 from her.job.flatness import why_flat
 
@@ -43,7 +44,7 @@ def test_runs_that_learn_hear_nothing():
     assert first_word(rows_of([0.05] * 30 + [0.3])) is None
     assert first_word(rows_of([1.0] * 5)) is None
     for run in ("reference/push", "sum_vs_mean_reach/sgd-8-mean/seed4"):  # late, and overshooting
-        log = pd.read_csv(ROOT / "experiments/results" / run / "progress.csv")
+        log = pd.read_csv(RESULTS / run / "progress.csv")
         assert first_word(log.to_dict("records")) is None
 
 

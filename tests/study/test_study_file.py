@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from committed_studies import STUDIES
 from support import ROOT
 from written_runs import write_run
 
@@ -113,7 +114,7 @@ def test_a_stored_condition_keeps_its_folder_as_its_namesakes_come_and_go():
 
 
 def test_a_condition_may_have_fewer_seeds():
-    runs = read_study(ROOT / "experiments/studies/sum_vs_mean.toml").runs(Path())
+    runs = read_study(STUDIES / "sum_vs_mean.toml").runs(Path())
     assert [one.seed for one in runs if one.condition.name == "mean-linear"] == [1, 2, 3, 4, 5]
     assert len(runs) == 25
 
