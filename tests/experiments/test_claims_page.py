@@ -1,4 +1,4 @@
-"""The tables of the page on the sum and the mean follow from the committed logs."""
+"""The tables of the pages on the sum and the mean follow from the committed logs."""
 
 import re
 import runpy
@@ -8,10 +8,11 @@ from committed_studies import RESULTS, results_of
 from support import ROOT
 
 PAGE = (ROOT / "docs/results/sum-vs-mean.md").read_text()
+LONG_RUNS = (ROOT / "docs/results/long-runs.md").read_text()
 
 
-def row_of(name, section):
-    text = re.search(rf"^## {section}\n(.*?)^## ", PAGE, re.DOTALL | re.MULTILINE)[1]
+def row_of(name, section, page=PAGE):
+    text = re.search(rf"^## {section}\n(.*?)^## ", page, re.DOTALL | re.MULTILINE)[1]
     (line,) = (one for one in text.splitlines() if one.startswith(f"| `{name}` |"))
     return [cell.strip(" `") for cell in line.strip("|").split("|")]
 
@@ -30,11 +31,19 @@ def test_the_counts_of_solved_runs(study):
     assert len(conditions)
     for one in conditions.itertuples():
         finals = results.runs.loc[results.runs["condition"] == one.condition, "final"].dropna()
-        assert row_of(one.condition, "One worker")[1:] == [
+        assert row_of(one.condition, "One worker")[1:4] == [
             f"{one.solved} of {one.seeds} [{one.solved_low:.2f}, {one.solved_high:.2f}]",
             ", ".join(f"{final:.2f}" for final in finals),
             dead_units_of(study, one.condition),
         ]
+
+
+def test_the_gaps_in_the_share_of_solved_runs():
+    differences = results_of("one_worker_claims").differences
+    assert len(differences) == 4
+    for one in differences.itertuples():
+        gap = f"{one.solved:z.2f} [{one.solved_low:z.2f}, {one.solved_high:z.2f}], {one.verdict}"
+        assert row_of(one.condition, "One worker")[4:] == [one.minus, gap]
 
 
 def test_the_gaps_between_the_sum_and_the_mean():
@@ -68,7 +77,7 @@ def test_the_long_runs():
     early = script["solved_by"](whole, 100_000)
     assert len(whole.conditions) == 8
     for one, solved in zip(whole.conditions.itertuples(), early.conditions["solved"], strict=True):
-        assert row_of(one.condition, "Support from longer runs")[2:] == [
+        assert row_of(one.condition, "Results", LONG_RUNS)[2:] == [
             f"{solved} of {one.seeds}",
             str(one.solved),
             f"{one.area:.2f}",
