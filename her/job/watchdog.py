@@ -6,6 +6,7 @@ of life to the process of `watcher.py`, unless it finds the same call of the use
 
 import contextlib
 import faulthandler
+import gc
 import math
 import os
 import signal
@@ -49,7 +50,7 @@ def watchdog(signals: StopSignals) -> Iterator[Callable[[float], None]]:
     def look() -> None:
         before = None
         while not is_over.wait(watcher.TICK_SECONDS):
-            call = _users_call(sys._current_frames().get(threading.main_thread().ident or 0))
+            call = _users_call(_main_stack())
             if call is None or call is not before:
                 set_deadline(deadline)
             before = call
@@ -96,9 +97,23 @@ def _blocked(*numbers: int) -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _users_call(innermost: FrameType | None) -> FrameType | None:
+def _main_stack() -> list[FrameType]:
+    """The main thread's frames, innermost first."""
+    # In Python 3.11, a collection in mid-walk lets that thread run on and reuse a frame's memory.
+    with contextlib.ExitStack() as undo:
+        if gc.isenabled():
+            undo.callback(gc.enable)
+            gc.disable()
+        innermost = sys._current_frames().get(threading.main_thread().ident or 0)
+        return _stack_from(innermost) if innermost else []
+
+
+def _stack_from(innermost: FrameType) -> list[FrameType]:
+    return [frame for frame, _ in traceback.walk_stack(innermost)]
+
+
+def _users_call(stack: list[FrameType]) -> FrameType | None:
     """The frame at which the job entered other people's code, unless that was to write a file."""
-    stack = [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
     caller = ""
     for frame in dropwhile(lambda one: not _module(one).startswith("her.job."), reversed(stack)):
         package = _module(frame).partition(".")[0]
@@ -114,7 +129,7 @@ def _module(frame: FrameType) -> str:
 
 
 def _give_up(_number: int, frame: FrameType | None) -> None:
-    if frame and _users_call(frame):
+    if frame and _users_call(_stack_from(frame)):
         code = frame.f_code
         raise StuckError(
             f"It was asked to stop, but is stuck in {code.co_name} ({code.co_filename}, line "

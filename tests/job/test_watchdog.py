@@ -1,10 +1,12 @@
 """A call that never returns is named and can be ended. A slow run is left alone."""
 
+import gc
 import os
 import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -96,3 +98,31 @@ def test_a_slow_run_that_is_asked_to_stop_still_saves(monkeypatch, capfd, slow):
     her.train(tiny(run_dir="run", max_minutes=1e-9))
     out, err = capfd.readouterr()
     assert (next(pauses, None), "Saved and stopped" in out, "stuck" in err) == (None, True, False)
+
+
+def test_no_collection_lets_the_main_thread_run_on_while_its_stack_is_read():
+    collections_in_a_walk = []
+
+    def note(*_):
+        if sys._getframe(1).f_code.co_name == "walk_stack":
+            collections_in_a_walk.append(threading.current_thread())
+
+    def look_from(depth):
+        return look_from(depth - 1) if depth else pool.submit(read_when_waiting).result()
+
+    def read_when_waiting():
+        time.sleep(0.05)
+        return watchdog._main_stack()
+
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(note)
+    gc.set_threshold(1)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            stack = look_from(50)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(note)
+    assert [frame.f_code.co_name for frame in stack].count("look_from") == 51
+    assert not collections_in_a_walk
+    assert gc.isenabled()
