@@ -20,7 +20,14 @@ from her.store.manifest import read_manifest
 from her.study.file import read_study
 
 STUDY_NAMES = {file.stem for file in STUDIES.glob("*.toml")}
-WITH_EXTRAS = {"algorithms_push", "fast_rates", "fast_sum_vs_mean", "tuned", "tuned_ablations"}
+WITH_EXTRAS = {
+    "algorithms_push",
+    "fast_rates",
+    "fast_sum_vs_mean",
+    "high_epsilon",
+    "tuned",
+    "tuned_ablations",
+}
 PLAIN = her.Config()
 
 
