@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import io
-from enum import IntEnum
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,9 +22,9 @@ def load_robotics() -> None:
 
     if not joint_helpers_work():
         # From MuJoCo 3.12 on, its enums are unequal to NumPy integers, which the helpers compare
-        # them with. So that one module gets an enum that is equal to them.
+        # them with. So that one module gets plain integers. An IntEnum would halve a step's speed.
         members = {name: int(value) for name, value in mujoco.mjtJoint.__members__.items()}
-        joint_types = IntEnum("mjtJoint", members)  # type: ignore[misc]
+        joint_types = SimpleNamespace(**members)
         mujoco_utils.mujoco = SimpleNamespace(**{**vars(mujoco), "mjtJoint": joint_types})
 
 
