@@ -34,7 +34,7 @@ def abort_on_failure(world: World) -> Iterator[None]:
             sys.stderr.flush()
             time.sleep(OUTPUT_FLUSH_SECONDS)
         finally:
-            world.abort(FAILURE_STATUS)
+            world.abort(getattr(error, "exit_status", FAILURE_STATUS))
         raise
 
 

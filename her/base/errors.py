@@ -11,6 +11,8 @@ class InputError(ValueError):
 class NonFiniteError(FloatingPointError):
     """A NaN or an infinity turned up in training."""
 
+    exit_status = 3  # by which a study tells a run that diverged from one that crashed
+
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known word, or nothing if none is near."""

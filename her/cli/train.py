@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
             outcome = run_job(lambda: config_from(arguments), signals)
         except (NonFiniteError, StuckError) as error:  # of a lone process; several ranks abort
             print(f"rank 0 of 1 failed: {error}", file=sys.stderr)
-            return FAILURE_STATUS
+            return getattr(error, "exit_status", FAILURE_STATUS)
     return 0 if outcome.finished else UNFINISHED_STATUS
 
 

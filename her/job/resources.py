@@ -5,22 +5,13 @@ import ctypes
 import os
 import sys
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 
 import psutil
 import torch
 
-from her.base.errors import InputError
-from her.config.settings import Config, workers_of
-from her.envs.task import Task
-from her.replay.buffer import ReplayBuffer
-from mpi_utils.world import World, share_of
+from mpi_utils.world import World
 
-_GIB = 2**30
-_BYTES_PER_RANK = 400 * 2**20  # the libraries and a few environments
-_BYTES_PER_WORKER = 2**20  # at the least: a Fetch environment takes ten times as much
-_COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, and some to spare
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -51,37 +42,6 @@ def crowding(world: World, threads: int) -> str | None:
                 "is slow. Use fewer ranks; --num-workers keeps the experiment the same."
             )
     return None
-
-
-def check_memory(config: Config, task: Task, world: World) -> int:
-    """The bytes needed on this host. Refuse what cannot fit: allocation would fail hours later."""
-    if config.buffer_size < task.horizon:
-        raise InputError(
-            f"--buffer-size {config.buffer_size} cannot hold an episode of {task.horizon} steps."
-        )
-    host, layout = world.hosts[world.rank], task.layout
-    ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
-    workers = sum(len(share_of(workers_of(config), world.size, rank)) for rank in ranks)
-    buffer = ReplayBuffer.bytes_when_full(
-        layout, config.buffer_size, task.horizon, task.scales.dtype
-    )
-    widths = [layout.state_size + layout.action_size, *config.hidden_sizes]
-    n_networks = 2 if config.algorithm == "ddpg" else 3
-    weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
-    copies = _COPIES_OF_EACH_WEIGHT + (workers_of(config) if config.exact else 0)
-    needs = {
-        "--buffer-size": workers * (buffer + config.buffer_size * task.info_bytes),
-        "--num-workers": workers * _BYTES_PER_WORKER,
-        "--hidden-sizes": len(ranks) * 4 * weights * copies,
-        "--batch-size": workers * 4 * config.batch_size * 4 * sum(widths),
-    }
-    total, available = sum(needs.values()) + len(ranks) * _BYTES_PER_RANK, memory_limit()
-    if total > available:
-        raise InputError(
-            f"{workers} worker(s) on {host} would need {total / _GIB:,.1f} GiB of memory, and it "
-            f"has {available / _GIB:,.1f} GiB. Lower {max(needs, key=needs.__getitem__)}."
-        )
-    return total
 
 
 def release_freed_memory() -> None:

@@ -13,8 +13,9 @@ from her.base.notices import notice, warn
 from her.base.versions import package_versions, simulator_mismatch, source_commit
 from her.config.settings import Config
 from her.envs.make import announce_current_id
+from her.job.memory import check_memory
 from her.job.planning import Plan, make_plan
-from her.job.resources import check_memory, crowding, release_freed_memory
+from her.job.resources import crowding, release_freed_memory
 from her.job.resuming import (
     require_budget_beyond,
     require_same_sources,

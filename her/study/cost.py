@@ -13,7 +13,8 @@ from her.base.ids import current_id
 from her.config.settings import Config, usual_steps_per_cycle, workers_of
 from her.envs.check import check_task
 from her.envs.task import Task
-from her.job.resources import check_memory, compute_settings
+from her.job.memory import check_memory
+from her.job.resources import compute_settings
 from her.plugins.built_in import recipes_for
 from her.plugins.derived import with_derived
 from her.study.plan import Condition, PlannedRun

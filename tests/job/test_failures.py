@@ -50,6 +50,6 @@ def test_one_process_raises_and_frees_its_folder(monkeypatch, fault, error, mess
 
 def test_diverging_weights_are_reported_as_such(cli):
     status, _, err = cli("train", *tiny_flags(optimizer="sgd", lr_critic=1e9, run_dir="run"))
-    assert status == 1
+    assert status == 3
     assert "NaN or infinity in a gradient" in err
     assert not Path("run/policy.safetensors").exists()
