@@ -14,24 +14,30 @@ import numpy as np
 from her.base.arrays import State
 from her.base.files import read_bytes, write_whole
 from her.base.notices import notice
+from her.base.tables import column_key
 from her.config.settings import FIELDS
 from her.store.folder import BEST_POLICY, LATEST_POLICY, PROGRESS, SUPERSEDED
-from her.store.notes import Found, Notes, column_key, compare_log
+from her.store.notes import Found, Notes, compare_log
 
 Row = dict[str, Any]
 
-
-_OWN_COLUMNS = re.compile(
-    r"run|ranks|sources|condition|epoch|env_steps|episodes|updates|(train_)?success_rate|success_any"
-    r"|mean_return|mean_q|final_distance|info_.*|goal_(moved|unreached)_rate|replica_hash"
+_METRICS = re.compile(
+    r"epoch|env_steps|episodes|updates|(train_)?success_rate|success_any"
+    r"|mean_return|mean_q|final_distance|info_.*|goal_(moved|unreached)_rate"
     r"|(actor|critic)_(loss|grad_norm|step_size|eps_share)|wall_time"
     r"|time_(collect|update|allreduce|eval)"
 )
 
 
+def is_metric(name: str) -> bool:
+    """Whether it is one of the columns of numbers that her itself logs."""
+    return bool(_METRICS.fullmatch(name))
+
+
 def is_own_column(name: str) -> bool:
-    """Of the log, or of the table that `load_runs` makes of it."""
-    return name in FIELDS or bool(_OWN_COLUMNS.fullmatch(name))
+    """Whether her uses the name, in the log or in the table that `load_runs` makes of it."""
+    texts = ("run", "ranks", "sources", "condition", "replica_hash")
+    return is_metric(name) or name in FIELDS or name in texts
 
 
 class Log:
@@ -56,7 +62,7 @@ class Log:
             if found.holds_more:
                 self._set_aside([PROGRESS])
         self._policies[LATEST_POLICY] = policy
-        if row["success_rate"] >= self._best:
+        if "success_rate" in row and row["success_rate"] >= self._best:
             self._best, self._policies[BEST_POLICY] = row["success_rate"], policy
         self.rows.append(row)
         if has_changed or not row.keys() <= set(self._columns):
@@ -88,7 +94,7 @@ class Log:
         lines = csv.DictReader(io.StringIO(state["table"].tobytes().decode()))
         self.rows = [{name: _value(cell) for name, cell in one.items() if cell} for one in lines]
         self._policies = {name: one.tobytes() for name, one in state["policies"].items()}
-        self._best = max((row["success_rate"] for row in self.rows), default=0.0)
+        self._best = max((row.get("success_rate", 0.0) for row in self.rows), default=0.0)
         self._render()
 
     def _render(self) -> None:

@@ -117,3 +117,13 @@ def test_a_late_epoch_renders_only_its_own_row(tmp_path, monkeypatch):
     monkeypatch.setattr(log, "_csv", lambda lines: rendered.extend(lines) or render(lines))
     add_epochs(record, 1).state_dict()
     assert {line[0] for line in rendered} == {21}
+
+
+def test_a_run_without_evaluation_has_a_latest_policy_and_no_best(tmp_path):
+    record = Log(tmp_path)
+    record.add({"epoch": 1, "env_steps": 10}, b"first")
+    (resumed := Log(tmp_path)).load_state_dict(record.state_dict())
+    resumed.add({"epoch": 2, "env_steps": 20}, b"second")
+    assert Path("policy.safetensors").read_bytes() == b"second"
+    assert not Path("best.safetensors").exists()
+    assert [row["env_steps"] for row in log_of(".")] == ["10", "20"]
