@@ -1,5 +1,6 @@
 import inspect
 import shutil
+import signal
 import subprocess
 import warnings
 
@@ -15,6 +16,10 @@ from mpi_utils.guard import StopSignals
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+# Under nohup SIGHUP is ignored, here and in every child, and her then leaves it so. A handler that
+# does nothing keeps the suite as safe from a hang-up, and children start with the default.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
