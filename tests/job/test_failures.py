@@ -10,21 +10,25 @@ import her
 from her.base.errors import NonFiniteError
 
 FAULTY = {"env_name": "toy_tasks:Faulty-v0", "n_epochs": 30, "run_dir": "run"}
+DIVERGING = {"optimizer": "sgd", "lr_critic": 1e9, "run_dir": "run"}
+NAN_ON_RANK_1 = "rank 1 of 2 failed: NonFiniteError: NaN or infinity in an episode"
+KILLED = set(range(256)) - {0, 2, 3, 75}  # each launcher has its own status for it
 
 
 @pytest.mark.parametrize(
-    ("mpi", "fault", "cause"),
+    ("mpi", "fault", "statuses", "cause"),
     [
-        (MPICH, "start", "rank 1 of 2 failed: RuntimeError: the licence server is down"),
-        (OPEN_MPI, "nan", "rank 1 of 2 failed: NonFiniteError: NaN or infinity in an episode"),
-        (MPICH, "kill", "signal 9"),
-        (OPEN_MPI, "kill", "signal 9"),
+        (MPICH, "start", {1}, "rank 1 of 2 failed: RuntimeError: the licence server is down"),
+        (MPICH, "nan", {3}, NAN_ON_RANK_1),
+        (OPEN_MPI, "nan", {3}, NAN_ON_RANK_1),
+        (MPICH, "kill", KILLED, "signal 9"),
+        (OPEN_MPI, "kill", KILLED, "signal 9"),
     ],
-    ids=["start", "nan", "kill-mpich", "kill-openmpi"],
+    ids=["start", "nan-mpich", "nan-openmpi", "kill-mpich", "kill-openmpi"],
 )
-def test_a_failure_on_one_rank_ends_the_job(mpi, fault, cause):
+def test_a_failure_on_one_rank_ends_the_job(mpi, fault, statuses, cause):
     done = mpi.run(2, [*HER, "train", *tiny_flags(**FAULTY)], TOY_FAULT=f"1:{fault}")
-    assert done.returncode not in (0, 2, 75)
+    assert done.returncode in statuses
     assert cause in done.stdout + done.stderr
     assert "replicas differ" not in done.stderr
     if fault != "start":
@@ -49,7 +53,13 @@ def test_one_process_raises_and_frees_its_folder(monkeypatch, fault, error, mess
 
 
 def test_diverging_weights_are_reported_as_such(cli):
-    status, _, err = cli("train", *tiny_flags(optimizer="sgd", lr_critic=1e9, run_dir="run"))
+    status, _, err = cli("train", *tiny_flags(**DIVERGING))
     assert status == 3
     assert "NaN or infinity in a gradient" in err
     assert not Path("run/policy.safetensors").exists()
+
+
+def test_a_run_that_diverges_on_all_ranks_has_status_3(mpi):
+    done = mpi.run(2, [*HER, "train", *tiny_flags(**DIVERGING)])
+    assert done.returncode == 3, done.stderr
+    assert "NaN or infinity in a gradient" in done.stderr
