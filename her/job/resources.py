@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import os
-import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,14 +31,16 @@ def compute_settings(threads: int) -> Iterator[None]:
 
 def crowding(world: World, threads: int) -> str | None:
     """A warning, if some host's ranks have fewer cores than threads. Collective."""
-    allowed = world.gather((allowed_cores(), _cpu_quota()))
+    cores, quotas = world.gather(allowed_cores()), world.gather(_cpu_quotas())
     for host in world.distinct_hosts:
-        local = [one for one, name in zip(allowed, world.hosts, strict=True) if name == host]
-        cores, quotas = zip(*local, strict=True)
-        n_cores = min(len(set().union(*cores)), sum(quotas))
-        if len(local) * threads > n_cores:
+        ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
+        limits = [(len(ranks), len(set().union(*(cores[rank] for rank in ranks))))]
+        ranks_under = Counter(quota for rank in ranks for quota in quotas[rank].items())
+        limits += [(n_ranks, n_cores) for (_, n_cores), n_ranks in ranks_under.items()]
+        n_ranks, n_cores = max(limits, key=lambda limit: limit[0] / limit[1])
+        if n_ranks * threads > n_cores:
             return (
-                f"{len(local)} ranks of {threads} thread(s) share {n_cores} cores on {host}, which "
+                f"{n_ranks} ranks of {threads} thread(s) share {n_cores} cores on {host}, which "
                 "is slow. Use fewer ranks; --num-workers keeps the experiment the same."
             )
     return None
@@ -52,16 +54,13 @@ def release_freed_memory() -> None:
 
 def usable_cores() -> int:
     """How many cores this process can keep busy: those it may run on, or its CPU quota."""
-    return min(len(allowed_cores()), _cpu_quota())
+    return min([len(allowed_cores()), *_cpu_quotas().values()])
 
 
 def memory_limit() -> int:
     """The host's bytes of memory, or fewer where a container or a scheduler limits this process."""
-    limits = [
-        *_cgroup_numbers("", "memory.max"),
-        *_cgroup_numbers("memory", "memory.limit_in_bytes"),
-    ]
-    return min([int(psutil.virtual_memory().total), *(limit for (limit,) in limits)])
+    limits = _cgroup_numbers("", "memory.max") | _cgroup_numbers("memory", "memory.limit_in_bytes")
+    return min([int(psutil.virtual_memory().total), *(limit for (limit,) in limits.values())])
 
 
 def allowed_cores() -> set[int]:
@@ -70,23 +69,26 @@ def allowed_cores() -> set[int]:
     return set(range(os.cpu_count() or 1))
 
 
-def _cpu_quota() -> int:
-    """In whole cores, and one at the least."""
-    quotas = [
-        *_cgroup_numbers("", "cpu.max"),
-        *_cgroup_numbers("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
-    ]
-    return min((max(1, time // period) for time, period in quotas if time > 0), default=sys.maxsize)
+def _cpu_quotas() -> dict[int, int]:
+    """The quota of each cgroup that has one, in whole cores and one at the least."""
+    quotas = _cgroup_numbers("", "cpu.max")
+    quotas |= _cgroup_numbers("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return {group: max(1, time // period) for group, (time, period) in quotas.items() if time > 0}
 
 
-def _cgroup_numbers(controller: str, *files: str) -> Iterator[list[int]]:
-    """What the files hold in this process's cgroup and each above it. In v2, no controller."""
-    with contextlib.suppress(OSError):
-        for line in _OWN_CGROUPS.read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controller not in controllers.split(","):
-                continue
-            for level in (Path(group), *Path(group).parents):
-                folder = _CGROUP_ROOT / controller / level.relative_to("/")
-                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                    yield [int(n) for name in files for n in (folder / name).read_text().split()]
+def _cgroup_numbers(controller: str, *files: str) -> dict[int, list[int]]:
+    """What the files hold in this process's cgroup and each above it. In v2, no controller.
+
+    A cgroup is known by its inode, since each container calls its own "/".
+    """
+    found = {}
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controller not in controllers.split(","):
+            continue
+        for level in (Path(group), *Path(group).parents):
+            folder = _CGROUP_ROOT / controller / level.relative_to("/")
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                words = [word for name in files for word in (folder / name).read_text().split()]
+                found[folder.stat().st_ino] = [int(word) for word in words]
+    return found

@@ -1,11 +1,12 @@
 """Cores and memory, as containers and schedulers limit them."""
 
 import gc
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
-from support import tiny, tiny_flags
+from support import MPICH, TESTS, tiny, tiny_flags
 
 import her
 from her.job import resources
@@ -63,6 +64,15 @@ def test_more_threads_than_the_quota_get_a_warning(cgroups, cli):
     cgroups(V2, {"cpu.max": "100000 100000"})
     _, _, err = cli("train", *tiny_flags(threads=2, max_minutes=1e-9))
     assert "1 ranks of 2 thread(s) share 1 cores" in err
+
+
+def test_ranks_share_the_quota_of_a_common_cgroup_and_separate_quotas_add_up():
+    done = MPICH.run(3, [sys.executable, TESTS / "on_ranks/quotas.py"])
+    assert done.returncode == 0, done.stderr
+    one_cgroup, one_each, under_a_parent = done.stdout.splitlines()
+    assert one_cgroup.startswith("3 ranks of 1 thread(s) share 2 cores")
+    assert one_each == "None"
+    assert under_a_parent.startswith("3 ranks of 1 thread(s) share 2 cores")
 
 
 def test_a_run_that_a_traceback_still_holds_has_given_back_its_buffers():
