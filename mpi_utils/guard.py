@@ -1,12 +1,13 @@
 """Keeps a job from hanging or drifting: ranks fail together, stop together and stay equal."""
 
+import ctypes
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 from mpi_utils.launcher import OUTPUT_FLUSH_SECONDS
@@ -81,6 +82,7 @@ class StopSignals:
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
             numbers.append(signal.SIGHUP)
         previous = {number: signal.signal(number, self._note) for number in numbers}
+        _handle_one_sigint(self._note)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)  # any that the program has held back
         try:
             yield self
@@ -89,6 +91,20 @@ class StopSignals:
                 signal.signal(number, signal.SIG_IGN if then_ignore else handler or signal.SIG_DFL)
 
     def _note(self, number: int, _frame: FrameType | None) -> None:
+        if number == signal.SIGINT:
+            _handle_one_sigint(self._note)
         if number == signal.SIGINT == self.received:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait for the checkpoint
         self.received = signal.Signals(number)
+
+
+def _handle_one_sigint(handler: Callable[[int, FrameType | None], None]) -> None:
+    """Let the next SIGINT kill the process, unless the handler has run and called this again.
+
+    No Python handler runs while C code is stuck, and a second Ctrl-C must end that too.
+    """
+    signal.signal(signal.SIGINT, handler)
+    symbols = ctypes.PyDLL(None)
+    symbols.PyOS_getsig.restype = ctypes.c_void_p
+    with suppress(AttributeError):  # only glibc has it
+        symbols.sysv_signal(signal.SIGINT, ctypes.c_void_p(symbols.PyOS_getsig(signal.SIGINT)))

@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass
 from types import ModuleType
 
+import psutil
+
 # MPICH's launcher can drop what a rank printed just before it aborts.
 OUTPUT_FLUSH_SECONDS = 0.3
 # In order: mpirun inside a SLURM job inherits SLURM's variables, which then describe its daemons.
@@ -51,21 +53,26 @@ def detect_launch() -> Launch | None:
     return None
 
 
-def launcher_processes() -> list[int]:
-    """The ids of the processes that this rank must not outlive: its parent, and each mpirun above.
+def launcher_processes() -> list[psutil.Process]:
+    """The processes that this rank must not outlive: its parent, and each mpirun above.
 
     Intel's mpirun is a script. A signal ends it, and reaches none of the processes below it.
     """
     if not detect_launch():
         return []
-    import psutil
-
-    found: list[int] = []
+    found: list[psutil.Process] = []
     with contextlib.suppress(psutil.Error):  # a cluster may hide the processes of other users
         for one in psutil.Process().parents():
             if not found or any(map(_MPIRUN_PATH.fullmatch, one.cmdline()[:2])):
-                found.append(one.pid)
+                found.append(one)
     return found
+
+
+def has_ended(process: psutil.Process) -> bool:
+    try:
+        return bool(process.status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True
 
 
 def is_first_process() -> bool:
@@ -133,8 +140,6 @@ def _is_typed_in_a_slurm_shell() -> bool:
     first_task = "SLURM_PTY_PORT" in os.environ and os.environ.get("SLURM_PROCID") == "0"
     if not first_task or _SET_BY_MPIRUN & os.environ.keys():
         return False
-    import psutil
-
     try:
         task = psutil.Process(int(os.environ["SLURM_TASK_PID"]))
         # The tasks of a further srun inherit SLURM_PTY_PORT too, but not the terminal.

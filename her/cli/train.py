@@ -1,4 +1,4 @@
-"""Train a policy, or go on with a run. Flags beat the config file, which beats the preset."""
+"""Train a policy, or resume a run. Flags beat the config file, which beats the preset."""
 
 import argparse
 import sys
@@ -10,16 +10,15 @@ from her.config.file import read_config_file
 from her.config.presets import PRESET_NAMES, preset_values
 from her.config.settings import Config, overlay
 from her.job.launch import UNFINISHED_STATUS, config_to_resume, run_job
-from her.job.watchdog import StuckError
 from her.store.manifest import read_manifest
-from mpi_utils.guard import FAILURE_STATUS, StopSignals
+from mpi_utils.guard import StopSignals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "her train [--preset NAME] [--config FILE] [--resume DIR] [flags]"
     parser.add_argument("--preset", metavar="|".join(PRESET_NAMES), help="a named set of values")
     parser.add_argument("--config", metavar="FILE", help="settings from a TOML file")
-    parser.add_argument("--resume", metavar="DIR", help="go on with, or extend, the run in DIR")
+    parser.add_argument("--resume", metavar="DIR", help="resume or extend the run in DIR")
     parser.add_argument(
         "--allow-import", action="store_true", help="import the module that a resumed run names"
     )
@@ -30,9 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
     with StopSignals().listening(then_ignore=True) as signals:
         try:
             outcome = run_job(lambda: config_from(arguments), signals)
-        except (NonFiniteError, StuckError) as error:  # of a lone process; several ranks abort
+        except NonFiniteError as error:  # of a lone process; several ranks abort
             print(f"rank 0 of 1 failed: {error}", file=sys.stderr)
-            return getattr(error, "exit_status", FAILURE_STATUS)
+            return error.exit_status
     return 0 if outcome.finished else UNFINISHED_STATUS
 
 

@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +15,11 @@ from her.config.settings import Config, by_field_name
 from her.job.resuming import resumed_config
 from her.job.watchdog import watchdog
 from mpi_utils.guard import StopSignals, abort_on_failure, agree_on
+from mpi_utils.launcher import has_ended, launcher_processes
 from mpi_utils.world import World
 
 UNFINISHED_STATUS = 75
-OnEpoch = Callable[[dict[str, Any]], object]
+Listener = Callable[[dict[str, Any]], object]
 
 
 class Outcome(NamedTuple):
@@ -25,23 +27,30 @@ class Outcome(NamedTuple):
     finished: bool
 
 
-def train(config: Config, on_epoch: OnEpoch | None = None) -> Path:
+def train(
+    config: Config, on_epoch: Listener | None = None, *, on_start: Listener | None = None
+) -> Path:
     """Train, and return the run folder. Under mpirun, call it on every rank.
 
-    On rank 0, `on_epoch` gets each row of the log. It stops the run by returning True.
+    On rank 0, `on_start` gets the settings before training, with the values that are used in place
+    of "auto". `on_epoch` gets each row of the log, and stops the run by returning True.
     """
     if not isinstance(config, Config):
         raise InputError(f"train takes a her.Config, not a {type(config).__name__}.")
-    return _call(lambda: config, on_epoch)
+    return _call(lambda: config, on_start, on_epoch)
 
 
 def resume(
-    path: PathLike, *, allow_import: bool = False, on_epoch: OnEpoch | None = None, **changes: Any
+    path: PathLike,
+    *,
+    allow_import: bool = False,
+    on_start: Listener | None = None,
+    on_epoch: Listener | None = None,
+    **changes: Any,
 ) -> Path:
-    """Go on with the run in a folder, or extend it, as in `resume(path, n_epochs=100)`."""
-    return _call(
-        lambda: config_to_resume(path, by_field_name(changes), allow_import=allow_import), on_epoch
-    )
+    """Resume the run in a folder, or extend it, as in `resume(path, n_epochs=100)`."""
+    read_config = partial(config_to_resume, path, by_field_name(changes), allow_import=allow_import)
+    return _call(read_config, on_start, on_epoch)
 
 
 def config_to_resume(path: PathLike, changes: dict[str, Any], *, allow_import: bool) -> Config:
@@ -52,12 +61,15 @@ def config_to_resume(path: PathLike, changes: dict[str, Any], *, allow_import: b
 
 
 def run_job(
-    read_config: Callable[[], Config], signals: StopSignals, on_epoch: OnEpoch | None = None
+    read_config: Callable[[], Config],
+    signals: StopSignals,
+    on_start: Listener | None = None,
+    on_epoch: Listener | None = None,
 ) -> Outcome:
     """Wrong input raises on all ranks. Any other failure on one of several ends them all."""
-    started = time.monotonic()
+    started, launchers = time.monotonic(), launcher_processes()
     with (
-        watchdog(signals) as set_deadline,
+        watchdog() as note_progress,
         ExitStack() as cleanup,
         abort_on_failure(world := World.start()),
     ):
@@ -67,7 +79,6 @@ def run_job(
                 config = read_config()
         config = world.broadcast(config)
         deadline = started + 60 * (config.max_minutes or math.inf)
-        set_deadline(deadline)
 
         # Imported only now, so that a rank whose import fails can still end the job.
         from her.job.console import console_for
@@ -80,19 +91,27 @@ def run_job(
         run = open_run(config, world, cleanup)
 
         def stop_requested() -> bool:
+            note_progress()
+            if any(map(has_ended, launchers)):
+                signals.received = signal.SIGHUP
             return signals.received is not None or time.monotonic() > deadline
 
+        if on_start and world.is_root:
+            on_start(dict(vars(run.trainer.config)))
         with console_for(run) as console, after_each_epoch(run, on_epoch) as listeners:
             finished = train_until_done(run, console, stop_requested, listeners)
             console.show_end(finished=finished)
     return Outcome(run.folder, finished)
 
 
-def _call(read_config: Callable[[], Config], on_epoch: OnEpoch | None) -> Path:
-    if not (on_epoch is None or callable(on_epoch)):
-        raise InputError(f"on_epoch takes a function of the log's row, not {on_epoch!r}.")
+def _call(
+    read_config: Callable[[], Config], on_start: Listener | None, on_epoch: Listener | None
+) -> Path:
+    for name, listener in {"on_start": on_start, "on_epoch": on_epoch}.items():
+        if not (listener is None or callable(listener)):
+            raise InputError(f"{name} takes a function of one dict, not {listener!r}.")
     with StopSignals().listening() as signals:
-        outcome = run_job(read_config, signals, on_epoch)
+        outcome = run_job(read_config, signals, on_start, on_epoch)
     # The run is saved. The signal was meant for the whole program, so it must not be swallowed.
     if signals.received == signal.SIGINT:
         raise KeyboardInterrupt

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import toy_tasks
 
-import her.job.startup  # so that no slow import teaches the watchdog patience
+import her.job.startup  # so that the slow imports are not timed
 import her.job.watchdog
 from her.cli.main import main
 from mpi_utils.world import World
