@@ -1,15 +1,12 @@
 """Nested state as one .npz file, with no pickle. Zip's own CRC finds damage."""
 
 import json
-import math
 import zipfile
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
 from her.base.arrays import Array, State
@@ -19,6 +16,11 @@ from her.base.files import replacing
 _TREE = "tree"
 # Tasks' infos can hold millions of tiny arrays, which would each be a file of the archive.
 _LARGEST_INLINE_ARRAY = 64
+SIGNS_OF_DAMAGE = (
+    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
+    *(LookupError, ValueError, TypeError, AttributeError, RuntimeError),
+    MemoryError,  # NumPy allocates whatever an array's header claims
+)
 
 
 def save_state(path: Path, state: State) -> None:
@@ -42,50 +44,19 @@ def save_state(path: Path, state: State) -> None:
 
 
 def load_state(path: Path) -> State:
+    def decode(node: dict[str, Any]) -> Any:
+        if "$array" in node:
+            return arrays[node["$array"]]
+        if "$objects" in node:
+            return np.fromiter(node["$objects"], dtype=object)
+        if "$values" in node:
+            values, dtype, shape = node["$values"]
+            return np.array(values, dtype).reshape(shape)[()]
+        return node
+
     try:
         with path.open("rb") as file, NpzFile(file, allow_pickle=False) as arrays:
-            claimed, size = claimed_bytes(arrays, arrays.files), path.stat().st_size
-            if claimed > size:  # a checkpoint is not compressed
-                raise ValueError(
-                    f"it claims {claimed:,} bytes, and its size of {size:,} is the limit"
-                )
-
-            def decode(node: dict[str, Any]) -> Any:
-                if "$array" in node:
-                    return arrays[node["$array"]]
-                if "$objects" in node:
-                    return np.fromiter(node["$objects"], dtype=object)
-                if "$values" in node:
-                    values, dtype, shape = node["$values"]
-                    return np.array(values, dtype).reshape(shape)[()]
-                return node
-
             state: State = json.loads(arrays[_TREE].tobytes(), object_hook=decode)
             return state
     except SIGNS_OF_DAMAGE as error:
         raise InputError(f"The checkpoint file {path} is damaged or missing: {error}.") from error
-
-
-def claimed_bytes(file: NpzFile, names: Iterable[str], least_per_number: int = 0) -> int:
-    """The memory that these arrays would take, from their headers. NumPy allocates it on trust."""
-    assert file.zip
-    total = 0
-    for name in names:
-        with file.zip.open(f"{name}.npy") as member:
-            shape, dtype = read_header(member)
-        in_memory = math.prod(shape) * max(dtype.itemsize, least_per_number)
-        total += max(in_memory, file.zip.getinfo(f"{name}.npy").file_size)
-    return total
-
-
-def read_header(member: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    is_first_version = npy.read_magic(member) == (1, 0)
-    read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, _, dtype = read(member)
-    return shape, dtype
-
-
-SIGNS_OF_DAMAGE = (
-    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
-    *(LookupError, ValueError, TypeError, AttributeError, RuntimeError),
-)

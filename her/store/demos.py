@@ -17,14 +17,8 @@ from her.base.versions import require_known_format
 from her.envs.episodes import Episode
 from her.envs.layout import ENTRIES, Layout
 from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer
-from her.store.archive import SIGNS_OF_DAMAGE, claimed_bytes
-from her.store.foreign_demos import (
-    BASELINES_NAMES,
-    Demo,
-    baselines_demos,
-    minari_demos,
-    minari_folder,
-)
+from her.store.archive import SIGNS_OF_DAMAGE
+from her.store.foreign_demos import Demo, baselines_demos, minari_demos, minari_folder
 
 _REQUIRED = (*ENTRIES, "action")
 _OPTIONAL = ("length", "dead_end", "success", "reward", "format")
@@ -33,6 +27,7 @@ _FORMAT = 1  # its own, so that converting the same episodes gives the same byte
 _GIB = 2**30
 _MOST_BYTES = _GIB  # as float64: over 3 million steps of FetchPush
 _NPZ = ".npz file of plain arrays"
+_SIGNS_OF_ANOTHER_FORMAT = (*SIGNS_OF_DAMAGE, pickle.PickleError, AssertionError, ImportError)
 
 
 def demos_bytes(episodes: Sequence[Episode], layout: Layout) -> bytes:
@@ -50,7 +45,7 @@ def demos_bytes(episodes: Sequence[Episode], layout: Layout) -> bytes:
 
 def require_room_for(episodes: int, horizon: int, layout: Layout) -> None:
     """Refuse to record more than could be read again."""
-    numbers = (horizon + 1) * layout.state_size + horizon * layout.action_size + len(_OPTIONAL)
+    numbers = (horizon + 1) * (layout.state_size + layout.action_size + 1) + len(_OPTIONAL)
     if episodes > (most := _MOST_BYTES // (8 * numbers)):
         raise InputError(
             f"Demonstrations have a limit of {_MOST_BYTES / _GIB:g} GiB, which is {most:,} "
@@ -65,9 +60,9 @@ def read_demos(path: Path, layout: Layout) -> bytes:
             return _convert(minari_demos(folder, layout), path, layout)
     content = read_bytes(path)
     with _refusing(path, _NPZ), NpzFile(io.BytesIO(content), allow_pickle=False) as file:
-        if "action" in file.files or not {*BASELINES_NAMES} <= {*file.files}:
+        if "action" in file or not ("obs" in file and "acs" in file):
             return content
-        _require_within_limit(claimed_bytes(file, BASELINES_NAMES, 8), path)
+        _require_within_limit(_unpacked_bytes(file, ["obs", "acs"]), path)
         with _refusing(path, "file of Baselines' demonstrations that her can read"):
             return _convert(baselines_demos(file, layout), path, layout)
 
@@ -96,12 +91,12 @@ def demos_buffer(
                 f"In {path}, episode {row} has an action that is NaN or outside the task's bounds. "
                 "Clip the actions as the environment does."
             )
-        notes = {}
+        per_step = {}
         if "reward" in arrays:
-            notes = {REWARD: arrays["reward"][row, :length], RESIDUAL: np.zeros(length)}
-            if not np.isfinite(notes[REWARD]).all():
+            per_step = {REWARD: arrays["reward"][row, :length], RESIDUAL: np.zeros(length)}
+            if not np.isfinite(per_step[REWARD]).all():
                 raise InputError(f"In {path}, episode {row} has NaN or infinity in a reward.")
-        buffer.add(own_states, actions.clip(-1, 1), dead_end=bool(dead_ends[row]), notes=notes)
+        buffer.add(own_states, actions.clip(-1, 1), dead_end=bool(dead_ends[row]), notes=per_step)
     return buffer
 
 
@@ -152,8 +147,8 @@ def _convert(demos: Iterable[Demo], path: Path, layout: Layout) -> bytes:
 def _require_within_limit(size: int, path: Path) -> None:
     if size > _MOST_BYTES:
         raise InputError(
-            f"{path} claims {size / _GIB:,.1f} GiB of demonstrations, and the limit is "
-            f"{_MOST_BYTES / _GIB:g} GiB. If it is not damaged, keep fewer episodes."
+            f"{path} holds {size / _GIB:,.1f} GiB of demonstrations, and the limit is "
+            f"{_MOST_BYTES / _GIB:g} GiB. Keep fewer episodes."
         )
 
 
@@ -163,14 +158,13 @@ def _refusing(path: Path, kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (
-        *SIGNS_OF_DAMAGE,
-        pickle.PickleError,
-        AssertionError,
-        ImportError,
-        MemoryError,
-    ) as error:
+    except _SIGNS_OF_ANOTHER_FORMAT as error:
         raise InputError(f"{path} is no {kind}: {error}.") from error
+
+
+def _unpacked_bytes(file: NpzFile, names: Iterable[str]) -> int:
+    assert file.zip
+    return sum(file.zip.getinfo(f"{name}.npy").file_size for name in names)
 
 
 def _arrays(content: bytes, path: Path) -> dict[str, Array]:
@@ -182,7 +176,7 @@ def _arrays(content: bytes, path: Path) -> dict[str, Array]:
             if hint := did_you_mean(name, {*_OPTIONAL} - {*names, "reward"}):
                 raise InputError(f"{path} has {name!r}, which her would ignore.{hint}")
         used = [name for name in (*_REQUIRED, *_OPTIONAL) if name in names]
-        _require_within_limit(claimed_bytes(file, used, 8), path)
+        _require_within_limit(_unpacked_bytes(file, used), path)
         arrays = {name: file[name] for name in used}
     for name, array in arrays.items():
         if array.dtype.kind not in "biuf":

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
 from her.base.arrays import Array
@@ -17,9 +18,6 @@ from her.base.errors import InputError
 from her.base.files import read_text, user_path
 from her.base.imports import require_extra
 from her.envs.layout import Layout
-from her.store.archive import read_header
-
-BASELINES_NAMES = ("obs", "acs")
 
 
 class Demo(NamedTuple):
@@ -30,7 +28,7 @@ class Demo(NamedTuple):
 
 
 def baselines_demos(file: NpzFile, layout: Layout) -> Iterator[Demo]:
-    for observations, actions in zip(*(_load(file, one) for one in BASELINES_NAMES), strict=True):
+    for observations, actions in zip(_load(file, "obs"), _load(file, "acs"), strict=True):
         states = np.array([layout.state_of(one) for one in observations])
         yield Demo(states, np.array(list(actions), np.float64))
 
@@ -49,28 +47,33 @@ def minari_demos(folder: Path, layout: Layout) -> Iterator[Demo]:
     from minari.dataset.minari_storage import MinariStorage
 
     # Without them, Minari would import and call whatever the dataset names as its environment.
-    if not {"observation_space", "action_space"} <= {
-        *json.loads(read_text(folder / "metadata.json"))
-    }:
+    metadata = json.loads(read_text(folder / "metadata.json"))
+    if not {"observation_space", "action_space"} <= {*metadata}:
         raise InputError(f"{folder} does not state its spaces, so reading it would run its code.")
     storage = MinariStorage.read(folder)
     for episode in storage.get_episodes(range(storage.total_episodes)):
         infos = episode["infos"] or {}
         succeeded = infos.get("is_success", infos.get("success", [True]))[-1]
         dead_end = bool(episode["terminations"][-1] and not succeeded)
-        yield Demo(
-            layout.state_of(episode["observations"]),
-            episode["actions"],
-            dead_end,
-            episode["rewards"],
-        )
+        states = layout.state_of(episode["observations"])
+        yield Demo(states, episode["actions"], dead_end, episode["rewards"])
 
 
 def _load(file: NpzFile, name: str) -> Any:
     assert file.zip
     with file.zip.open(f"{name}.npy") as member:
-        _, dtype = read_header(member)
-        return _PlainUnpickler(member).load() if dtype.hasobject else file[name]
+        npy.read_magic(member)
+        *_, dtype = npy.read_array_header_1_0(member)
+        return _PlainUnpickler(member, encoding="latin1").load() if dtype.hasobject else file[name]
+
+
+def _as_bytes(raw: str | bytes = b"", _encoding: str = "latin1") -> bytes:
+    """Python 2, and protocol 2 in any Python, pickle bytes as Latin-1 text."""
+    return raw.encode("latin1") if isinstance(raw, str) else raw
+
+
+def _scalar(kind: "_Type", raw: str | bytes) -> Any:
+    return np.frombuffer(_as_bytes(raw), kind.dtype)[0]
 
 
 class _PlainUnpickler(pickle.Unpickler):
@@ -78,11 +81,13 @@ class _PlainUnpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         builders = {
+            "__builtin__.bytes": _as_bytes,
+            "_codecs.encode": _as_bytes,
             "collections.OrderedDict": OrderedDict,
             "numpy.dtype": _Type,
             "numpy.ndarray": None,
             "numpy.core.multiarray._reconstruct": lambda *_: _CheckedArray(0),
-            "numpy.core.multiarray.scalar": lambda kind, raw: np.frombuffer(raw, kind.dtype)[0],
+            "numpy.core.multiarray.scalar": _scalar,
         }
         try:
             return builders[f"{module.replace('._core', '.core')}.{name}"]

@@ -49,10 +49,10 @@ def test_other_names_in_a_run_and_its_names_elsewhere_are_free(finished_run, cli
 
 
 def test_too_many_episodes_are_refused(finished_run, refusal, monkeypatch):
-    monkeypatch.setattr("her.store.demos._MOST_BYTES", 2**15)  # 31 episodes of 15 steps
+    monkeypatch.setattr("her.store.demos._MOST_BYTES", 2**15)  # 27 episodes of 15 steps
     assert "at most 1000000" in refusal("eval", "run", "--episodes", 10**6 + 1)
-    record = ["--episodes", 32, "--record", "demos.npz"]
-    assert "which is 31 episodes" in refusal("eval", "run", "--allow-import", *record)
+    record = ["--episodes", 28, "--record", "demos.npz"]
+    assert "which is 27 episodes" in refusal("eval", "run", "--allow-import", *record)
     for name in ("n_test_rollouts", "episodes_per_worker"):
         with pytest.raises(her.InputError, match="at most 1000000"):
             her.Config(**{name: 10**6 + 1})

@@ -12,7 +12,7 @@ from her.store.archive import load_state, save_state
 
 def test_a_header_that_claims_more_than_the_file_holds_is_refused():
     write_boastful_npz("state.npz", ["tree"])
-    with pytest.raises(her.InputError, match=r"claims 8,000,000,000 bytes, .* is the limit"):
+    with pytest.raises(her.InputError, match="is damaged"):
         load_state(Path("state.npz"))
 
 

@@ -47,14 +47,14 @@ def write_baselines(lengths=(4, 4), kind=dict, **changes):
 
 
 @pytest.mark.parametrize(("lengths", "kind"), [((4, 4), dict), ((3, 5), OrderedDict)])
-@pytest.mark.parametrize("numpy_1", [False, True])
-def test_baselines_episodes_come_through_with_clipped_actions(lengths, kind, numpy_1):
+@pytest.mark.parametrize("older", [None, "protocol 3", "protocol 2", "Python 2"])
+def test_baselines_episodes_come_through_with_clipped_actions(lengths, kind, older):
     obs = write_baselines(lengths, kind)
     with zipfile.ZipFile("data.npz") as file:
         members = {name: file.read(name) for name in file.namelist()}
     with zipfile.ZipFile("data.npz", "w") as file:
         for name, content in members.items():
-            file.writestr(name, as_from_numpy_1(content) if numpy_1 else content)
+            file.writestr(name, as_from_numpy_1(content, older) if older else content)
     found = converted("data.npz")
     assert tuple(found["length"]) == lengths
     for row, episode in enumerate(obs):
@@ -64,12 +64,24 @@ def test_baselines_episodes_come_through_with_clipped_actions(lengths, kind, num
             np.testing.assert_array_equal(found[key][row, : len(episode)], expected)
 
 
-def as_from_numpy_1(content):
+class Python2Pickler(pickle._Pickler):
+    """Writes bytes as Python 2 wrote its strings."""
+
+    def save(self, value, *rest, **options):
+        if isinstance(value, bytes):
+            self.write(pickle.BINSTRING + len(value).to_bytes(4, "little") + value)
+        else:
+            super().save(value, *rest, **options)
+
+
+def as_from_numpy_1(content, how):
     header, _, rest = content.partition(b"\n")
     if b"|O" not in header:
         return content
-    older = pickle.dumps(pickle.loads(rest), protocol=3).replace(b"numpy._core", b"numpy.core")
-    return header + b"\n" + older
+    file, pickler = io.BytesIO(), Python2Pickler if how == "Python 2" else pickle.Pickler
+    pickler(file, protocol=int(how[-1])).dump(pickle.loads(rest))
+    assert (b"_codecs" in file.getvalue()) == (how == "protocol 2")
+    return header + b"\n" + file.getvalue().replace(b"numpy._core", b"numpy.core")
 
 
 def test_a_run_keeps_converted_demos_and_resumes_without_the_original():
@@ -102,12 +114,21 @@ def test_a_wrong_file_of_baselines_is_refused_and_runs_no_code(refusal, changes,
     assert os.listdir() == ["data.npz"]  # noqa: PTH208
 
 
-@pytest.mark.parametrize(
-    "names", [["obs", "acs"], ["observation", "achieved_goal", "desired_goal", "action"]]
-)
-def test_a_header_that_claims_gigabytes_is_refused_with_the_limit(refusal, names):
+NAMES = [["obs", "acs"], ["observation", "achieved_goal", "desired_goal", "action"]]
+
+
+@pytest.mark.parametrize("names", NAMES)
+def test_a_header_that_claims_gigabytes_is_refused(refusal, names):
     write_boastful_npz("data.npz", names)
-    assert "the limit is 1 GiB" in refusal("train", *tiny_flags(demos="data.npz", **LEARNS_FROM))
+    assert "data.npz is no " in refusal("train", *tiny_flags(demos="data.npz", **LEARNS_FROM))
+
+
+@pytest.mark.parametrize("names", NAMES)
+def test_a_small_file_that_unpacks_beyond_the_limit_is_refused(refusal, monkeypatch, names):
+    monkeypatch.setattr(demos, "_MOST_BYTES", 10**5)
+    np.savez_compressed("data.npz", **dict.fromkeys(names, np.zeros(10**5)))
+    assert Path("data.npz").stat().st_size < 10**4
+    assert "the limit is" in refusal("train", *tiny_flags(demos="data.npz", **LEARNS_FROM))
 
 
 @pytest.fixture
