@@ -65,12 +65,9 @@ def _library() -> Finding:
 def _running_ranks(world: World) -> Finding:
     from her.job.resources import crowding
 
-    ones = np.ones(1)
-    world.sum_in_place(ones)
     if crowded := crowding(world, threads=1):
         return Finding("note", crowded)
-    hosts = ", ".join(world.distinct_hosts)
-    return Finding("ok", f"{ones[0]:g} answer an Allreduce, on {hosts}")
+    return Finding("ok", f"{world.size} find each other, on {', '.join(world.distinct_hosts)}")
 
 
 def _launcher_on_path() -> Finding:

@@ -3,6 +3,7 @@
 import itertools
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,7 +35,7 @@ def require_unused(folder: Path) -> None:
     """Refuse a folder with anything in it, but for the traces of a job that died as it started."""
     if holds_run(folder):
         raise InputError(
-            f"{folder} already holds a run. Go on with it by --resume {folder} or "
+            f"{folder} already holds a run. Resume it with --resume {folder} or "
             "--resume-if-exists, or choose another --run-dir."
         )
     if folder.exists() and not folder.is_dir():
@@ -55,11 +56,9 @@ def make_folder(config: Config) -> Path:
         parent.mkdir(parents=True, exist_ok=True)
         for number in itertools.count(1):
             folder = parent / (name if number == 1 else f"{name}_{number}")
-            try:
+            with suppress(FileExistsError):
                 folder.mkdir()  # atomic, so two jobs cannot both get it
-            except FileExistsError:
-                continue
-            break
+                break
     except OSError as error:
         raise InputError(f"Cannot make the folder {error.filename}: {error.strerror}.") from error
     return folder
