@@ -7,7 +7,7 @@ import pandas as pd
 
 from her.base.arrays import Array
 
-_MOST_POINTS = 2000  # runs that test at different steps would each add their own
+_MOST_POINTS = 2000  # runs that evaluate at different steps would each add their own
 
 
 class MeanCurve(NamedTuple):

@@ -7,23 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter
 
 from her.analysis.curves import curves_of, mean_curve
-from her.analysis.lettering import show_as_typed
 from her.analysis.style import Style
 from her.base.errors import InputError
 
 _AXIS_LABELS = {
     "env_steps": "environment steps",
     "wall_time": "wall time (s)",
-    "success_rate": "test success rate",
+    "success_rate": "evaluation success rate",
 }
 _BANDS = {"error": "band: ±1 standard error", "range": "band: range of the runs", "none": ""}
 _COLOURS, _LINE_STYLES = 10, ("-", "--", ":", "-.")
@@ -56,30 +55,29 @@ def draw_panels(
     """With a figure, the legend is the figure's; without, each axes has one."""
     shared, caption = can_share_a_legend(panels, style), _caption(panels, style)
     taken = max(len(axes.lines) for axes in all_axes)  # the caller's lines have the first colours
-    texts, handles, counts = [], {}, defaultdict(set)
+    chosen = {style.label_of(name): colour for name, colour in style.colors.items()}
+    handles, drawn = {}, defaultdict(list)
     for axes, panel in zip(all_axes, panels, strict=True):
-        looks = _looks(panels if shared else [panel], style, taken)
+        labels = _labels_in(panels if shared else [panel], style)
         for label, runs in _lines_of(panel, style).items():
-            handles[label] = _draw_line(axes, runs, panel, style, looks[label])
-            handles[label].set_label(_counted(label, {_count(runs)}))
-            counts[label].add(_count(runs))
+            turn, colour = divmod(taken + labels.index(label), _COLOURS)
+            line = _draw_line(axes, runs, panel, style, chosen.get(label, f"C{colour}"))
+            dashes = _LINE_STYLES[turn % len(_LINE_STYLES)]
+            line.set(label=_counted(label, [runs]), linestyle=dashes)
+            handles[label] = line
+            drawn[label].append(runs)
         _finish(axes, panel)
-        texts += [axes.title, axes.xaxis.label, axes.yaxis.label]
         if figure is None:
-            texts += _axes_legend(axes, caption)
-    if figure:
+            _axes_legend(axes, caption)
+    if figure and handles:
         labels = [label for label in _labels_in(panels, style) if label in handles]
-        entries = [(handles[label], _counted(label, counts[label])) for label in labels]
-        texts += _figure_legend(figure, entries, caption)
-    show_as_typed(texts)
-
-
-def _conditions_in(panels: Sequence[Panel], style: Style) -> list[str]:
-    return style.ordered(dict.fromkeys(name for panel in panels for name in panel.lines))
+        entries = {_counted(label, drawn[label]): handles[label] for label in labels}
+        _figure_legend(figure, entries, caption)
 
 
 def _labels_in(panels: Sequence[Panel], style: Style) -> list[str]:
-    return list(dict.fromkeys(map(style.label_of, _conditions_in(panels, style))))
+    conditions = style.ordered(dict.fromkeys(name for panel in panels for name in panel.lines))
+    return list(dict.fromkeys(map(style.label_of, conditions)))
 
 
 def _lines_of(panel: Panel, style: Style) -> dict[str, pd.DataFrame]:
@@ -91,23 +89,10 @@ def _lines_of(panel: Panel, style: Style) -> dict[str, pd.DataFrame]:
     return {label: runs for label, runs in lines.items() if len(runs)}
 
 
-def _looks(panels: Sequence[Panel], style: Style, taken: int) -> dict[str, dict[str, Any]]:
-    chosen = {style.label_of(name): colour for name, colour in style.colors.items()}
-    return {
-        label: {
-            "color": chosen.get(label, f"C{index % _COLOURS}"),
-            "linestyle": _LINE_STYLES[index // _COLOURS % len(_LINE_STYLES)],
-        }
-        for index, label in enumerate(_labels_in(panels, style), start=taken)
-    }
-
-
-def _draw_line(
-    axes: Axes, runs: pd.DataFrame, panel: Panel, style: Style, look: dict[str, Any]
-) -> Line2D:
+def _draw_line(axes: Axes, runs: pd.DataFrame, panel: Panel, style: Style, colour: Any) -> Line2D:
     curves = curves_of(runs, panel.x, panel.y, style.smooth)
-    mean, colour = mean_curve(curves, style.band), look["color"]
-    (line,) = axes.plot(mean.x, mean.mean, marker="o" if len(mean.x) == 1 else "", **look)
+    mean = mean_curve(curves, style.band)
+    (line,) = axes.plot(mean.x, mean.mean, marker="o" if len(mean.x) == 1 else "", color=colour)
     if len(curves) > 1 and style.band != "none":
         axes.fill_between(mean.x, mean.low, mean.high, color=colour, alpha=0.18, linewidth=0)
     if len(curves) > 1 and style.each_run:
@@ -129,17 +114,14 @@ def _finish(axes: Axes, panel: Panel) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
+    _show_as_typed([axes.title, axes.xaxis.label, axes.yaxis.label])
 
 
-def _count(runs: pd.DataFrame) -> tuple[int, str]:
-    count = runs["run"].nunique()
-    return count, "seed" if runs["seed"].nunique() == count else "run"
-
-
-def _counted(label: str, counts: set[tuple[int, str]]) -> str:
-    (fewest, _), (most, _) = min(counts), max(counts)
-    noun = min(noun for _, noun in counts) + "s" * (most > 1)
-    counted = f"{most} {noun}" if fewest == most else f"{fewest} to {most} {noun}"
+def _counted(label: str, by_panel: Sequence[pd.DataFrame]) -> str:
+    counts = sorted({runs["run"].nunique() for runs in by_panel})
+    are_seeds = all(runs["seed"].nunique() == runs["run"].nunique() for runs in by_panel)
+    number = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    counted = f"{number} {'seed' if are_seeds else 'run'}{'s' * (counts[-1] > 1)}"
     return f"{label} ({counted})" if label else counted
 
 
@@ -150,41 +132,30 @@ def _caption(panels: Sequence[Panel], style: Style) -> str | None:
     return "; ".join(filter(None, parts)) or None if style.caption else None
 
 
-def _axes_legend(axes: Axes, caption: str | None) -> list[Text]:
+def _axes_legend(axes: Axes, caption: str | None) -> None:
     """Left to itself, matplotlib leaves out a label that starts with an underscore."""
     ours = [line for line in axes.lines if _OWN_LABEL.search(str(line.get_label()))]
-    handles = list(dict.fromkeys([*ours, *axes.get_legend_handles_labels()[0]]))
-    if not handles:
-        return []
-    # The pad is in the font's sizes, and puts it below the ticks and the axis's label.
-    place: dict[str, Any] = {
-        "loc": "upper center",
-        "bbox_to_anchor": (0.5, 0),
-        "borderaxespad": 4.8,
-    }
-    legend = axes.legend(handles, [""] * len(handles), title=caption, **place, **_LEGEND)
-    return _named(legend.get_texts(), (str(one.get_label()) for one in handles))[: len(ours)]
+    if handles := list(dict.fromkeys([*ours, *axes.get_legend_handles_labels()[0]])):
+        # The pad is in font sizes, and puts the legend below the ticks and the axis label.
+        place: dict[str, Any] = {"bbox_to_anchor": (0.5, 0), "borderaxespad": 4.8}
+        legend = axes.legend(handles=handles, title=caption, loc="upper center", **place, **_LEGEND)
+        _show_as_typed(legend.get_texts()[: len(ours)])
 
 
-def _figure_legend(
-    figure: Figure, entries: Sequence[tuple[Artist, str]], caption: str | None
-) -> list[Text]:
-    if not entries:
-        return []
-    handles, labels = zip(*entries, strict=True)
-    widest = _INCHES_A_HANDLE + _INCHES_A_LETTER * max(map(len, labels))
+def _figure_legend(figure: Figure, lines: Mapping[str, Line2D], caption: str | None) -> None:
+    widest = _INCHES_A_HANDLE + _INCHES_A_LETTER * max(map(len, lines))
+    place: dict[str, Any] = {"ncols": max(1, int(figure.get_figwidth() / widest)), **_LEGEND}
     legend = figure.legend(
-        handles,
-        [""] * len(handles),
-        title=caption,
-        loc="outside lower center",
-        ncols=max(1, int(figure.get_figwidth() / widest)),
-        **_LEGEND,
+        lines.values(), lines, title=caption, loc="outside lower center", **place
     )
-    return _named(legend.get_texts(), labels)
+    _show_as_typed(legend.get_texts())
 
 
-def _named(texts: list[Text], labels: Iterable[str]) -> list[Text]:
-    for text, label in zip(texts, labels, strict=True):
-        text.set_text(label)
-    return texts
+def _show_as_typed(texts: Iterable[Text]) -> None:
+    """Not as a formula. For a character that a font lacks, matplotlib takes the next family."""
+    regular = (font for font in fontManager.ttflist if (font.style, font.weight) == ("normal", 400))
+    others = sorted({font.name for font in regular if not font.name.startswith("Last Resort")})
+    for text in texts:
+        text.set(parse_math=False, usetex=False)
+        if not text.get_text().isascii():
+            text.set_fontfamily([*text.get_fontfamily(), *others])

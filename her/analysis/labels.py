@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -57,33 +57,30 @@ def _by_settings(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     firsts = table.drop_duplicates("run").set_index("run")
     settings = [name for name in experiment_of(FIELDS) if name != "seed" and name in table]
     varying = [name for name in settings if firsts[name].nunique(dropna=False) > 1]
-    runs_by_values: dict[tuple[Any, ...], list[str]] = {}
+    runs_by_values = defaultdict(list)
     for run, *values in firsts[varying].astype(object).itertuples():
-        runs_by_values.setdefault(tuple(None if pd.isna(v) else v for v in values), []).append(run)
-    ordered = sorted(runs_by_values, key=lambda values: [_rank(value) for value in values])
-
-    def labelled(*, short: bool) -> list[str]:
-        pairs = (zip(varying, values, strict=True) for values in ordered)
-        return [", ".join(part for one in row for part in _parts(*one, short)) for row in pairs]
-
-    choices = [labelled(short=True), labelled(short=False)]
+        runs_by_values[tuple(None if pd.isna(one) else one for one in values)].append(run)
+    ordered = sorted(runs_by_values, key=lambda values: list(map(_rank, values)))
+    choices = [[_label(varying, values, short) for values in ordered] for short in (True, False)]
     if len(varying) > _MOST_SETTINGS_IN_A_LABEL:
         choices.insert(0, [_common_folder(runs_by_values[values]) for values in ordered])
     labels = next((one for one in choices if len(set(one)) == len(one)), list(map(str, ordered)))
-    number_of = {run: n for n, values in enumerate(ordered) for run in runs_by_values[values]}
-    return {labels[number]: runs for number, runs in table.groupby(table["run"].map(number_of))}
+    groups = (table[table["run"].isin(runs_by_values[values])] for values in ordered)
+    return dict(zip(labels, groups, strict=True))
 
 
-def _parts(name: str, value: Any, short: bool) -> Iterator[str]:
-    """A short label names plugins and wrappers without their modules."""
-    if isinstance(value, tuple) and all(isinstance(one, str) for one in value):
-        names = [one.rpartition(":")[2] if short else one for one in value]
-        yield f"{name}={'+'.join(names) or 'none'}"
+def assignment(name: str, value: Any, short: bool = False) -> str:
+    """A setting as text. A short one names plugins and wrappers without their modules."""
+    if isinstance(value, list | tuple) and all(isinstance(one, str) for one in value):
+        value = "+".join(one.rpartition(":")[2] if short else one for one in value) or "none"
     elif name == "plugin_kwargs" and short:
-        for plugin, options in json.loads(value).items():
-            yield from (f"{plugin}.{option}={options[option]}" for option in options)
-    else:
-        yield f"{name}={value}"
+        plugins = json.loads(value).items()
+        return ", ".join(f"{plugin}.{key}={own[key]}" for plugin, own in plugins for key in own)
+    return f"{name}={value}"
+
+
+def _label(names: list[str], values: tuple[Any, ...], short: bool) -> str:
+    return ", ".join(filter(None, map(assignment, names, values, [short] * len(names))))
 
 
 def _rank(value: Any) -> tuple[str, Any]:

@@ -11,11 +11,6 @@ def first_success(log: pd.DataFrame, level: float, column: str) -> float:
     return float(min(log[column][log["success_rate"] >= level], default=math.inf))
 
 
-def success_at(log: pd.DataFrame, x: str, point: float) -> float:
-    """Between two tests, the curve is a straight line."""
-    return float(np.interp(point, log[x], log["success_rate"]))
-
-
 def area(log: pd.DataFrame, x: str, first: float, last: float) -> float:
     """The area under the success curve over the width of the range, so from 0 to 1."""
     if first > last:

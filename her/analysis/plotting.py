@@ -2,7 +2,6 @@
 
 import io
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,8 @@ from her.base.errors import InputError, did_you_mean
 from her.base.files import output_path, write_whole
 
 _X_COLUMNS = {"steps": "env_steps", "time": "wall_time"}
+_EVALUATION = ("success_rate", "success_any", "mean_return", "final_distance", "mean_q")
+_NOT_EVALUATED = " Runs with --n-test-rollouts 0 do not log it: plot -y train_success_rate instead."
 _PANEL_INCHES, _LONE_PANEL_INCHES = (4.2, 3.1), (5.6, 3.6)
 _INCHES_A_LEGEND_LINE = 0.17
 _DPI, _MOST_PIXELS_A_SIDE = 130, 30_000
@@ -88,8 +89,7 @@ def figure_bytes(figure: Figure, kind: str) -> bytes:
     """At the figure's own size, unless that would cut off a long label."""
     file, dpi = io.BytesIO(), min(_DPI, _MOST_PIXELS_A_SIDE / max(figure.get_size_inches()))
     # Journals refuse the Type 3 fonts that matplotlib embeds by default.
-    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # said when it was drawn
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
         figure.draw_without_rendering()
         content = figure.get_tightbbox()
         fits = min(content.min) >= 0 and (figure.get_size_inches() >= content.max).all()
@@ -115,7 +115,7 @@ def _panels_of(table: pd.DataFrame, x: str, y: str, *, by_task: bool = True) -> 
     x, numeric = _X_COLUMNS.get(x, x), list(table.select_dtypes("number"))
     for name in (x, y):
         if name not in numeric:
-            hint = did_you_mean(str(name), numeric)
+            hint = _NOT_EVALUATED if name in _EVALUATION else did_you_mean(str(name), numeric)
             raise InputError(f"The logs have no numeric column {name!r}.{hint}")
     tasks = {task: runs for task, runs in table.groupby("env_name") if len(known(runs, x, y))}
     if not tasks:

@@ -1,12 +1,16 @@
 """Intervals and tests for measures from 0 to 1. Runs often either take off or stay flat.
 
 A t interval then misses the truth whenever all seeds happen to go one way. The bounded intervals
-allow for that: they reweigh the runs at random, together with one more at the worst end. For
+allow for that: they reweight the runs at random, together with one more at the worst end. For
 counts this is the exact binomial interval.
+
+A test takes two arrays with the runs along their last axis, and gives two-sided p-values.
 """
 
+import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, SupportsFloat
 
 import numpy as np
@@ -14,47 +18,52 @@ from scipy import stats
 
 from her.base.arrays import Array
 
+Test = Callable[[Array, Array], Array]
+
 ALPHA = 0.05
 _DRAWS = 20_000
-_MOST_EXACT_SPLITS = 200_000
+_MOST_SPLITS = 20_000
+_ROUNDING = 1e-12
 
 
 class Interval(NamedTuple):
     """An estimate and its 95% interval. What too few runs cannot give is NaN."""
 
-    mean: float
-    low: float
-    high: float
-
-    def verdict(self, margin: float, is_significant: bool) -> str:
-        """What a difference with this interval shows. Not finding one does not show equality."""
-        if -margin < self.low and self.high < margin:
-            return "no difference"
-        return "not decided" if not is_significant else "higher" if self.mean > 0 else "lower"
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
 
 
-_UNKNOWN = Interval(math.nan, math.nan, math.nan)
+def are_known(*samples: Array) -> bool:
+    return all(len(values) and np.isfinite(values).all() for values in samples)
 
 
 def bounded_mean(values: Array) -> Interval:
-    if not _are_known(values):
-        return _UNKNOWN
+    if not are_known(values):
+        return Interval()
     return _between(np.mean(values), *_mean_draws(values, np.random.default_rng(0)))
 
 
 def bounded_difference(first: Array, second: Array) -> Interval:
-    """Of the means of two independent sets of runs."""
-    if not (_are_known(first) and _are_known(second)):
-        return _UNKNOWN
+    """The difference between the means of two independent sets of runs."""
     rng = np.random.default_rng(0)
     (low, high), (other_low, other_high) = _mean_draws(first, rng), _mean_draws(second, rng)
     return _between(np.mean(first) - np.mean(second), low - other_high, high - other_low)
 
 
+def paired_difference(first: Array, second: Array) -> Interval:
+    """The t interval, which assumes that the differences are normally distributed."""
+    gaps = first - second
+    if np.ptp(gaps) < _ROUNDING:
+        return Interval(float(np.mean(gaps)))
+    low, high = stats.ttest_1samp(gaps, 0).confidence_interval(1 - ALPHA)
+    return Interval(float(np.mean(gaps)), max(low, -1), min(high, 1))
+
+
 def interquartile_mean(by_task: Sequence[Array]) -> Interval:
     """The mean of the middle half of all runs. Each task weighs the same, whatever its seeds."""
-    if not all(map(_are_known, by_task)):
-        return _UNKNOWN
+    if not are_known(*by_task):
+        return Interval()
     fewest, values = min(map(len, by_task)), np.concatenate(by_task)
     weights = np.concatenate([np.full(len(one), fewest / len(one)) for one in by_task])
     drawn = np.random.default_rng(0).gamma([*weights, 1], size=(_DRAWS, len(values) + 1))
@@ -62,46 +71,56 @@ def interquartile_mean(by_task: Sequence[Array]) -> Interval:
     return _between(_middle_half(values, weights[None])[0], *bounds)
 
 
-def paired_difference(gaps: Array) -> tuple[Interval, float]:
-    """The t interval of the mean gap, and its p-value."""
-    if len(gaps) < 2 or not _are_known(gaps):
-        return _UNKNOWN._replace(mean=float(np.mean(gaps)) if len(gaps) else math.nan), math.nan
-    mean, error, t = float(np.mean(gaps)), float(stats.sem(gaps)), stats.t(len(gaps) - 1)
-    half_width = float(t.isf(ALPHA / 2)) * error
-    p = 2 * float(t.sf(abs(mean) / error)) if error else float(mean == 0)
-    return Interval(mean, max(mean - half_width, -1), min(mean + half_width, 1)), p
+def permutation_p(first: Array, second: Array) -> Array:
+    """SciPy's test is too slow to repeat thousands of times, as a simulation of its power does."""
+    gaps = np.abs(np.concatenate([first, second], -1) @ _splits(first.shape[-1], second.shape[-1]))
+    return np.asarray(np.mean(gaps >= gaps[..., :1] - _ROUNDING, axis=-1))
 
 
-def unpaired_p(first: Array, second: Array) -> float:
-    """Two-sided: Fisher's exact test for counts, and else a permutation test of the means."""
-    if not (_are_known(first) and _are_known(second)):
-        return math.nan
-    if np.isin([*first, *second], (0, 1)).all():
-        counts = [[np.sum(one), len(one) - np.sum(one)] for one in (first, second)]
-        return float(stats.fisher_exact(counts).pvalue)
-    if min(len(first), len(second)) < 2:
-        return math.nan
-    test = stats.permutation_test(
-        (first, second),
-        lambda a, b, axis: np.abs(a.mean(axis) - b.mean(axis)),
-        alternative="greater",
-        n_resamples=_MOST_EXACT_SPLITS,
-        batch=10_000,
-        rng=0,
-    )
-    return float(test.pvalue)
+def fisher_p(first: Array, second: Array) -> Array:
+    solved, other = first.sum(-1).astype(int), second.sum(-1).astype(int)
+    return np.asarray(_fisher_p(solved, first.shape[-1] - solved, other, second.shape[-1] - other))
+
+
+def paired_p(first: Array, second: Array) -> Array:
+    """The t test. Equal differences have no variance, so they get the sign test."""
+    gaps = first - second
+    if np.ptp(gaps, axis=-1).max() < _ROUNDING:
+        return np.where(np.abs(gaps[..., 0]) < _ROUNDING, 1, 0.5 ** (gaps.shape[-1] - 1))
+    return np.asarray(stats.ttest_1samp(gaps, 0, axis=-1).pvalue)
+
+
+def equivalence_p(test: Test, first: Array, second: Array, margin: float) -> float:
+    """Small if the test rules out a shift by the margin in each direction."""
+    if abs(first.mean() - second.mean()) >= margin:
+        return 1.0
+    return float(max(test(first + margin, second), test(first - margin, second)))
 
 
 def holm(p_values: Array) -> Array:
-    """Corrected for their number. A comparison that has no p-value yet still counts."""
+    """Holm's correction. A comparison that has no p-value yet still counts."""
     order = np.argsort(p_values)  # NaN comes last
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return corrected.clip(max=1)
 
 
-def _are_known(values: Array) -> bool:
-    return len(values) > 0 and bool(np.isfinite(values).all())
+@np.vectorize
+@functools.cache
+def _fisher_p(*counts: int) -> float:
+    return float(stats.fisher_exact([counts[:2], counts[2:]]).pvalue)
+
+
+@functools.lru_cache(maxsize=4)
+def _splits(first: int, second: int) -> Array:
+    """A column of weights for each split into two groups, starting with the observed one."""
+    runs = np.arange(first + second)
+    if math.comb(len(runs), first) <= _MOST_SPLITS:
+        is_first = [np.isin(runs, group) for group in itertools.combinations(runs, first)]
+    else:
+        rng = np.random.default_rng(0)
+        is_first = [runs < first, *(rng.permutation(runs) < first for _ in range(_MOST_SPLITS - 1))]
+    return np.where(is_first, 1 / first, -1 / second).T
 
 
 def _mean_draws(values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -115,8 +134,8 @@ def _mean_draws(values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
 def _middle_half(values: Array, weights: Array) -> Array:
     """For each row of weights, the mean between the quartiles."""
     order = np.argsort(values)
-    shares = weights[:, order].cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
-    means: Array = 2 * np.diff(shares.clip(0.25, 0.75), prepend=0.25) @ values[order]
+    fractions = weights[:, order].cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
+    means: Array = 2 * np.diff(fractions.clip(0.25, 0.75), prepend=0.25) @ values[order]
     return means
 
 

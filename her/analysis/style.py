@@ -4,24 +4,23 @@ from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal
 
 from matplotlib.colors import is_color_like
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from her.base.errors import InputError, did_you_mean
+from her.analysis.options import validated
+from her.base.errors import InputError
 
 _Inches = Annotated[float, Field(ge=1, le=100)]
 
 
 class Style(BaseModel):
-    """A field's description says what it takes. Conditions go by their names, not their labels."""
+    """Conditions go by their names, not their labels."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     labels: dict[str, str] = Field({}, description="a label for each condition that it names")
     order: tuple[str, ...] = Field((), description="a list of conditions")
     colors: dict[str, Any] = Field({}, description="a colour for each condition that it names")
-    size: tuple[_Inches, _Inches] | None = Field(
-        None, description="a width and a height, from 1 to 100 inches"
-    )
+    size: tuple[_Inches, _Inches] | None = Field(None, description="two sides from 1 to 100 inches")
     smooth: int = Field(1, ge=1, description="a number of epochs, from 1 up")
     band: Literal["error", "range", "none"] = Field("error", description="error, range or none")
     each_run: bool = Field(True, description="true or false")
@@ -29,15 +28,7 @@ class Style(BaseModel):
 
     @classmethod
     def of(cls, options: Mapping[str, Any], conditions: Collection[str]) -> "Style":
-        try:
-            style = cls(**options)
-        except ValidationError as errors:
-            name, known = str(errors.errors()[0]["loc"][0]), cls.model_fields
-            raise InputError(
-                f"A figure's {name} takes {known[name].description}, not {options[name]!r}."
-                if name in known
-                else f"A figure has no option {name!r}.{did_you_mean(name, known)}"
-            ) from None
+        style = validated(cls, options, "A figure")
         for name in (*style.labels, *style.order, *style.colors):
             if name not in conditions:
                 listed = ", ".join(map(repr, conditions))

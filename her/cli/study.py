@@ -1,4 +1,4 @@
-"""Run, or go on with, the runs of a study file, side by side, and report on them."""
+"""Start or resume the runs of a study file, side by side, and report on them."""
 
 import argparse
 import math
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--accept-edits",
         action="store_true",
-        help="go on although your code or data was edited: the experiment is the same",
+        help="resume although your code or data was edited: the experiment is the same",
     )
     parser.add_argument(
         "--pilot",
@@ -137,7 +137,7 @@ def _list_runs(runs: list[PlannedRun], cores: int) -> None:
     rows, hours_left = [], 0.0
     for one in runs:
         status, (steps, updates, seconds, memory) = status_of(one), costs[one.condition.name]
-        hours_left += (1 - status.share_done) * seconds / 3600
+        hours_left += (1 - status.fraction_done) * seconds / 3600
         about = (one.number, one.condition.name, one.seed, one.condition.ranks)
         rows.append([*about, steps, updates, seconds / 60, memory / 2**30, status.state])
     headers = ["run", "condition", "seed", "ranks", "steps", "updates", "core-minutes", "GiB"]

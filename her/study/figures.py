@@ -7,16 +7,11 @@ from her.analysis.drawing import Panel
 from her.analysis.plotting import plot_panels
 from her.study.results import Results
 
-_DIAGNOSTICS = (
-    "goal_moved_rate",
-    "goal_unreached_rate",
-    "actor_grad_norm",
-    "critic_grad_norm",
-    "actor_step_size",
-    "critic_step_size",
-    "actor_eps_share",
-    "critic_eps_share",
-)
+_DIAGNOSTICS = ["goal_moved_rate", "goal_unreached_rate"] + [
+    f"{network}_{metric}"
+    for metric in ("grad_norm", "step_size", "eps_share")
+    for network in ("actor", "critic")
+]
 
 
 def figures_of(results: Results) -> dict[str, Figure]:

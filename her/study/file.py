@@ -3,21 +3,14 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    TypeAdapter,
-    ValidationError,
-)
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
+from her.analysis.labels import assignment
+from her.analysis.options import validated
 from her.analysis.style import Style
 from her.base.errors import InputError, did_you_mean
 from her.base.ids import current_id
@@ -30,7 +23,7 @@ Table = dict[str, Any]
 MOST_RUNS, MOST_PANELS = 20_000, 100
 _BESIDE_SETTINGS = ("preset", "ranks", "seeds")
 _BUDGET_COLUMNS = {"steps": "env_steps", "updates": "updates"}
-_SET_BY_THE_STUDY = (
+_SET_FOR_EACH_RUN = (
     "seed",
     "run_dir",
     "save_dir",
@@ -38,44 +31,31 @@ _SET_BY_THE_STUDY = (
     "max_minutes",
     "accept_edits",
 )
-_SEEDS = TypeAdapter(Annotated[list[NonNegativeInt], Field(min_length=1)])
+_Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
+_Values = Annotated[list[Any], Field(min_length=1)]
 
 
 class _StudyFile(BaseModel):
-    """A field's description is the message for a wrong value: `value`, under `key`."""
-
     model_config = ConfigDict(strict=True, extra="forbid")
 
     seeds: Any = None  # a condition may have its own, so they are checked there
-    base: Table = Field({}, description="[base] must be a table, not {value!r}.")
-    conditions: dict[str, Table] = Field({}, description="{key!r} must be a table, not {value!r}.")
-    tasks: dict[str, Table] = Field({}, description="{key!r} must be a table, not {value!r}.")
-    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
-        {}, description="under [grid], {key} needs a list of values."
-    )
-    compare: list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None = Field(
-        None, description='compare lists pairs of conditions, as in compare = [["mean", "sum"]].'
-    )
-    panels: list[str] = Field(
-        [], description='panels lists settings, as in panels = ["num_workers"].'
-    )
+    base: Table = Field({}, description="a table of settings")
+    conditions: dict[str, Table] = Field({}, description="a table for each condition")
+    tasks: dict[str, Table] = Field({}, description="a table for each task")
+    grid: dict[str, _Values] = Field({}, description="a list of values for each setting")
+    compare: list[_Pair] | None = Field(None, description='pairs, as in [["mean", "sum"]]')
+    panels: list[str] = Field([], description='a list of settings, as in ["num_workers"]')
     measure: Literal["area", "final", "solved", "time"] = Field(
-        "area", description="measure is area, final, solved or time, not {value!r}."
+        "area", description="area, final, solved or time"
     )
     budget: dict[Literal["steps", "updates"], PositiveInt] = Field(
-        {}, max_length=1, description="write budget = {{ steps = N }} or {{ updates = N }}."
+        {}, max_length=1, description="{ steps = N } or { updates = N }"
     )
-    paired: bool | None = Field(None, description="paired is true or false, not {value!r}.")
-    correction: Literal["holm", "none"] | None = Field(
-        None, description="correction is holm or none, not {value!r}."
-    )
-    figure: Table = Field({}, description="[figure] must be a table, not {value!r}.")
-    margin: float = Field(
-        0.0, ge=0, le=1, description="margin is a number from 0 to 1, not {value!r}."
-    )
-    level: float = Field(
-        0.9, ge=0, le=1, description="level is a number from 0 to 1, not {value!r}."
-    )
+    paired: bool = Field(False, description="true or false")
+    correction: Literal["holm", "none"] = Field("holm", description="holm or none")
+    figure: Table = Field({}, description="a table of options")
+    margin: float = Field(0.05, ge=0, le=1, description="a number from 0 to 1")
+    level: float = Field(0.9, ge=0, le=1, description="a number from 0 to 1")
 
 
 def read_study(path: Path) -> Study:
@@ -87,17 +67,20 @@ def read_study(path: Path) -> Study:
             raise InputError(f"two conditions are named {doubled[0]!r}.")
         if (panels := len({one.panel for one in conditions})) > MOST_PANELS:
             raise InputError(f"its figures would have {panels} panels. The limit is {MOST_PANELS}.")
-        is_paired = _is_paired(file)
+        if file.paired and file.measure in ("solved", "time"):
+            raise InputError(f"the measure {file.measure} is compared unpaired. Drop `paired`.")
+        # Runs with the same updates may have few steps in common, or none.
+        is_by_updates = file.measure == "area" and "updates" in file.budget
         return Study(
             name=path.stem,
             conditions=conditions,
             comparisons=tuple(dict.fromkeys(_comparisons(file.compare, conditions))),
-            measure=_measure(file),
+            measure="area_by_updates" if is_by_updates else file.measure,
             margin=file.margin,
             levels={one.task: levels.get(one.task, file.level) for one in conditions},
             budget=_budget(file, conditions),
-            is_paired=is_paired,
-            is_corrected=file.correction == "holm" if file.correction else not is_paired,
+            is_paired=file.paired,
+            is_corrected=file.correction == "holm",
             style=Style.of(
                 {field_name(key): value for key, value in file.figure.items()},
                 dict.fromkeys(one.line for one in conditions),
@@ -109,19 +92,6 @@ def _level(task: Table, default: float) -> float:
     """Takes it out of the task's table, where all else is a setting."""
     own = {key: task.pop(key) for key in list(task) if field_name(key) == "level"}
     return _validated(own).level if own else default
-
-
-def _measure(file: _StudyFile) -> str:
-    """Runs with the same updates may have few steps in common, or none."""
-    is_by_updates = file.measure == "area" and "updates" in (file.budget or ())
-    return "area_by_updates" if is_by_updates else file.measure
-
-
-def _is_paired(file: _StudyFile) -> bool:
-    is_a_mean = file.measure in ("area", "final")
-    if file.paired and not is_a_mean:
-        raise InputError(f"the measure {file.measure} is compared unpaired. Drop `paired`.")
-    return is_a_mean and file.paired is not False
 
 
 def _budget(file: _StudyFile, conditions: tuple[Condition, ...]) -> Budget | None:
@@ -140,18 +110,12 @@ def _budget(file: _StudyFile, conditions: tuple[Condition, ...]) -> Budget | Non
 def _validated(table: Table) -> _StudyFile:
     if doubled := _doubled([field_name(key) for key in table]):
         raise InputError(f"{doubled[0]} is set twice.")
-    try:
-        return _StudyFile.model_validate({field_name(key): table[key] for key in table})
-    except ValidationError as errors:
-        error, known = errors.errors()[0], _StudyFile.model_fields
-        name, key = str(error["loc"][0]), error["loc"][-1]
-        if name in known:
-            message = str(known[name].description).format(key=key, value=error["input"])
-        elif name in (*FIELDS, *_BESIDE_SETTINGS) and name != "seed":
-            message = f"a study has no key {name!r}. Put it under [base]."
-        else:
-            message = f"a study has no key {name!r}.{did_you_mean(name, known)}"
-        raise InputError(message) from None
+    table = {field_name(key): value for key, value in table.items()}
+    if settings := [
+        name for name in table if name in (*FIELDS, "preset", "ranks") and name != "seed"
+    ]:
+        raise InputError(f"a study has no key {settings[0]!r}. Put it under [base].")
+    return validated(_StudyFile, table, "a study")
 
 
 def _conditions(file: _StudyFile) -> Iterator[Condition]:
@@ -206,8 +170,8 @@ def _on_tasks(file: _StudyFile) -> Iterator[tuple[str, str, Table]]:
 
 
 def _name(labels: list[str], values: Table | None = None, without: Collection[str] = ()) -> str:
-    kept = {name: value for name, value in (values or {}).items() if name not in without}
-    return ", ".join(filter(None, [*labels, *_assignments(kept)])) or "base"
+    kept = [assignment(*one) for one in (values or {}).items() if one[0] not in without]
+    return ", ".join(filter(None, [*labels, *kept])) or "base"
 
 
 def _n_runs(seeds: Any, grid: Table) -> int:
@@ -224,14 +188,16 @@ def _config_and_ranks(settings: Table) -> tuple[Config, int]:
         config = Config.from_preset(preset, **settings, num_workers=ranks)
     elif ranks > config.num_workers:
         raise InputError(f"ranks is from 1 to its {config.num_workers} worker(s), not {ranks}.")
+    if not config.n_test_rollouts:
+        raise InputError("a study compares evaluations, so n_test_rollouts must be at least 1.")
     return config, ranks
 
 
 def _seeds(value: Any) -> tuple[int, ...]:
-    with suppress(ValidationError):
-        if not _doubled(seeds := _SEEDS.validate_python(value, strict=True)):
-            return tuple(seeds)
-    raise InputError("list different seeds, as in seeds = [1, 2, 3].")
+    is_list = isinstance(value, list) and all(type(one) is int and one >= 0 for one in value)
+    if not is_list or not value or _doubled(value):
+        raise InputError("list different seeds, as in seeds = [1, 2, 3].")
+    return tuple(value)
 
 
 def _settings(table: Table, where: str) -> Table:
@@ -242,7 +208,7 @@ def _settings(table: Table, where: str) -> Table:
         settings = by_field_name({key: table[key] for key in table if key not in beside})
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
-    if taken := [name for name in _SET_BY_THE_STUDY if name in settings]:
+    if taken := [name for name in _SET_FOR_EACH_RUN if name in settings]:
         raise InputError(f"{where} sets {taken[0]}, which the study sets for each run.")
     if "n_epochs" in settings and "total_steps" in settings:
         raise InputError(f"{where} sets n_epochs and total_steps. Give one.")
@@ -272,12 +238,6 @@ def _comparisons(
                 f"{pair[0]!r} and {pair[1]!r} are on different tasks, so do not compare."
             )
         yield from ((firsts[task], seconds[task]) for task in firsts if task in seconds)
-
-
-def _assignments(values: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in values.items():
-        is_names = isinstance(value, list | tuple) and all(isinstance(one, str) for one in value)
-        yield f"{name}={('+'.join(value) or 'none') if is_names else value}"
 
 
 def _doubled(items: list[Any]) -> list[Any]:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 
 import pandas as pd
-from tabulate import tabulate
 
 Escape = Callable[[str], str]
 
 _USERS_COLUMNS = ("task", "tasks", "condition", "minus", "cause")
+# pandas would leave several of these, and LaTeX would then set another sign or fail.
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     **{character: f"{{{character}}}" for character in "[*"},  # or the \\ before takes them
@@ -34,14 +34,12 @@ def for_markdown(text: str) -> str:
 
 
 def piped_table(table: pd.DataFrame, escape: Escape) -> str:
-    return tabulate(_rows(table, escape), list(table.columns), "github", disable_numparse=True)
+    safe = _escaped(table, escape)
+    return str(safe.to_markdown(index=False, tablefmt="github", disable_numparse=True))
 
 
 def latex_table(table: pd.DataFrame) -> bytes:
-    header, *rows = (rf" {' & '.join(row)} \\" for row in [table, *_rows(table, _for_latex)])
-    begin = rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}"
-    lines = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""]
-    return "\n".join(lines).encode()
+    return str(_escaped(table, _for_latex).to_latex(index=False)).encode()
 
 
 def csv_table(table: pd.DataFrame) -> bytes:
@@ -62,7 +60,3 @@ def _for_spreadsheets(text: str) -> str:
 
 def _escaped(table: pd.DataFrame, escape: Escape) -> pd.DataFrame:
     return table.assign(**{name: table[name].map(escape) for name in table.filter(_USERS_COLUMNS)})
-
-
-def _rows(table: pd.DataFrame, escape: Escape) -> list[list[str]]:
-    return [[str(cell) for cell in row] for row in _escaped(table, escape).to_numpy()]

@@ -73,7 +73,7 @@ class Study:
     style: Style
 
     def runs(self, folder: Path) -> list[PlannedRun]:
-        """Seed by seed, so that a study which is cut short has whole pairs to compare."""
+        """Seed by seed, so that a study which is cut short has runs of every condition."""
         folders = condition_folders({one.name: one.config for one in self.conditions}, folder)
         # New runs must be comparable with the stored ones on their task.
         unmeasured = {

@@ -39,7 +39,7 @@ class RunProcess:
     def start(
         cls, run: PlannedRun, max_minutes: float | None, job_mark: str
     ) -> "RunProcess | None":
-        """Start the run or go on with it, unless another job is at it."""
+        """Start the run or resume it, unless another job has it."""
         try:
             run.output_file.parent.mkdir(parents=True, exist_ok=True)
             if run.folder.parent.name != run.condition.name:

@@ -1,7 +1,6 @@
 """The numbers of a study: tables of runs, of conditions, of differences and over tasks."""
 
-import itertools
-from collections import defaultdict
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,16 +10,22 @@ import numpy as np
 import pandas as pd
 
 from her.analysis import statistics
-from her.analysis.measures import area, first_success, success_at
-from her.analysis.statistics import ALPHA, Interval
+from her.analysis.measures import area, first_success
+from her.analysis.statistics import ALPHA, Interval, Test
 from her.base.errors import InputError
-from her.study.plan import PlannedRun, Study
+from her.study.plan import Study
 from her.study.status import status_of
 from her.study.versions import require_one_version
 
 TO_SOLVE = {"steps": "env_steps", "updates": "updates", "seconds": "wall_time"}
 AREAS = {"area": "env_steps", "area_by_updates": "updates"}
-SHARES = ("final", *AREAS, "time", "solved")  # each from 0 to 1
+SCORES = ("final", *AREAS, "time", "solved")  # each from 0 to 1
+
+
+def significance_test(study: Study) -> Test:
+    if study.is_paired:
+        return statistics.paired_p
+    return statistics.fisher_p if study.measure == "solved" else statistics.permutation_p
 
 
 @dataclass(frozen=True)
@@ -33,46 +38,43 @@ class Results:
 
     @classmethod
     def load(cls, study: Study, folder: Path) -> "Results":
-        runs = study.runs(folder)
-        found = [(_labels(run), status_of(run)) for run in runs]
-        require_one_version(runs)
-        rows = [{**labels, "status": one.state, "cause": one.cause} for labels, one in found]
-        logs = [one.log.assign(**labels) for labels, one in found if one.state == "done"]
-        ends: dict[tuple[str, str], float] = defaultdict(float)  # of each task's longest logs
-        if study.budget:
-            ends |= {(task, study.budget.column): study.budget.amount for task in study.levels}
-        for (labels, one), x in itertools.product(found, TO_SOLVE.values()):
-            if len(one.log):
-                ends[labels["task"], x] = max(ends[labels["task"], x], one.log[x].max())
-        for labels, one in found:
-            if one.state == "failed":
-                own_ends = {x: ends[labels["task"], x] for x in TO_SOLVE.values()}
-                logs.append(_without_success_to_the_end(one.log, own_ends).assign(**labels))
+        found = [(run, status_of(run)) for run in study.runs(folder)]
+        require_one_version([run for run, _ in found])
+        rows, logs = [], []
+        for run, status in found:
+            task, name, log = run.condition.task, run.condition.name, status.log
+            labels = {"run": run.number, "task": task, "condition": name, "seed": run.seed}
+            rows.append({**labels, "status": status.state, "cause": status.cause})
+            if status.state == "failed":
+                others = [one.log for other, one in found if other.condition.task == task]
+                log = _without_success_to_the_end(log, others, study)
+            if status.state in ("done", "failed"):
+                logs.append(log.assign(**labels))
         return cls(study, pd.DataFrame(rows), pd.concat(logs) if logs else pd.DataFrame())
 
-    def range_of(self, task: str, x: str) -> tuple[float, float]:
-        """From the latest first test of its runs to the earliest end."""
-        logs = [log for _, log in self.logs[self.logs["task"] == task].groupby("run")]
-        return max(log[x].min() for log in logs), min(self._end_of(log, x) for log in logs)
+    @cached_property
+    def ranges(self) -> dict[tuple[str, str], tuple[float, float]]:
+        """By task and column, from the latest first evaluation of its runs to the earliest end."""
+        ranges = {}
+        for task, logs in self.logs.groupby("task", sort=False):
+            for x in AREAS.values():
+                end = min(self._end_of(log, x) for _, log in logs.groupby("run"))
+                ranges[task, x] = logs.groupby("run")[x].min().max(), end
+        return ranges
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        ranges = {
-            (task, x): self.range_of(task, x)
-            for task in self.logs["task"].unique()
-            for x in AREAS.values()
-        }
         rows, clock = [], self.study.budget.column if self.study.budget else "env_steps"
         for (run, task), log in self.logs.groupby(["run", "task"]):
             end, level = self._end_of(log, clock), self.study.levels[task]
-            tests = log[log[clock] <= end]
-            solved_at, span = first_success(tests, level, clock), ranges[task, clock][1]
+            within = log[log[clock] <= end]
+            solved_at, span = first_success(within, level, clock), self.ranges[task, clock][1]
             rows.append(
                 {
                     "run": run,
-                    **{name: first_success(tests, level, x) for name, x in TO_SOLVE.items()},
-                    "final": success_at(log, clock, end),
-                    **{name: area(log, x, *ranges[task, x]) for name, x in AREAS.items()},
+                    **{name: first_success(within, level, x) for name, x in TO_SOLVE.items()},
+                    "final": np.interp(end, log[clock], log["success_rate"]),
+                    **{name: area(log, x, *self.ranges[task, x]) for name, x in AREAS.items()},
                     "time": solved_at / span if solved_at < span else 1.0,
                     "solved": float(np.isfinite(solved_at)),
                 }
@@ -82,66 +84,72 @@ class Results:
     @cached_property
     def conditions(self) -> pd.DataFrame:
         """A run that never solved the task took infinitely long, and so counts in the medians."""
-        rows = []
-        for name, runs in self.runs.groupby("condition", sort=False):
-            counted = self._counted[name]
-            means = {one: statistics.bounded_mean(counted[one].to_numpy()) for one in SHARES}
-            rows.append(
-                {
-                    "condition": name,
-                    "seeds": len(counted),
-                    "failed": int((runs["status"] == "failed").sum()),
-                    **{measure: counted[measure].median() for measure in TO_SOLVE},
-                    **_columns(means),
-                    "solved": int(counted["solved"].sum()),  # its interval is of the share
-                }
-            )
-        return pd.DataFrame(rows)
+        return pd.DataFrame(
+            {"condition": name, "seeds": len(runs), "failed": sum(runs["status"] == "failed")}
+            | dict(runs[list(TO_SOLVE)].median())
+            | _columns({one: statistics.bounded_mean(runs[one].to_numpy()) for one in SCORES})
+            | {"solved": int(runs["solved"].sum())}  # its interval is of the fraction
+            for name, runs in self._counted.items()
+        )
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        study = self.study
-        compare = _paired if study.is_paired else _unpaired
-        found = [
-            compare(self._counted[first], self._counted[second], study.measure)
-            for first, second in study.comparisons
-        ]
-        p_values = np.array([p for *_, p in found])
-        p_values = statistics.holm(p_values) if study.is_corrected else p_values
-        return pd.DataFrame(
-            {"condition": first, "minus": second, **counts, **_columns(gaps), "p": p}
-            | {"verdict": gaps[study.measure].verdict(study.margin, p < ALPHA)}
-            for (first, second), (counts, gaps, _), p in zip(
-                study.comparisons, found, p_values, strict=True
-            )
-        )
+        table = pd.DataFrame(self._compare(*pair) for pair in self.study.comparisons)
+        if table.empty:
+            return table
+        if self.study.is_corrected:
+            for name in ("p", "p_within_margin"):
+                table[name] = statistics.holm(table[name].to_numpy())
+        gap, low, high = (table[self.study.measure + end] for end in ("", "_low", "_high"))
+        is_within = (-self.study.margin < low) & (high < self.study.margin)
+        is_equal = is_within if self.study.measure == "solved" else table["p_within_margin"] < ALPHA
+        cases = [is_equal, (table["p"] < ALPHA) & (gap > 0), table["p"] < ALPHA]
+        verdicts = np.select(cases, ["no difference", "higher", "lower"], "not decided")
+        return table.assign(verdict=verdicts)
 
     @cached_property
     def overall(self) -> pd.DataFrame:
-        """Interquartile means, for what has runs on several tasks."""
-        by_method: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
-        for one in self.study.conditions:
-            if len(counted := self._counted[one.name]):
-                by_method[one.method][one.task] = counted
-        return pd.DataFrame(
-            {"condition": method, "tasks": ", ".join(tasks), "runs": sum(map(len, tasks.values()))}
-            | _columns(
-                {
-                    name: statistics.interquartile_mean(
-                        [one[name].to_numpy() for one in tasks.values()]
-                    )
-                    for name in SHARES
+        """Interquartile means, for each condition that has runs on several tasks."""
+        methods = {one.name: one.method for one in self.study.conditions}
+        counted, rows = pd.concat(self._counted.values(), ignore_index=True), []
+        for method, runs in counted.groupby(counted["condition"].map(methods), sort=False):
+            tasks = dict(list(runs.groupby("task", sort=False)))
+            if len(tasks) > 1:
+                means = {
+                    name: statistics.interquartile_mean([one[name] for one in tasks.values()])
+                    for name in SCORES
                     if name != "solved"
                 }
-            )
-            for method, tasks in by_method.items()
-            if len(tasks) > 1
-        )
+                about = {"condition": method, "tasks": ", ".join(tasks), "runs": len(runs)}
+                rows.append(about | _columns(means))
+        return pd.DataFrame(rows)
 
     @cached_property
     def _counted(self) -> dict[str, pd.DataFrame]:
-        groups = self.runs.groupby("condition")
+        groups = self.runs.groupby("condition", sort=False)
         return {name: runs.dropna(subset="solved").set_index("seed") for name, runs in groups}
+
+    def _compare(self, name: str, minus: str) -> dict[str, Any]:
+        study, first, second = self.study, self._counted[name], self._counted[minus]
+        row: dict[str, Any] = {"condition": name, "minus": minus}
+        if study.is_paired:
+            first, second = first.align(second, "inner", axis=0)
+            row, difference = row | {"seeds": len(first)}, statistics.paired_difference
+        else:
+            row |= {"seeds": len(first), "against": len(second)}
+            difference = statistics.bounded_difference
+        pairs = {score: (first[score].to_numpy(), second[score].to_numpy()) for score in SCORES}
+        known = {score for score, pair in pairs.items() if statistics.are_known(*pair)}
+        row |= _columns(
+            {one: difference(*pairs[one]) if one in known else Interval() for one in SCORES}
+        )
+        row |= {"p": math.nan, "p_within_margin": math.nan}
+        if study.measure in known:
+            test, pair = significance_test(study), pairs[study.measure]
+            row["p"] = float(test(*pair))
+            if study.measure != "solved":  # a count cannot be shifted, so its interval decides
+                row["p_within_margin"] = statistics.equivalence_p(test, *pair, study.margin)
+        return row
 
     def _end_of(self, log: pd.DataFrame, x: str) -> float:
         """Where the run, or the budget, ends."""
@@ -151,48 +159,24 @@ class Results:
         first, last = log[column].min(), log[column].max()
         if not first <= amount <= last:
             raise InputError(
-                f"The budget of {amount:,} {column} lies outside the tests of "
+                f"The budget of {amount:,} {column} lies outside the evaluations of "
                 f"{log['condition'].iloc[0]!r}, which go from {first:,.0f} to {last:,.0f}."
             )
         return amount if x == column else float(np.interp(amount, log[column], log[x]))
 
 
-_Compared = tuple[dict[str, int], dict[str, Interval], float]  # counts, differences, p-value
-
-
-def _paired(first: pd.DataFrame, second: pd.DataFrame, measure: str) -> _Compared:
-    """By seed: two conditions share a seed's first weights and its episodes' starts."""
-    gaps = (first[list(SHARES)] - second[list(SHARES)]).dropna(subset="solved")
-    found = {name: statistics.paired_difference(gaps[name].to_numpy()) for name in SHARES}
-    return {"seeds": len(gaps)}, {name: gap for name, (gap, _) in found.items()}, found[measure][1]
-
-
-def _unpaired(first: pd.DataFrame, second: pd.DataFrame, measure: str) -> _Compared:
-    pairs = {name: (first[name].to_numpy(), second[name].to_numpy()) for name in SHARES}
-    gaps = {name: statistics.bounded_difference(*pair) for name, pair in pairs.items()}
-    return (
-        {"seeds": len(first), "against": len(second)},
-        gaps,
-        statistics.unpaired_p(*pairs[measure]),
-    )
-
-
-def _labels(run: PlannedRun) -> dict[str, Any]:
-    condition = run.condition
-    return {
-        "run": run.number,
-        "task": condition.task,
-        "condition": condition.name,
-        "seed": run.seed,
-    }
-
-
-def _without_success_to_the_end(log: pd.DataFrame, ends: dict[str, float]) -> pd.DataFrame:
+def _without_success_to_the_end(
+    log: pd.DataFrame, others: list[pd.DataFrame], study: Study
+) -> pd.DataFrame:
     """Leaving out a run that diverged would flatter its condition."""
     zeros = {"success_rate": [0.0, 0.0]}
-    for x, end in ends.items():
+    for x in TO_SOLVE.values():
         failed_at = np.nextafter(log[x].max(), np.inf) if len(log) else 0
-        zeros[x] = [failed_at, max(failed_at, end)]
+        budget = study.budget.amount if study.budget and study.budget.column == x else 0
+        zeros[x] = [
+            failed_at,
+            max(failed_at, budget, *(one[x].max() for one in others if len(one))),
+        ]
     return pd.concat([log, pd.DataFrame(zeros)]) if len(log) else pd.DataFrame(zeros)
 
 

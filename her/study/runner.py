@@ -4,7 +4,7 @@ import datetime
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 
 import psutil
@@ -21,31 +21,30 @@ from her.study.status import status_of
 from her.study.versions import ADVICE
 
 _POLL_SECONDS = 0.1
-_SECONDS_BETWEEN_LINES = 60
 _LEAST_MINUTES = 1e-6
 
 
 def run_side_by_side(
-    runs: Sequence[PlannedRun],
-    cores: int,
-    deadline: float,
-    stop_requested: Callable[[], bool],
+    runs: Sequence[PlannedRun], cores: int, deadline: float, stop_requested: Callable[[], bool]
 ) -> None:
     """Start or resume each run that is not done. `deadline` is on the monotonic clock."""
-    shares = {run.number: status_of(run).share_done for run in runs}
-    waiting = deque(run for run in runs if shares[run.number] < 1)
+    waiting = deque(run for run in runs if status_of(run).state != "done")
     if any(run.condition.ranks > 1 for run in waiting):
         find_mpirun()
     configs = {run.condition.name: run.condition.config for run in waiting}
     sources = {name: sources_of(config) for name, config in configs.items()}
-    edits: list[str] = []
     costs = costs_of(takewhile(lambda _: not stop_requested(), waiting))
-    if not waiting or stop_requested():
-        return
-    machine, progress = _Machine(cores, costs), _Progress(waiting, shares, costs)
+    machine, done = _Machine(cores, costs), len(runs) - len(waiting)
+    edits: list[str] = []
     running: list[RunProcess] = []
     has_started_one = False  # even the shortest job must get further than the last
-    next_signal = 0.0
+
+    def say(event: str) -> None:
+        left = [*waiting, *(one.run for one in running)]
+        seconds = sum(costs[one.condition.name].core_seconds for one in left) / cores
+        estimate = f", about {datetime.timedelta(seconds=round(seconds))} left" if left else ""
+        print(f"[{done}/{len(runs)} done{estimate}] {event}", flush=True)
+
     with ranks.watched() as mark:
         while waiting or running:
             minutes = (deadline - time.monotonic()) / 60
@@ -53,31 +52,25 @@ def run_side_by_side(
                 waiting.clear()
             if waiting and machine.has_room_for(waiting[0], [one.run for one in running]):
                 run = waiting.popleft()
+                limit = None if math.isinf(minutes) else max(minutes, _LEAST_MINUTES)
                 if edits := edited(sources[run.condition.name], sources_of(run.config)):
                     waiting.clear()  # those that run have the old version, and may finish
-                    progress.say(f"no more runs start after the edit of {', '.join(edits)}")
-                    continue
-                limit = None if math.isinf(minutes) else max(minutes, _LEAST_MINUTES)
-                progress.update([run])
-                if shares[run.number] < 1 and (started := RunProcess.start(run, limit, mark)):
-                    running.append(started)
+                    say(f"no more runs start after the edit of {', '.join(edits)}")
+                elif status_of(run).state != "done" and (new := RunProcess.start(run, limit, mark)):
+                    running.append(new)
                     has_started_one = True
-                    progress.say(f"{run} started")
+                    say(f"{run} started")
                 else:
-                    progress.say(f"{run} is left to another job")
+                    say(f"{run} is left to another job")
                 continue
-            if stop_requested() and time.monotonic() > next_signal:
+            if stop_requested():
                 ranks.ask_to_stop(mark)
-                next_signal = time.monotonic() + ranks.SECONDS_BETWEEN_SIGNALS
             for ended in [one for one in running if one.has_ended()]:
-                progress.update(one.run for one in running)
                 running.remove(ended)
                 status = status_of(ended.run)
-                progress.say(f"{ended.run}: {status.state}. {status.cause}".removesuffix(". "))
-            if progress.is_due():
-                progress.update(one.run for one in running)
-                progress.say(f"{len(running)} running")
-            time.sleep(_POLL_SECONDS)
+                done += status.state == "done"
+                say(f"{ended.run}: {status.state}. {status.cause}".removesuffix(". "))
+            time.sleep(ranks.SECONDS_BETWEEN_SIGNALS if stop_requested() else _POLL_SECONDS)
     if edits:
         raise InputError(f"The study has stopped after an edit of {', '.join(edits)}. {ADVICE}")
 
@@ -104,36 +97,3 @@ class _Machine:
                 f"and there are {self._memory / 2**30:,.1f} GiB. Some cores stay idle."
             )
         return bool(memory <= self._memory)
-
-
-class _Progress:
-    """Plain lines, which suit a batch job's log as well as a terminal."""
-
-    def __init__(
-        self, to_do: Sequence[PlannedRun], shares: dict[int, float], costs: Mapping[str, Cost]
-    ) -> None:
-        self._shares, self._costs, self._n_done = shares, costs, len(shares) - len(to_do)
-        self._work = sum((1 - shares[run.number]) * self._seconds(run) for run in to_do)
-        self._work_done = 0.0
-        self._started = self._last_line = time.monotonic()
-
-    def update(self, runs: Iterable[PlannedRun]) -> None:
-        for run in runs:
-            if (before := self._shares[run.number]) < 1:
-                share = self._shares[run.number] = status_of(run).share_done
-                self._work_done += (share - before) * self._seconds(run)
-                self._n_done += share == 1
-
-    def is_due(self) -> bool:
-        return time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES
-
-    def say(self, event: str) -> None:
-        self._last_line = time.monotonic()
-        line = f"[{self._n_done}/{len(self._shares)} done"
-        if self._work_done > 0 and self._n_done < len(self._shares):
-            seconds = (self._last_line - self._started) * (self._work / self._work_done - 1)
-            line += f", about {datetime.timedelta(seconds=round(seconds))} left"
-        print(f"{line}] {event}", flush=True)
-
-    def _seconds(self, run: PlannedRun) -> float:
-        return self._costs[run.condition.name].core_seconds

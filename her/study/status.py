@@ -1,20 +1,19 @@
 """How far a run of a study has come. Its settings and its log tell; no checkpoint is needed."""
 
-import re
+import json
 import signal
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from her.analysis.progress_file import read_progress
-from her.base.errors import InputError
+from her.base.errors import InputError, NonFiniteError
 from her.base.files import read_text, write_whole
 from her.store.folder import PROGRESS, holds_run
 from her.study.folders import require_same_experiment
 from her.study.plan import PlannedRun
 
-# As one process reports a NonFiniteError, and as one of several does.
-_DIVERGED = re.compile(r"rank \d+ of \d+ failed: (NaN or infinity|NonFiniteError: )")
+_ERROR_STARTS = ("error: ", "rank ")  # of the line in which `her train` says why it ends
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1)
 
 
@@ -22,42 +21,56 @@ class RunStatus(NamedTuple):
     """Only a run that diverged has failed. Any other early end says nothing of its settings."""
 
     state: Literal["done", "failed", "unfinished", "not started"]
-    share_done: float
+    fraction_done: float
     log: pd.DataFrame  # up to the study's budget
     cause: str = ""  # of its early end
     has_error: bool = False  # which would come again, as a kill would not
 
 
 def status_of(run: PlannedRun) -> RunStatus:
-    config, log, share = run.condition.config, pd.DataFrame(), 0.0
+    config, log, done = run.condition.config, pd.DataFrame(), 0.0
     if has_started := holds_run(run.folder):
         try:
             require_same_experiment(run.folder, run.config)
         except InputError as error:
             raise InputError(f"The study does not match its {run}. {error}") from error
-    if (run.folder / PROGRESS).exists() and not (log := read_progress(run.folder / PROGRESS)).empty:
+    if (path := run.folder / PROGRESS).exists() and not (log := read_progress(path)).empty:
+        if "success_rate" not in log or log["success_rate"].isna().any():
+            raise InputError(f"{path} needs a success_rate in every row, to be part of a study.")
         budget = config.total_steps or config.n_epochs
         spent = log["env_steps" if config.total_steps else "epoch"]
         log = log[spent.shift(fill_value=0) < budget]
-        share = min(1.0, spent.max() / budget)
-    if share == 1:
-        return RunStatus("done", share, log)
+        done = min(1.0, spent.max() / budget)
+    if done == 1:
+        return RunStatus("done", done, log)
     if not run.failure_file.exists():
-        return RunStatus("unfinished" if has_started else "not started", share, log)
-    cause = read_text(run.failure_file).strip()
-    if _DIVERGED.search(cause):
-        return RunStatus("failed", share, log, cause, has_error=True)
+        return RunStatus("unfinished" if has_started else "not started", done, log)
+    status, cause = _read_failure(run)
     # Python gives a signal as its negative, a shell adds 128, and MPICH gives it as it is.
-    status = re.match(r"status -?(\d+): (?!error: |rank )", cause)
-    if status and (number := int(status[1]) % 128) in _KILLS:
+    if (number := abs(status) % 128) in _KILLS and not cause.startswith(_ERROR_STARTS):
         hint = ", as when memory runs out" if number == signal.SIGKILL else ""
-        return RunStatus("unfinished", share, log, f"killed by {signal.Signals(number).name}{hint}")
-    return RunStatus("unfinished", share, log, cause, has_error=True)
+        return RunStatus("unfinished", done, log, f"killed by {signal.Signals(number).name}{hint}")
+    has_diverged = status == NonFiniteError.exit_status
+    return RunStatus("failed" if has_diverged else "unfinished", done, log, cause, has_error=True)
 
 
 def record_failure(run: PlannedRun, exit_status: int, output: str) -> None:
-    """Keep the line of the output that best tells why the run ended early."""
-    lines = output.replace("\0", "").strip().splitlines() or ["it printed nothing"]
-    own = [line for line in lines if re.search(r"^error: |rank \d+ of \d+ failed: ", line)]
-    cause = (list(filter(_DIVERGED.search, own)) or own or lines)[-1]
-    write_whole(run.failure_file, f"status {exit_status}: {cause}\n".encode())
+    """A launcher prints more after the error, so the last line is only the second choice."""
+    lines = output.replace("\0", "").strip().splitlines() or ["It printed nothing."]
+    cause = ([line for line in lines if line.startswith(_ERROR_STARTS)] or lines)[-1]
+    failure = json.dumps({"exit_status": exit_status, "cause": cause}, ensure_ascii=False)
+    write_whole(run.failure_file, f"{failure}\n".encode())
+
+
+def _read_failure(run: PlannedRun) -> tuple[int, str]:
+    text = read_text(run.failure_file).strip()
+    try:
+        if not text.startswith("status "):
+            failure = json.loads(text)
+            return int(failure["exit_status"]), str(failure["cause"])
+        # Earlier releases stored one line, and had no exit status for divergence.
+        status, _, cause = text.removeprefix("status ").partition(": ")
+        has_diverged = "failed: NaN or infinity" in cause or "failed: NonFiniteError: " in cause
+        return NonFiniteError.exit_status if has_diverged else int(status), cause
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{run.failure_file} is damaged. Delete it and run again.") from error

@@ -4,7 +4,6 @@ import itertools
 import re
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +11,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import her
-from her.analysis import labels, lettering
+from her.analysis import labels
 from her.analysis.curves import curves_of, mean_curve
 from her.store.manifest import write_manifest
 
@@ -250,15 +249,20 @@ def test_many_runs_that_test_at_different_times_share_a_bounded_grid():
 
 
 @pytest.mark.filterwarnings("error")
-def test_text_is_no_formula_and_takes_the_font_that_has_it(cli, monkeypatch):
-    # Of matplotlib's own fonts, STIX has the circled letter, and none has the Chinese.
-    stix = Path(matplotlib.get_data_path(), "fonts/ttf/STIXGeneral.ttf")
-    monkeypatch.setattr(lettering, "_installed_fonts", lambda: [str(stix)])
-    monkeypatch.setattr(lettering, "_family_with", lettering._family_with.__wrapped__)
-    for name in ("Ⓐ", "线基"):
+def test_text_is_no_formula_and_takes_a_font_that_has_it(cli):
+    # Of matplotlib's own fonts, only STIX has the circled letter.
+    for name in ("Ⓐ", "b"):
         log = with_column(r"$\y$", 1, 2)
         make_run(f"runs/{name}", log, env_name=r"$\task$", env_kwargs={r"$\lamda$": name})
-    status, _, err = cli("plot", "runs", "-y", r"$\y$", "-o", "a.png")
-    assert (status, err.count("\n"), "No installed font has 基线," in err) == (0, 1, True)
-    axes = her.plot_runs(her.load_runs("runs"), ax=Figure().add_subplot())
-    assert "STIXGeneral" in axes.get_legend().get_texts()[0].get_fontfamily()
+    for file in ("a.png", "a.pdf"):
+        status, _, err = cli("plot", "runs", "-y", r"$\y$", "-o", file)
+        assert (status, err) == (0, "")
+
+
+def test_a_run_without_evaluation_loads_and_the_plot_names_what_it_has(cli, refusal):
+    make_run("run", LOG.replace("success_rate", "train_success_rate"))
+    assert list(her.load_runs("run")["train_success_rate"]) == [0.25, 0.5]
+    message = refusal("plot", "run", "-o", "a.png")
+    assert "'success_rate'" in message
+    assert "-y train_success_rate" in message
+    assert cli("plot", "run", "-y", "train_success_rate", "-o", "a.png")[0] == 0

@@ -12,12 +12,11 @@ from markdown_it import MarkdownIt
 from written_runs import write_run
 
 from her.analysis.measures import area
-from her.analysis.statistics import Interval
 from her.study.figures import figures_of
 from her.study.file import read_study
 from her.study.report import markdown
 from her.study.results import Results
-from her.study.status import status_of
+from her.study.status import record_failure, status_of
 
 STUDY = """
 seeds = [1, 2, 3]
@@ -65,26 +64,48 @@ def test_a_run_that_never_solves_the_task_counts_as_slowest():
     assert (mean["solved"], mean["seeds"], mean["steps"]) == (0, 3, math.inf)
 
 
-def test_differences_are_paired_by_seed():
-    (row,) = results_of(CURVES).differences.to_dict("records")
+def test_differences_can_be_paired_by_seed():
+    (row,) = results_of(CURVES, text=f"paired = true{STUDY}").differences.to_dict("records")
     # The gaps are -0.2, -0.2 and -0.3, with a standard error of 1/30; t is 4.303.
     expected = [-0.7 / 3 + side * 4.303 / 30 for side in (0, -1, 1)]
     assert [row["area"], row["area_low"], row["area_high"]] == pytest.approx(expected, abs=1e-4)
     assert (row["minus"], row["verdict"]) == ("sum", "lower")
 
 
+def compared(first, second, keys=""):
+    """The row for two conditions with these final success rates, the first minus the second."""
+    text = STUDY.replace("[1, 2, 3]", str([*range(len(first))])).replace("margin = 0.05", keys)
+    curves = [(0, 0, final) for pair in zip(second, first, strict=True) for final in pair]
+    (row,) = results_of(curves, text=f"measure = 'final'{text}").differences.itertuples()
+    return row
+
+
+@pytest.mark.parametrize(("keys", "p"), [("", 1 / 3), ("paired = true", 1 / 2)])
+def test_two_seeds_that_score_1_against_0_decide_nothing(keys, p):
+    row = compared([1, 1], [0, 0], keys)
+    assert (row.final, row.p, row.verdict) == (1, pytest.approx(p), "not decided")
+
+
+@pytest.mark.parametrize("keys", ["", "paired = true"])
 @pytest.mark.parametrize(
-    ("low", "high", "verdict"),
-    [
-        (-0.04, 0.04, "no difference"),
-        (0.01, 0.04, "no difference"),
-        (-0.04, 0.06, "not decided"),
-        (0.01, 0.06, "higher"),
-        (math.nan, math.nan, "not decided"),
-    ],
+    ("gap", "verdict"),
+    [(0, "no difference"), (0.03, "no difference"), (0.06, "higher"), (-0.06, "lower")],
 )
-def test_equality_needs_an_interval_within_the_margin(low, high, verdict):
-    assert Interval((low + high) / 2, low, high).verdict(0.05, low > 0) == verdict
+def test_a_difference_within_the_margin_counts_as_none(gap, verdict, keys):
+    finals = [0.9, 0.91, 0.89, 0.9, 0.92, 0.9]
+    assert compared([one + gap for one in finals[::-1]], finals, keys).verdict == verdict
+
+
+def test_finding_no_difference_does_not_show_equality():
+    assert compared([1, 1, 1, 0, 1, 1], [1, 0, 1, 1, 1, 1]).verdict == "not decided"
+
+
+@pytest.mark.parametrize(("keys", "factor"), [("", 2), ("correction = 'none'", 1)])
+def test_comparisons_are_corrected_by_default(keys, factor):
+    text = f"{keys}{STUDY.replace('[1, 2, 3]', '[1, 2, 3, 4]')}[conditions.third]\ngamma = 0.5"
+    differences = results_of([(0, 0, 0), (1, 1, 1), (0, 0, 0)] * 4, text=text).differences
+    assert list(differences["p"]) == pytest.approx([factor * 2 / 70, 1])
+    assert list(differences["p_within_margin"]) == pytest.approx([1, factor * 2 / 70])
 
 
 def test_a_budget_ends_every_measure_and_later_tests_count_for_nothing():
@@ -98,7 +119,7 @@ def test_a_budget_ends_every_measure_and_later_tests_count_for_nothing():
 
 
 def test_under_a_budget_of_updates_the_area_decides_by_updates():
-    results = results_of(CURVES, text=f"budget = {{ updates = 60 }}{STUDY}")
+    results = results_of(CURVES, text=f"paired = true\nbudget = {{ updates = 60 }}{STUDY}")
     # With four times the steps an update, no step count has tests of both conditions.
     logs = results.logs.copy()
     logs.loc[logs["condition"] != "sum", "env_steps"] *= 4
@@ -166,14 +187,16 @@ def test_a_suite_has_a_level_and_a_panel_for_each_task_and_a_mean_over_them(cli,
 @pytest.mark.slow
 def test_a_dry_run_says_what_the_seeds_can_show(cli, refusal):
     results_of(CURVES)
-    for seeds, shown in ((3, "nothing: add seeds"), (20, "0.21 (runs vary by 0.23)")):
+    for seeds, shown in ((3, "nothing: add seeds"), (20, "0.21 (standard deviation 0.23)")):
         text = STUDY.replace("[1, 2, 3]", str([*range(seeds)]))
-        Path("new.toml").write_text(f"paired = false{text}")
+        Path("new.toml").write_text(text)
         assert shown in cli("study", "new.toml", "--dry-run", "--pilot", "runs/s")[1]
     assert "With --pilot" in cli("study", "new.toml", "--dry-run")[1]
     assert re.search(r"3 and 3 +\| 6 +\| nothing", cli("study", "s.toml", "--dry-run")[1])
     Path("new.toml").write_text(STUDY.replace("[base]", "[base]\nenv_name = 'FetchPush-v4'"))
-    assert "no run on FetchPush" in refusal("study", "new.toml", "--dry-run", "--pilot", "runs/s")
+    assert "no evaluated run on FetchPush" in refusal(
+        "study", "new.toml", "--dry-run", "--pilot", "runs/s"
+    )
 
 
 def test_an_area_interpolates_to_the_ends_of_the_range():
@@ -191,11 +214,11 @@ def test_a_failed_run_counts_as_no_success_and_an_unfinished_one_waits(cli, no_f
     status, out, _ = cli("study", "s.toml", "--report-only")
     assert status == 0
     assert "4 of 6 runs are not done" in out
-    assert out.count(DIVERGED) == 2
+    assert out.count("NaN or infinity in a gradient") == 2
 
 
 def test_the_report_comes_as_markdown_csv_latex_png_and_pdf_and_keeps_nothing_stale(cli):
-    results_of(CURVES)
+    results_of(CURVES, text=f"paired = true{STUDY}")
     assert cli("study", "s.toml")[0] == 0
     report = Path("runs/s/report")
     assert "-0.233 [-0.377, -0.090]" in (report / "report.md").read_text()
@@ -207,11 +230,10 @@ def test_the_report_comes_as_markdown_csv_latex_png_and_pdf_and_keeps_nothing_st
     assert (report / "differences.csv").exists()
 
     (report / "notes.csv").write_text("mine")
-    (report / "diagnostics.png").write_text("mine too")
     Path("s.toml").write_text(STUDY.replace("[1, 2, 3]", "[4]"))
     assert cli("study", "s.toml", "--report-only")[0] == 0
     left = {path.name for path in report.iterdir()}
-    assert left == {".lock", "report.md", "notes.csv", "diagnostics.png"}
+    assert left == {".lock", "report.md", "notes.csv"}
 
 
 def test_a_comparison_that_is_dropped_leaves_the_report(cli, no_figures):
@@ -234,12 +256,33 @@ def test_a_comparison_that_is_dropped_leaves_the_report(cli, no_figures):
         ("status 2: error: NaN or infinity in the first observation", "unfinished", "first", True),
     ],
 )
-def test_only_divergence_counts_against_a_condition(cause, status, shown, has_error):
+def test_only_divergence_counts_in_what_earlier_releases_stored(cause, status, shown, has_error):
     results = results_of([*CURVES[:5], (1,)], {5: cause})
     last = results.runs.iloc[5]
     assert (last["status"], shown in last["cause"]) == (status, True)
     assert list(results.conditions["seeds"]) == [3, 3 if status == "failed" else 2]
     assert status_of(results.study.runs(Path("runs/s"))[5]).has_error == has_error
+
+
+@pytest.mark.parametrize(
+    ("status", "output", "state", "cause"),
+    [
+        (
+            3,
+            "rank 1 of 2 failed: It is NaN.\nAbort(3)\n",
+            "failed",
+            "rank 1 of 2 failed: It is NaN.",
+        ),
+        (1, "rank 0 of 1 failed: NaN or infinity", "unfinished", "rank 0 of 1 failed: NaN or inf"),
+        (-11, "", "unfinished", "It printed nothing."),
+        (-15, "epoch 1/3", "unfinished", "killed by SIGTERM"),
+    ],
+)
+def test_the_exit_status_tells_whether_a_run_diverged(status, output, state, cause):
+    run = results_of([*CURVES[:5], (1,)]).study.runs(Path("runs/s"))[5]
+    record_failure(run, status, output)
+    assert json.loads(run.failure_file.read_text())["exit_status"] == status
+    assert (status_of(run).state, status_of(run).cause.startswith(cause)) == (state, True)
 
 
 @pytest.mark.slow
