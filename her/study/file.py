@@ -189,7 +189,7 @@ def _config_and_ranks(settings: Table) -> tuple[Config, int]:
     elif ranks > config.num_workers:
         raise InputError(f"ranks is from 1 to its {config.num_workers} worker(s), not {ranks}.")
     if not config.n_test_rollouts:
-        raise InputError("a study compares evaluations, so n_test_rollouts must be at least 1.")
+        raise InputError("--n-test-rollouts must be at least 1: a study compares evaluations.")
     return config, ranks
 
 

@@ -35,7 +35,7 @@ def test_runs_of_different_studies_are_paired_by_seed(report_on):
             write_run(planned, [height, height], steps=[10_000, 600_000])
     # The gaps are -0.30 and -0.32, with a standard error of 0.01; t is 12.706.
     gap = "-0.310 [-0.437, -0.183]"
-    assert ["as-is", "sum", "2", gap, gap, gap, "0.021", "lower"] in report_on(".")
+    assert ["as-is", "sum", "2", gap, gap, gap, "0.021", "1", "lower"] in report_on(".")
 
 
 def test_a_folder_with_neither_study_is_refused(report_on, capsys):

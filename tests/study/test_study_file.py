@@ -68,7 +68,7 @@ def test_workers_that_are_not_stated_come_from_the_preset_or_the_ranks():
         ("seeds = [1]\n[tasks.reach]\nlevel = 90", "level takes a number from 0 to 1, not 90."),
         ("seeds = [1]\n[figure]\ncolours = {}", "Did you mean colors?"),
         ("seeds = [1]\n[figure]\norder = ['sum']", "no condition 'sum'"),
-        ("seeds = [1]\n[base]\nn_test_rollouts = 0", "n_test_rollouts must be at least 1"),
+        ("seeds = [1]\n[base]\nn_test_rollouts = 0", "--n-test-rollouts must be at least 1"),
         ("seeds = [1]\nSeeds = [2]", "seeds is set twice"),
         ("seeds = [1]\npanels = 'gamma'", "panels takes a list of settings"),
         ("seeds = [1]\ncompare = ['a', 'b']", "compare takes pairs"),
