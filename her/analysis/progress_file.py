@@ -23,7 +23,7 @@ def read_progress(path: Path) -> pd.DataFrame:
         return {name: columns[name] for name in names if name in columns}
 
     own = only(*(name for name in columns if is_metric(name)))
-    log = pd.DataFrame(columns)
+    log = pd.DataFrame(columns).map(str.strip)
     log[list(own)] = as_numbers(path, own, _COUNTS)
     require(path, only(*_COUNTS, "wall_time"), bool, "is empty")
     require(path, only(*_COUNTS), lambda cell: (number(cell) or 0) % 1 == 0, "is no whole number")

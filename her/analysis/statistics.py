@@ -22,7 +22,7 @@ Test = Callable[[Array, Array], Array]
 
 ALPHA = 0.05
 _DRAWS = 20_000
-_MOST_SPLITS = 20_000
+_MOST_SPLITS = 10_000
 _ROUNDING = 1e-12
 
 

@@ -17,6 +17,7 @@ Rows = dict[int, list[str]]  # by line
 Columns = dict[str, dict[int, str]]  # by header, then by line
 
 _DELIMITERS = ";\t| ,"  # the comma is last, since beside any other it is a decimal mark
+_INDICES, _SUMMARIES = ("index", "id", "episode"), ("total", "sum", "mean", "average")
 _MAYBE_THOUSANDS = re.compile(r"\W?[1-9]\d{0,2}([.,])\d{3}")
 _COMMENT = re.compile(r"^# (?=.*goal_0)|(^| )#( .*|$)", re.MULTILINE)  # a header loses only its #
 
@@ -46,6 +47,7 @@ def read_goals(path: Path, width: int) -> tuple[Array, list[int] | None]:
     rows = _rows(path, text, ";" if is_one_column else _DELIMITERS)
     found = _under("goal_0", path, rows) or _from_first_numbers(path, rows, width)
     columns = {column_key(name): cells for name, cells in found.items()}
+    require(path, columns, lambda cell: cell.lower() not in _SUMMARIES, "marks a summary, no goal")
     seeds = columns.pop("seed", None)
     entries = {name: columns[name] for name in _goal_columns(path, columns, width)}
     goals = as_numbers(path, entries)
@@ -152,6 +154,7 @@ def _from_first_numbers(path: Path, rows: Rows, width: int) -> Columns:
 def _goal_columns(path: Path, columns: Columns, width: int) -> list[str]:
     """goal_0 and on, or else x, y and z, or else all the columns that hold numbers."""
     names = [name for name in columns if _count_numbers(columns[name].values())]
+    names = [name for name in names if name not in _INDICES]
     if not names:
         raise InputError(f"{path} has no row of {width} plain number(s).")
     if "goal_0" in columns:

@@ -19,7 +19,7 @@ from her.study.plan import Study
 from her.study.results import Results, significance_test
 
 POWER = 0.8
-_TRIALS = (20, 100)  # in batches, which keeps the permutation test's memory small
+_TRIALS = (40, 100)  # in batches, which keeps the permutation test's memory small
 _NOTHING = "nothing: add seeds"
 
 

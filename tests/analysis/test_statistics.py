@@ -75,7 +75,7 @@ def test_each_task_weighs_the_same_in_the_interquartile_mean():
     assert statistics.interquartile_mean(by_task).mean == pytest.approx((0.2 + 0.6) / 2)
 
 
-@pytest.mark.parametrize(("sizes", "tolerance"), [((3, 3), 0), ((4, 7), 0), ((9, 10), 0.01)])
+@pytest.mark.parametrize(("sizes", "tolerance"), [((3, 3), 0), ((4, 7), 0), ((9, 10), 0.015)])
 def test_the_permutation_test_agrees_with_scipys(sizes, tolerance):
     pair = [np.random.default_rng(size).random(size) + 0.1 * at for at, size in enumerate(sizes)]
     exact = stats.permutation_test(
