@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from her.base.arrays import Array as Array
     from her.base.errors import InputError as InputError
     from her.config.settings import Config as Config
+    from her.envs.building.make import Env as Env
+    from her.envs.building.make import make_env as make_env
     from her.envs.episodes import Episode as Episode
-    from her.envs.make import Env as Env
-    from her.envs.make import make_env as make_env
+    from her.envs.goal_wrapper import GoalWrapper as GoalWrapper
     from her.job.launch import resume as resume
     from her.job.launch import train as train
     from her.plugins.plugin import Demos as Demos
@@ -43,7 +44,8 @@ _NAMES_BY_HOME = {
     "base.errors": ["InputError"],
     "config.settings": ["Config"],
     "envs.episodes": ["Episode"],
-    "envs.make": ["Env", "make_env"],
+    "envs.goal_wrapper": ["GoalWrapper"],
+    "envs.building.make": ["Env", "make_env"],
     "job.launch": ["resume", "train"],
     "plugins.plugin": ["Demos", "Plugin"],
     "plugins.views": ["Controls"],

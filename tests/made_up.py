@@ -11,9 +11,8 @@ import torch
 from hypothesis import strategies as st
 
 from her.agent.losses import Batch
-from her.envs.layout import Layout
-from her.envs.reward_range import RewardRange
 from her.envs.scales import Scales
+from her.envs.spaces.layout import Layout
 from her.envs.task import Task
 from her.replay import strategies
 from her.replay.buffer import ReplayBuffer
@@ -53,7 +52,9 @@ BATCH = Batch(
 
 
 def learner_for(config, world=None, plugins=()):
-    task = Task("coded", {}, LAYOUT, HORIZON, "is_success", scales=Scales(floors=0.01))
+    task = Task(
+        "coded", {}, (), LAYOUT, HORIZON, scales=Scales(floors=0.01), sees_achieved_goal=False
+    )
     return Replica(config, task, world or World(), plugins, Counters()).learner
 
 
@@ -75,13 +76,15 @@ def filled(lengths, capacity, dead_end=False):
     return buffer
 
 
-def exact_match(achieved, desired, infos):
-    return (achieved == desired).all(axis=-1) - np.float32(1), np.zeros(len(achieved), bool)
+def exact_match(step):
+    achieved, desired = step.next_states[:, LAYOUT.achieved], step.next_states[:, LAYOUT.desired]
+    step.rewards[:] = (achieved == desired).all(axis=-1) - 1.0
+    step.discounts[:] = np.where(step.steps.is_dead_end, 0, GAMMA)
 
 
 def sample(buffer, count, strategy="future", replay_k=4, **options):
     goals = getattr(strategies, strategy)
-    relabel = Relabeller(exact_match, RewardRange(), goals, replay_k, GAMMA, **options)
+    relabel = Relabeller(goals, exact_match, replay_k, **options)
     rng = np.random.default_rng(0)
     return relabel(buffer.draw(count, rng), rng)
 

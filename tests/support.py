@@ -19,6 +19,7 @@ import psutil
 
 import her
 from her.job.planning import make_plan
+from her.job.task_facts import checked_task
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
@@ -62,8 +63,16 @@ def collected(config, cycles=1):
     """A trainer that has played and stored some episodes, and learnt nothing."""
     trainer = trainer_for(config)
     for _ in range(cycles):
-        trainer.team.store(trainer.team.play())
+        trainer.team.store(trainer.team.roll_out())
     return trainer
+
+
+def first_batches(trainer):
+    return trainer.sampler.sample(trainer.sampler.sizes()[0]).updates[0]
+
+
+def check_task(name, kwargs, wrappers=()):
+    return checked_task(her.Config(env_name=name, env_kwargs=kwargs, env_wrappers=wrappers))
 
 
 def log_of(folder):

@@ -118,3 +118,14 @@ class Reporting(gymnasium.Wrapper):
         *rest, info = self.env.step(action)
         more = {"t": self.unwrapped.t, "Arm": {"is hot": np.True_}, "text": "a", "nan": np.nan}
         return *rest, info | more
+
+
+class Still(gymnasium.ActionWrapper):
+    def action(self, action):
+        return 0 * action
+
+
+def negated(env):
+    return gymnasium.wrappers.TransformObservation(
+        env, lambda seen: {key: -x for key, x in seen.items()}, env.observation_space
+    )

@@ -165,14 +165,29 @@ class HidesPosition(Point):
         return {**super().observe(), "observation": np.zeros(2)}
 
 
-class HidesGoal(Point):
-    """No attribute holds its goal as an array."""
+class TakesGoals(Point):
+    """Its goal is 0 until it is given one, and so is its speed, which must stay as it is."""
 
-    goal = property(lambda self: np.array(self.xy), lambda self, xy: setattr(self, "xy", [*xy]))
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
 
-class DenseHidesGoal(Dense, HidesGoal):
-    pass
+    def reset(self, **kwargs):
+        super().reset(**kwargs)
+        self.goal, self.speed = np.zeros(2), np.zeros(2)
+        return self.observe(), {}
+
+    def step(self, action):
+        assert not self.speed.any()
+        return super().step(action)
+
+    def set_goal(self, goal):
+        self.goal = goal
+
+    def render(self):
+        return np.full((16, 16, 3), 10 * self.t + 50 * (self.goal[0] > 5), np.uint8)
 
 
 class InUnits(Point):
@@ -251,6 +266,7 @@ class JudgedBy(Point):
         is_near = abs(first) < RADIUS
         rules = {
             "never": is_near,
+            "always": is_near & (abs(second) < RADIUS),
             "as a ceiling": is_near & (second < RADIUS),
             "instead": is_near | (abs(second) < RADIUS),
         }
@@ -260,11 +276,7 @@ class JudgedBy(Point):
         return {self.success_key: bool(self.step_reward({}) == 0)}
 
 
-class HiddenBumper(Bumper, HidesGoal):
-    pass
-
-
-class Slow(HidesGoal):
+class Slow(Point):
     """Random play meets neither a wall nor the goal. `fault` spoils the reward there."""
 
     def __init__(self, fault=None, after=0):
@@ -280,6 +292,9 @@ class Slow(HidesGoal):
         self.steps += 1
         return super().step(action * np.float32(0.4))
 
+    def set_goal(self, goal):
+        self.goal = goal
+
     def has(self, fault):
         return self.fault == fault and self.steps >= self.after
 
@@ -289,6 +304,8 @@ class Slow(HidesGoal):
         )
         desired_goal = self.goal if self.has("own goal") else desired_goal
         reward = super().compute_reward(achieved_goal, desired_goal, info)
+        reward = reward - self.has("live all over") * self.position[0]
+        reward = reward * (1 + self.has("annealed") * self.steps / 500)
         return reward - 3 * (self.has("live") and abs(self.position[0]) == 1)
 
     def step_reward(self, info):
@@ -395,9 +412,13 @@ class Quadrants(Point):
 
 
 class LimitsItself(Point):
+    def __init__(self, limit=12):
+        super().__init__()
+        self.limit = limit
+
     def step(self, action):
         observation, reward, terminated, _, info = super().step(action)
-        return observation, reward, terminated, self.t == 12, info
+        return observation, reward, terminated, self.t == self.limit, info
 
 
 class Stuck(Point):
@@ -441,6 +462,146 @@ class NoSuccess(Point):
 
 class DenseNoSuccess(Dense, NoSuccess):
     pass
+
+
+class Quiet(Dense):
+    """Mentions success only when it has one."""
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info if info["is_success"] else {}
+
+
+class DenseEndsUnflagged(DenseEndsOnSuccess):
+    success_key = "solved"
+
+
+class Swept(Point):
+    """Every episode is carried into a wall. There, any goal gives the same reward."""
+
+    success_key = "solved"
+
+    def __init__(self, is_dense=False):
+        super().__init__()
+        self.is_dense = is_dense
+
+    def step(self, action):
+        self.position = self.position + np.array([0.6, 0])
+        return super().step(action)
+
+    def more_info(self, move):
+        return {"crashed": bool(self.position[0] == 1)}
+
+    def ends(self, info):
+        return info["crashed"]
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        kind = Dense if self.is_dense else Point
+        return (
+            -7.0 if info["crashed"] else kind.compute_reward(self, achieved_goal, desired_goal, 0)
+        )
+
+
+class FarPrize(EndsOnSuccess):
+    """Random actions never reach its goal, so the start-up check sees no ending."""
+
+    def reset(self, **kwargs):
+        super().reset(**kwargs)
+        self.position, self.goal = np.full(2, -1.0), np.ones(2) - 0.3 * abs(self.goal)
+        return self.observe(), {}
+
+
+class PositiveDense(EndsOnSuccess):
+    """Hovering beside the goal would earn more than ending the episode there."""
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return np.exp(-np.linalg.norm(achieved_goal - desired_goal, axis=-1))
+
+
+class ChecksInfo(Point):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        assert isinstance(info, np.ndarray if np.ndim(achieved_goal) > 1 else dict)
+        return super().compute_reward(achieved_goal, desired_goal, info)
+
+
+class Mirrored(Point):
+    """Only a further entry says which way the actions work. Another is of no use to a network."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space["signs"], self.observation_space["label"] = box(2), spaces.Text(9)
+
+    def reset(self, *, seed=None, options=None):
+        self.signs = np.random.default_rng(seed).choice([-1, 1], 2).astype(np.float32)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        return super().step(action * self.signs)
+
+    def observe(self):
+        return {**super().observe(), "signs": self.signs, "label": "a"}
+
+
+class WithBlock(Point):
+    """The goal's second entry is a block, which moves only at the right wall."""
+
+    def __init__(self, noise=0.0):
+        super().__init__()
+        self.noise = noise
+
+    def step(self, action):
+        return super().step(action * np.float32([1, self.position[0] == 1]))
+
+    def observe(self):
+        noise = self.np_random.normal(0, self.noise, 2)
+        return {**super().observe(), "achieved_goal": self.position + noise}
+
+
+class Fenced(Point):
+    """It starts in a corner, and truncates an episode at the edge or after 30 steps."""
+
+    def reset(self, **kwargs):
+        super().reset(**kwargs)
+        self.position = np.array([-0.9, 0.9])
+        return self.observe(), {}
+
+    def step(self, action):
+        observation, reward, terminated, _, info = super().step(action)
+        return observation, reward, terminated, abs(self.position).max() == 1 or self.t == 30, info
+
+
+class Delayed(Dense):
+    """It ignores the actions of the steps in `pause`."""
+
+    def __init__(self, pause=(0, 8)):
+        super().__init__()
+        self.pause = range(*pause)
+
+    def step(self, action):
+        return super().step(action * np.float32(self.t not in self.pause))
+
+
+class Robot(Point):
+    """No reset repeats. It counts every step of every instance."""
+
+    steps = 0
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
+
+    def step(self, action):
+        Robot.steps += 1
+        return super().step(action)
+
+
+class Broad(Point):
+    def __init__(self, env_name="", shape=(3000,)):
+        super().__init__()
+        self.observation_space["observation"] = spaces.Box(-9, 9, tuple(shape))
+
+    def observe(self):
+        values = self.np_random.normal(size=self.observation_space["observation"].shape)
+        return {**super().observe(), "observation": values}
 
 
 class OldStep(Point):
@@ -498,5 +659,5 @@ class Faulty(Point):
 
 for task in list(globals().values()):
     if isinstance(task, type) and issubclass(task, Point):
-        limit = None if task is LimitsItself else 15
+        limit = None if task in (LimitsItself, Fenced) else 15
         gymnasium.register(f"{task.__name__}-v0", task, max_episode_steps=limit)

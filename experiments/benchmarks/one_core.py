@@ -57,7 +57,7 @@ def plugin(rounds: int) -> None:
     def updates(*, are_recorded: bool) -> Subject:
         trainer = subjects.trainer(preset="fast", num_workers=1, plugins=[idea])
         trainer.run_cycle()
-        learner, batches = trainer.replica.learner, list(trainer.team.batches())
+        learner, batches = trainer.replica.learner, trainer.sampler.sample(80).updates
 
         def run() -> None:
             with nullcontext() if are_recorded else patch.object(recorded, "record", _nothing):

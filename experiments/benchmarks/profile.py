@@ -39,12 +39,15 @@ def _of_the_updates(trainer: Any, rounds: int) -> Any:
         parts[name] += time.perf_counter() - start  # type: ignore[assignment]
         return result
 
-    (batch,) = next(trainer.team.batches())
+    def cycle_of_batches() -> list[Any]:
+        return [one for n in trainer.sampler.sizes() for one in trainer.sampler.sample(n).updates]
+
+    (batch,) = trainer.sampler.sample(1).updates[0]
     steps = record(lambda: learner.compute_gradient(tuple(learner.losses), batch), is_foreign=False)
     assert steps
     kinds = list(map(_kind_of, steps))
     for _ in range(rounds):
-        for _ in timed("sampling and relabelling", lambda: list(trainer.team.batches())):
+        for _ in timed("sampling and relabelling", cycle_of_batches):
             with torch.inference_mode():
                 for kind, step in zip(kinds, steps, strict=True):
                     timed(kind, step)

@@ -11,7 +11,7 @@ import torch
 import her
 from benchmarks.timing import Subject, interleave
 from her.agent.products import has_native_bf16
-from her.envs.make import Env
+from her.envs.building.make import Env
 from her.job.planning import make_plan
 from her.training.cycle import Trainer
 from mpi_utils.world import World
@@ -31,7 +31,7 @@ def trainer(world: World | None = None, preset: str = "reference", **settings: A
 
 def fill_buffers(trainer: Trainer, share: float) -> None:
     """Fill each buffer with copies of one real episode."""
-    trainer.team.store(trainer.team.play())
+    trainer.team.store(trainer.team.roll_out())
     for worker in trainer.team.workers:
         buffer, horizon = worker.buffer, trainer.task.horizon
         states, actions = buffer.states[: horizon + 1].copy(), buffer.actions[:horizon].copy()

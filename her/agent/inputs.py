@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from her.base.arrays import Array, clipped
-from her.envs.layout import Layout
+from her.envs.spaces.layout import Layout
 
 NO_CLIP = 3e38
 

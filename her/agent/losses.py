@@ -34,19 +34,34 @@ class Batch:
         """With the importance weights, if there are any. The last axis is that of the rows."""
         return (errors if self.weights is None else errors * self.weights).mean()
 
+    @staticmethod
+    def dealt(parts: Sequence["Batch"], count: int) -> list["Batch"]:
+        """So many batches, each with an equal share of the rows of each part."""
+        if any(part.weights is not None for part in parts):
+            ones = [
+                torch.ones_like(part.rewards) if part.weights is None else part.weights
+                for part in parts
+            ]
+            parts = [replace(part, weights=one) for part, one in zip(parts, ones, strict=True)]
+        tensors = [part.tensors() for part in parts]
+        joined = {
+            name: torch.cat([torch.unflatten(one[name], 0, (count, -1)) for one in tensors], dim=1)
+            for name in tensors[0]
+        }
+        rows = zip(*joined.values(), strict=True)
+        return [parts[0]._with(dict(zip(joined, one, strict=True))) for one in rows]
+
     def tensors(self) -> dict[str, Tensor]:
         own = {name: one for name, one in vars(self).items() if isinstance(one, Tensor)}
         return own | {f"extras.{name}": one for name, one in self.extras.items()}
 
     def to(self, device: torch.device) -> "Batch":
         """A copy on the device."""
-        moved: Any = {
-            name: one.to(device, copy=True)
-            for name, one in vars(self).items()
-            if isinstance(one, Tensor)
-        }
-        extras = {name: one.to(device, copy=True) for name, one in self.extras.items()}
-        return replace(self, **moved, extras=extras)
+        return self._with({name: one.to(device, copy=True) for name, one in self.tensors().items()})
+
+    def _with(self, tensors: dict[str, Any]) -> "Batch":
+        extras = {name: tensors.pop(f"extras.{name}") for name in self.extras}
+        return Batch(**tensors, return_bounds=self.return_bounds, extras=extras)
 
 
 class Networks:

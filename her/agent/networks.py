@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, softplus
 
 from her.agent.inputs import Inputs
-from her.envs.layout import Layout
+from her.envs.spaces.layout import Layout
 
 _LOG_DEVIATION_RANGE = (-20.0, 2.0)
 

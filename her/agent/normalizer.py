@@ -51,6 +51,7 @@ class Normalizer:
     def start_from(self, other: "Normalizer") -> None:
         variances = np.where(other.std < _UNHEEDED / 2, other.std.astype(np.float64), 0) ** 2
         self._centres[:], self.totals[:] = other.mean, 0
+        self._floors[:] = np.minimum(self._floors, np.sqrt(variances))
         self.add(_ROWS_BEHIND_A_POLICY * np.concatenate([[1], 0 * variances, variances]))
 
     def state_dict(self) -> State:

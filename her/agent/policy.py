@@ -1,7 +1,7 @@
 """A policy: from observations to actions. It needs no MPI and no simulator."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from her.agent.inputs import Inputs
 from her.agent.normalizer import Normalizer
 from her.base.arrays import Array
 from her.base.errors import InputError
-from her.envs.forms import flatten
-from her.envs.layout import ENTRIES, Layout
+from her.envs.spaces.forms import flatten
+from her.envs.spaces.layout import Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +30,7 @@ class Policy:
     actor: torch.nn.Module
     env_wrappers: tuple[str, ...] = ()
     own_actor: dict[str, Any] | None = None  # how to build it again, if a plugin supplied it
+    facts: dict[str, Any] = field(default_factory=dict)  # what its run had found out about the task
 
     def __call__(self, observation: Mapping[str, Any]) -> Array:
         states = self.states_of(observation)
@@ -61,7 +62,7 @@ class Policy:
 
     def states_of(self, observation: Mapping[str, Any]) -> Array:
         if not isinstance(observation, Mapping):
-            raise InputError(f"A policy takes a dict of {', '.join(ENTRIES)}.")
+            raise InputError(f"A policy takes a dict of {', '.join(self.layout.forms)}.")
         entries = dict(observation)
         if not self.inputs.reading(self.layout.achieved):
             entries.setdefault("achieved_goal", entries.get("desired_goal"))  # it is not read

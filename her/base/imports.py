@@ -67,13 +67,32 @@ def import_user_module(module: str) -> ModuleType:
         ) from error
 
 
-def require_consent_to_import(
-    flag: str, stored: Iterable[str], named: Iterable[object], allow_import: bool
-) -> None:
+def files_of_module(module: str) -> list[Path]:
+    """Its source file, or all those of a package. The list is empty if it cannot be found."""
+    if module.endswith(".py") or os.sep in module:
+        files = [Path(module).expanduser().with_suffix(".py")]
+    else:
+        _search_last(Path.cwd())
+        try:
+            spec = importlib.util.find_spec(module)
+        except (ImportError, ValueError):
+            spec = None
+        files = [Path(spec.origin)] if spec and spec.origin else []
+    if files and files[0].stem == "__init__":
+        files = sorted(files[0].parent.rglob("*.py"))
+    return [file for file in files if file.is_file()]
+
+
+def name_in(reference: str) -> str:
+    """The Name of module:Name, which stays when a project moves."""
+    return reference.rpartition(":")[2]
+
+
+def require_consent_to_import(flag: str, stored: Iterable[str], allow_import: bool) -> None:
     """Importing a module runs its code, so a stored file alone must not be able to cause it."""
     for reference in stored:
         module, colon, _ = reference.rpartition(":")
-        if colon and reference not in named and not allow_import:
+        if colon and not allow_import:
             raise InputError(
                 f"The stored {reference} needs the module {module!r}, and importing it runs its "
                 f"code. If you trust it, add --allow-import or {flag} {reference}."

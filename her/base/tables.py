@@ -58,10 +58,6 @@ def read_goals(path: Path, width: int) -> tuple[Array, list[int] | None]:
     return goals, [int(float(seed)) for seed in seeds.values()]
 
 
-def read_number_rows(path: Path, width: int) -> Array:
-    return read_goals(path, width)[0]
-
-
 def as_numbers(path: Path, columns: Columns, counts: Collection[str] = ()) -> Array:
     """A row for each line, with NaN for an empty cell. A number with two readings is an error."""
     require(path, columns, lambda cell: not cell or number(cell) is not None, "is no plain number")

@@ -7,7 +7,8 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,13 +17,13 @@ from her.base.files import output_path, replacing, user_path, write_whole
 from her.base.imports import require_consent_to_import, require_extra
 from her.cli.flags import add_import_flags, json_object, policy_from, whole_number
 from her.config.settings import MOST_EPISODES
-from her.envs.opengl import offscreen_backend, window_backend
+from her.envs.playback.opengl import offscreen_backend, window_backend
 from her.store.outputs import require_harmless
 
 if TYPE_CHECKING:
     from her.agent.policy import Policy
     from her.envs.episodes import Episode
-    from her.envs.layout import Layout
+    from her.envs.spaces.layout import Layout
 
 _EPISODES, _WATCHED_EPISODES = 100, 5
 
@@ -46,18 +47,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--env-wrappers", nargs="*", metavar="MODULE:NAME", help="in place of the stored ones"
     )
+    parser.add_argument(
+        "--goal-tolerance", nargs="+", type=float, metavar="X", help="in place of the stored one"
+    )
     add_import_flags(parser)
-    parser.add_argument("--goals", metavar="FILE", help="test these goals, a row each, in turn")
+    parser.add_argument(
+        "--goals", metavar="FILE", help="evaluate on these goals, or replay these rows of --csv"
+    )
     parser.add_argument("--csv", metavar="FILE", help="write a row for each episode")
     parser.add_argument("--record", metavar="FILE", help="keep the episodes as demos, in an .npz")
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--video", metavar="FILE", help="film the episodes, as .gif or .mp4")
     shown.add_argument("--render", action="store_true", help="show the episodes in a window")
+    parser.add_argument(
+        "--failures-only", action="store_true", help="with --video, film only failed episodes"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     if (arguments.episodes or 0) > MOST_EPISODES:
         raise InputError(f"--episodes must be at most {MOST_EPISODES}, not {arguments.episodes}.")
+
+    if arguments.failures_only and not arguments.video:
+        raise InputError("--failures-only chooses what to film, so it needs --video.")
 
     def output(path: str | None, *suffixes: str) -> Path | None:
         if path is None:
@@ -74,37 +86,41 @@ def run(arguments: argparse.Namespace) -> int:
     if is_watched := bool(video or arguments.render):
         os.environ["MUJOCO_GL"] = offscreen_backend() if video else window_backend()
 
-    from her.base.seeding import Purpose, stream
-    from her.job.playback import evaluator_for
+    from her.base.seeding import Purpose, draw_seeds, stream
+    from her.job.playback import episodes_of, task_of
     from her.store.demos import demos_bytes, require_room_for
     from her.training.evaluation import means_of, measures_of
 
-    recorded, goals = [], None
+    recorded, goals, seeds = [], None, None
     with _task_output_to_stderr(), ExitStack() as cleanup:
         policy = _policy_on_its_task(arguments)
-        count = _WATCHED_EPISODES if is_watched else _EPISODES
+        count = _WATCHED_EPISODES if is_watched and not arguments.failures_only else _EPISODES
         if arguments.goals is not None:
-            from her.base.tables import read_number_rows
+            from her.base.tables import read_goals
 
-            goals = read_number_rows(user_path(arguments.goals), policy.layout.goal_size)
+            goals, seeds = read_goals(user_path(arguments.goals), policy.layout.goal_size)
             count = len(goals)
         count = arguments.episodes or count
-        tester = evaluator_for(policy, count, goals, video, window=arguments.render)
-        evaluator = cleanup.enter_context(tester)
+        seeds = seeds or draw_seeds(stream(arguments.seed, Purpose.SCORING), count)
+        render_mode = "rgb_array" if video else "human" if arguments.render else None
+        task = task_of(policy, arguments.goal_tolerance, render_mode)
         if record:
-            require_room_for(count, evaluator.task.horizon, policy.layout)
+            require_room_for(count, task.horizon, policy.layout)
         add_row = cleanup.enter_context(_episode_table(table, policy.layout)) if table else None
 
         def measured(episode: "Episode") -> dict[str, float]:
-            measures = measures_of(episode, evaluator.task)
+            measures = measures_of(episode, task)
             if add_row:
                 add_row(episode, measures)
             if record:
                 recorded.append(dataclasses.replace(episode, infos=None))
             return measures
 
-        episodes = evaluator.play(policy, stream(arguments.seed, Purpose.SCORING))
-        means = means_of(map(measured, episodes))
+        seeds = list(islice(cycle(seeds), count))
+        episodes = episodes_of(
+            policy, task, seeds, goals, video, films_failures_only=arguments.failures_only
+        )
+        means = means_of(map(measured, cleanup.enter_context(closing(episodes))))
     if record:
         write_whole(record, demos_bytes(recorded, policy.layout))
     if arguments.json:
@@ -121,15 +137,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _policy_on_its_task(arguments: argparse.Namespace) -> "Policy":
     """With the flags' task in place of the stored one, where they give one."""
-    from her.envs.make import announce_current_id
+    from her.envs.building.make import announce_current_id
 
     name = arguments.env_name and announce_current_id(arguments.env_name)
     policy = policy_from(arguments, name)
     if not name:
-        require_consent_to_import("--env-name", [policy.env_name], (), arguments.allow_import)
+        require_consent_to_import("--env-name", [policy.env_name], arguments.allow_import)
     if (wrappers := arguments.env_wrappers) is None:
         wrappers = policy.env_wrappers
-        require_consent_to_import("--env-wrappers", wrappers, (), arguments.allow_import)
+        require_consent_to_import("--env-wrappers", wrappers, arguments.allow_import)
     return dataclasses.replace(
         policy,
         env_name=name or announce_current_id(policy.env_name),

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from her.base.imports import Reference
@@ -24,10 +24,10 @@ _PLACEHOLDERS = {
 }
 
 
-def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+def add_setting_flags(parser: argparse.ArgumentParser, names: Collection[str] = FIELDS) -> None:
     groups: dict[str, Any] = {}
-    for name, field in FIELDS.items():
-        title = about(field).group
+    for name in names:
+        title = about(field := FIELDS[name]).group
         if title not in groups:
             groups[title] = parser.add_argument_group(title)
         groups[title].add_argument(
@@ -37,14 +37,9 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
             help=about(field).help.replace("%", "%%") + _shown_default(field),
             **_how_to_read(field),
         )
-    groups[JOB].add_argument(
-        "--cuda",
-        dest="device",
-        action="store_const",
-        const="cuda",
-        default=argparse.SUPPRESS,
-        help="the same as --device cuda",
-    )
+    if JOB in groups:
+        cuda = {"action": "store_const", "const": "cuda", "default": argparse.SUPPRESS}
+        groups[JOB].add_argument("--cuda", dest="device", help="the same as --device cuda", **cuda)
 
 
 def add_import_flags(parser: argparse.ArgumentParser) -> None:

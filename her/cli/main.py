@@ -28,6 +28,7 @@ WRONG_INPUT_STATUS = 2
 _MODULES = {
     "train": "train",
     "eval": "evaluate",
+    "check": "check",
     "plot": "plot",
     "study": "study",
     "export": "export",

@@ -83,7 +83,7 @@ def _run(arguments: argparse.Namespace, stop_requested: Callable[[], bool]) -> i
         chosen = [runs[arguments.only]]
 
     if not arguments.accept_edits:
-        require_one_version(runs)
+        require_one_version(runs, with_files=not arguments.report_only)
     elif not arguments.dry_run:
         accept_edits_in(runs)
     if arguments.dry_run:

@@ -87,13 +87,14 @@ def words_of(field: dataclasses.Field[Any]) -> list[str]:
 
 def checked(field: dataclasses.Field[Any], value: Any) -> Any:
     """The value in the field's own type, or an error that says what the field takes."""
-    if value is field.default:
+    if value is field.default or (isinstance(value, Reference) and field.type is str):
         return value
     kinds, words = kinds_of(field), words_of(field)
     try:
         converted = _validator(field)(_plain(value, kinds))
     except (TypeError, ValueError):
         expected = [_KIND_NAMES[kind] for kind in kinds if kind in _KIND_NAMES] + words
+        expected = ["one number or several"] if field.name == "goal_tolerance" else expected
         listed = " or ".join(filter(None, [", ".join(expected[:-1]), expected[-1]]))
         hint = did_you_mean(value, words) if isinstance(value, str) else ""
         raise InputError(f"{flag_name(field.name)} takes {listed}, not {value!r}.{hint}") from None
@@ -124,6 +125,8 @@ def _plain(value: Any, kinds: list[Any]) -> Any:
         return tuple(map(Reference.to, value if isinstance(value, list | tuple) else [value]))
     if isinstance(value, Mapping):
         return json.loads(json.dumps(dict(value), allow_nan=False))
+    if kinds == [tuple, types.NoneType]:  # a tolerance: one number or several, inf among them
+        return tuple(np.minimum(np.ravel(value), 1e30).tolist())
     if isinstance(value, list | tuple) and value:
         return tuple(_plain(item, [int]) for item in value)
     if isinstance(value, np.generic):

@@ -1,11 +1,13 @@
 """Every setting of a run. One field gives a flag its type, default, bounds and help."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from her.base.errors import InputError, did_you_mean
+from her.base.imports import Reference, name_in
 from her.config.fields import References, about, checked, flag_name, setting
 from her.config.presets import preset_values
 
@@ -20,6 +22,7 @@ PAPER_UNITS = {
     "std_floor": 0.01,
     "min_move": 0.001,
 }
+CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins")
 Auto = Literal["auto"]
 MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
 
@@ -43,11 +46,18 @@ JOB = "length and housekeeping (these may change on resume)"
 class Config:
     """The settings of a run. The defaults are those of Plappert et al. 2018."""
 
-    env_name: str = setting("FetchReach-v4", TASK, "a Gymnasium goal environment, or module:Id")
-    env_kwargs: dict[str, Any] = setting({}, TASK, "arguments for gymnasium.make, as JSON")
+    env_name: str = setting(
+        "FetchReach-v4",
+        TASK,
+        "a Gymnasium goal environment: its id, module:Id, or module:Name of a class or function",
+    )
+    env_kwargs: dict[str, Any] = setting({}, TASK, "the task's arguments, as JSON")
     env_wrappers: References = setting((), TASK, "wrap the training and the test task, in order")
     test_env_kwargs: dict[str, Any] = setting(
         {}, TASK, "the test task's arguments, where they differ from --env-kwargs"
+    )
+    goal_tolerance: tuple[float, ...] | None = setting(
+        None, TASK, "the miss that still succeeds: a distance, or one for each entry", above=0
     )
     seed: int = setting(123, TASK, "the root of every random stream", at_least=0)
     init_from: str | None = setting(
@@ -77,7 +87,11 @@ class Config:
         at_most=MOST_EPISODES,
     )
     n_test_rollouts: int = setting(
-        100, SCHEDULE, "test episodes an epoch, in all", at_least=1, at_most=MOST_EPISODES
+        100,
+        SCHEDULE,
+        "evaluation episodes an epoch, in all; 0: none",
+        at_least=0,
+        at_most=MOST_EPISODES,
     )
 
     num_workers: int | None = setting(None, WORKERS, "workers; one a rank if unset", at_least=1)
@@ -107,10 +121,14 @@ class Config:
     clip_return: float | Literal["auto", "none"] = setting(
         "auto", LEARNING, "limit on the critic's targets; auto follows the rewards seen", above=0
     )
+    dead_end_cost: bool = setting(
+        True, LEARNING, "treat a terminal failure as missing the goal at every later step"
+    )
     precision: Literal["fp32", "bf16", "auto"] = setting(
         "fp32", LEARNING, "of the matrix products in updates; auto takes bf16 where it is faster"
     )
 
+    measure_units: bool = setting(False, UNITS, "measure them on the paper's own tasks too")
     reward_unit: float | Auto = setting("auto", UNITS, "the reward that counts as 1", above=0)
     action_l2: float | Auto = setting(
         "auto",
@@ -160,11 +178,7 @@ class Config:
         1, EXTRAS, "real steps in a target before it bootstraps", at_least=1
     )
     goal_offset: bool = setting(False, EXTRAS, "add desired minus achieved goal to the inputs")
-    offset_only: bool = setting(
-        False,
-        EXTRAS,
-        "with --goal-offset, hide the desired goal, and the offsets that the reward ignores",
-    )
+    offset_only: bool = setting(False, EXTRAS, "with --goal-offset, hide the desired goal")
     layer_norm: bool = setting(False, EXTRAS, "normalise the critic's hidden layers")
     move_bonus: float | Auto = setting(
         0.0, EXTRAS, "share of a step's cost waived if the achieved goal moves", at_least=0, below=1
@@ -181,7 +195,9 @@ class Config:
     near_miss: float | Auto = setting(
         0.0, EXTRAS, "share of a step's cost waived beside the goal", at_least=0, below=1
     )
-    dead_end_cost: bool = setting(False, EXTRAS, "a failure that ends an episode misses for ever")
+    truncation_cost: float = setting(
+        0.0, EXTRAS, "reward units charged for a truncation before the time limit", at_least=0
+    )
     patience: int | Auto = setting(
         0, EXTRAS, "cut training episodes after so many steps of no progress; 0: never", at_least=0
     )
@@ -229,6 +245,8 @@ class Config:
     tensorboard: bool = setting(False, JOB, "write the log for TensorBoard too")
 
     def __post_init__(self) -> None:
+        if callable(self.env_name):
+            object.__setattr__(self, "env_name", Reference.to(self.env_name))
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
         if self.resume_if_exists and self.run_dir is None:
@@ -318,3 +336,12 @@ def experiment_of(settings: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in settings.items()
         if name in FIELDS and about(FIELDS[name]).group != JOB
     }
+
+
+def identity_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The experiment as JSON has it, without the modules of the user's code, which may move."""
+    values: dict[str, Any] = json.loads(json.dumps(experiment_of(settings)))
+    for name in values.keys() & CODE_SETTINGS:
+        named = values[name]
+        values[name] = name_in(named) if isinstance(named, str) else list(map(name_in, named))
+    return values

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 from her.base.ids import is_from_the_paper
-from her.config.presets import DERIVED
 from her.config.settings import PAPER_UNITS, Config
 
 
@@ -20,19 +19,13 @@ def in_paper_units(config: Config) -> Config:
     return dataclasses.replace(config, **values, relative_action_l2=1.0)
 
 
-def has_known_units(config: Config) -> bool:
-    """The paper's own tasks, unwrapped, keep its numbers, unless a setting reads the task."""
-    return is_from_the_paper(config.env_name) and not (config.env_wrappers or reads_task(config))
-
-
-def reads_task(config: Config) -> bool:
-    """Whether a setting is derived from the task, or counts in the tolerance of its goals."""
-    in_tolerances = config.near_miss or config.wanted_share or config.patience or config.offset_only
-    return bool(in_tolerances) or any(getattr(config, name) == "auto" for name in DERIVED)
+def follows_the_paper(config: Config) -> bool:
+    """The paper's own tasks, unwrapped, keep its numbers and its inputs."""
+    return is_from_the_paper(config.env_name) and not (config.env_wrappers or config.measure_units)
 
 
 def needs_measuring(config: Config) -> bool:
-    return reads_task(config) or not (has_known_units(config) or has_no_auto(config))
+    return not (follows_the_paper(config) or has_no_auto(config))
 
 
 def has_no_auto(config: Config) -> bool:

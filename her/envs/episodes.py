@@ -1,14 +1,14 @@
-"""Plays episodes in several environments in lock-step, with one policy call a step for all."""
+"""Rolls out episodes in several environments in lock-step, with one policy call a step for all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from her.base.arrays import Array
 from her.base.errors import NonFiniteError
-from her.envs.goal_functions import plain_info
-from her.envs.make import Env
+from her.envs.building.make import Env
 from her.envs.task import Task
 
 # From the step number, the episodes still running and their states, to their actions in [-1, 1].
@@ -26,7 +26,7 @@ class Episode:
     terminated: bool  # by the task; a time limit is no termination
     infos: Array | None = None
     seed: int = 0  # of its reset
-    residuals: Array | None = None  # of its rewards: the part that owes nothing to the goal
+    reports_success: bool = True  # some step's `info` said whether it succeeded
     chosen_goal: Array | None = None  # what it pursued, if a plugin replaced the task's goal
 
     def __len__(self) -> int:
@@ -34,15 +34,15 @@ class Episode:
 
 
 def run_episodes(
-    task: Task, envs: Sequence[Env], seeds: Sequence[int], act: Act, *, keep_infos: bool = False
+    task: Task, envs: Sequence[Env], seeds: Sequence[int], act: Act, *, keep_infos: bool = True
 ) -> list[Episode]:
     """One episode for each seed, each in an environment of its own."""
     count, layout = len(seeds), task.layout
     states = np.empty((task.horizon + 1, count, layout.state_size))
     actions = np.empty((task.horizon, count, layout.action_size), np.float32)
     rewards = np.zeros((task.horizon, count), np.float32)
-    successes = np.zeros((task.horizon, count), bool)
-    infos = np.empty((task.horizon, count), object) if keep_infos or task.reads_info else None
+    successes = np.full((task.horizon, count), np.nan)
+    infos = np.empty((task.horizon, count), object) if keep_infos else None
     lengths, terminations = [task.horizon] * count, [False] * count
     action_type = envs[0].action_space.dtype
 
@@ -57,7 +57,7 @@ def run_episodes(
             observation, reward, terminated, truncated, info = envs[index].step(command)
             states[t + 1, index] = layout.state_of(observation)
             rewards[t, index : index + 1] = reward
-            successes[t, index : index + 1] = info.get(task.success_key or "", False)
+            successes[t, index : index + 1] = info.get("is_success", info.get("success", np.nan))
             if infos is not None:
                 infos[t, index] = plain_info(info)
             if terminated or truncated:
@@ -66,32 +66,37 @@ def run_episodes(
         if not running:
             break
 
-    episodes = [
+    return [
         Episode(
             states=_finite(states[: length + 1, index].copy(), task, "observation"),
             actions=actions[:length, index].copy(),
             rewards=_finite(rewards[:length, index].copy(), task, "reward"),
-            successes=successes[:length, index].copy(),
+            successes=successes[:length, index] > 0,
             terminated=terminations[index],
             infos=None if infos is None else infos[:length, index].copy(),
             seed=seeds[index],
+            reports_success=not np.isnan(successes[:length, index]).all(),
         )
         for index, length in enumerate(lengths)
     ]
-    if task.success_key is None and task.reward_style:
-        for env, episode in zip(envs, episodes, strict=False):
-            judge_success(task, env, episode)
-    return episodes
 
 
-def judge_success(task: Task, env: Env, episode: Episode) -> None:
-    """For a task that reports none: a step succeeds if it earns what the goal itself would."""
-    achieved, goals = (
-        episode.states[1:, task.layout.achieved],
-        episode.states[:-1, task.layout.desired],
-    )
-    earned, most = (task.rewards(env, one, goals, episode.infos) for one in (achieved, goals))
-    episode.successes[:] = earned >= most
+def plain_info(value: Any) -> Any:
+    """A copy of what a checkpoint can hold: numbers, text, arrays, and their nests."""
+    if isinstance(value, Mapping):
+        kept = ((key, x) for key, x in value.items() if isinstance(key, str) and _is_plain(x))
+        return {key: plain_info(one) for key, one in kept}
+    if isinstance(value, list | tuple):
+        return [plain_info(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biuf"
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, bool | int | float | str | Mapping)
 
 
 def _finite(values: Array, task: Task, what: str) -> Array:

@@ -6,38 +6,42 @@ from typing import Any
 import numpy as np
 
 from her.base.arrays import Array
+from her.base.errors import InputError
 
-IGNORED = 1e300  # the tolerance of an entry that the reward never notices
+IGNORED = 1e30  # the tolerance of an entry that is declared not to count
+UNNOTICED = 1e20  # that of one which the reward did not notice at the start
 
 
 @dataclass(frozen=True)
 class Scales:
-    """The tuples have an entry for each number of a state, and are empty if none was measured."""
+    """A wrong one may cost speed, and changes no best policy. Empty tuples were not measured."""
 
-    reward: float = 1.0  # what a step spent away from the goal costs
-    goal_value: float = 0.0  # the return from the goal on. The critic learns values relative to it
+    reward: float = 1.0  # the reward unit: what a step away from the goal costs
+    goal_reward: float = 0.0  # the critic learns rewards relative to this one
+    goal_is_absorbing: bool = False  # a success that ends the episode counts as staying there
     hit_and_miss: tuple[float, float] | None = None  # the two rewards, if there are just two
-    is_dense: bool = False  # the rewards are more than a few levels
-    ends_at_goal: bool = False
+    is_dense: bool = False  # the rewards have more than a few levels
+    gamma: float = 0.0
+    # For each entry of a state:
     centres: tuple[float, ...] = ()
     spreads: tuple[float, ...] = ()
-    floors: float | tuple[float, ...] = 0.0  # of the normaliser's standard deviations
-    min_move: float | tuple[float, ...] = 0.0  # of the achieved goal: a distance, or for each entry
-    tolerances: tuple[float, ...] = ()  # for each entry of a goal, the least miss that counts
-    moving_steps: float = 0.0  # the share of random steps that move the achieved goal
-    steps_to_cross: float = 0.0  # the spread of the goals, at the pace of those steps
+    floors: float | tuple[float, ...] = 0.0  # the normaliser's minimum standard deviations
     needs_float64: bool = False  # some entry lies far from 0 for how little it varies
+    # For each entry of a goal:
+    tolerances: tuple[float, ...] = ()
+    min_move: float | tuple[float, ...] = 0.0  # or one distance
+    idle_entries: tuple[int, ...] = ()  # those that random actions leave at rest, as an object's
+    steps_to_cross: float = IGNORED  # the range of the goals, at the pace of random actions
 
     def under(self, gamma: float, **given: float | str) -> "Scales":
         """For a run with this discount. A number that is given replaces the measured one."""
         values: dict[str, Any] = {name: one for name, one in given.items() if one != "auto"}
-        if self.hit_and_miss:
-            hit, miss = self.hit_and_miss
-            values["goal_value"] = hit if self.ends_at_goal else hit / (1 - gamma)
-            if self.ends_at_goal and hit > 0:  # it is paid once, so delay costs only its interest
-                cost = abs((1 - gamma) * hit - miss) or self.reward
-                values.setdefault("reward", float(f"{cost:.3g}"))
-        return replace(self, **values)
+        return replace(self, gamma=gamma, **values)
+
+    @property
+    def goal_value(self) -> float:
+        """The return from the goal on, which is 0 to the critic."""
+        return self.goal_reward / (1 - self.gamma) if self.goal_is_absorbing else self.goal_reward
 
     def critics_rewards(self, rewards: Array, discounts: Array) -> Array:
         """Those whose returns are `critics_values`. The best policy stays the same."""
@@ -47,11 +51,16 @@ class Scales:
     def critics_values(self, returns: float) -> float:
         return (returns - self.goal_value) / self.reward
 
-    def returns(self, critics_values: Array) -> Array:
-        return critics_values * self.reward + self.goal_value
+    def returns(self, critics_values: Array, *, ends_at_goal: bool) -> Array:
+        """In the task's own rewards."""
+        relative = critics_values * self.reward
+        if ends_at_goal and self.goal_is_absorbing and self.hit_and_miss:
+            hit, miss = self.hit_and_miss  # the task gives the first only once
+            return hit + relative * ((1 - self.gamma) * hit - miss) / (hit - miss)
+        return relative + self.goal_value
 
     def has_moved(self, before: Array, after: Array) -> Array:
-        """For each pair of achieved goals, whether it differs by more than a tremble."""
+        """For each pair of achieved goals, whether it differs by more than `min_move`."""
         change, least = after - before, self.min_move
         if not isinstance(least, float):
             change, least = change / np.array(least), 1.0
@@ -64,11 +73,22 @@ class Scales:
         return distances
 
     @property
-    def goal_is_idle(self) -> bool:
-        """Whether most random steps leave it be, as they do an object that must first be found."""
-        return self.moving_steps <= 0.5
-
-    @property
     def dtype(self) -> type[np.floating]:
         """Of states, until they are centred."""
         return np.float64 if self.needs_float64 else np.float32
+
+
+def checked_tolerance(tolerance: Any, goal_size: int) -> tuple[float, ...]:
+    """One Euclidean distance, or a limit for each entry of a goal."""
+    limits = np.ravel(tolerance)
+    if limits.dtype.kind not in "iuf" or len(limits) not in (1, goal_size) or not all(limits > 0):
+        raise InputError(
+            f"A goal tolerance is a number above 0, or {goal_size} of them, not {tolerance!r}."
+        )
+    return tuple(np.minimum(limits, IGNORED, dtype=np.float64).tolist())
+
+
+def is_within(offsets: Array, tolerance: tuple[float, ...]) -> Array:
+    if len(tolerance) == 1:
+        return np.asarray(np.linalg.norm(offsets, axis=-1) <= tolerance[0])
+    return np.asarray((np.abs(offsets) <= tolerance).all(axis=-1))

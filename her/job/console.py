@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from her.config.presets import DERIVED
 from her.config.settings import EXTRAS, FETCH, Config, changed_in, workers_of
+from her.envs.scales import Scales
 from her.envs.task import Task
 from her.job.run import Run
 from her.store.log import Row
@@ -43,7 +44,7 @@ class Console:
     def show_epoch(self, row: Row, counters: Counters) -> None:
         if not self._run.trainer.world.is_root:
             return
-        self._success = f"{row['success_rate']:.3f}"
+        self._success = f"{row['success_rate']:.3f}" if "success_rate" in row else "-"
         of = f"/{self._config.n_epochs}" if self._config.total_steps is None else ""
         self._say(
             f"epoch {row['epoch']}{of}  success {self._success}  steps {row['env_steps']:,}  "
@@ -101,10 +102,7 @@ def summary(run: Run) -> str:
     updates = config.n_cycles * int(config.n_batches)
     is_plain = not changed_in(config, EXTRAS) and not changed_in(config, FETCH)
     lines = {
-        "task": f"{task.name}: {_shape(task)}",
-        "task check": _findings(task),
-        "scales": _scales(task),
-        "goal": _motion(task),
+        **task_lines(task),
         "ranks": f"{world.size} ({world.library or 'no MPI'})",
         "hosts": ", ".join(world.distinct_hosts),
         "workers": f"{workers}{', exact' if config.exact else ''}",
@@ -125,13 +123,28 @@ def summary(run: Run) -> str:
     return "\n".join(f"{name:<15} {text}" for name, text in lines.items() if text)
 
 
-def _shape(task: Task) -> str:
-    layout = task.layout
-    return (
-        f"observation {layout.observation_size}, goal {layout.goal_size}, action "
-        f"{layout.action_size} in [{min(layout.action_low):g}, {max(layout.action_high):g}], "
-        f"horizon {task.horizon}"
-    )
+def task_lines(task: Task) -> dict[str, str]:
+    layout, scales = task.layout, task.scales
+    instances = {"one": "one instance rolls out all episodes", "in turn": "episodes run in turn"}
+    findings = [
+        "it replays an episode from its seed" if task.replays else "",
+        instances.get(task.instances),
+        task.info_bytes and "its rewards read info",
+        task.has_residuals and "step gives rewards beyond compute_reward (see `her check`)",
+    ]
+    motion = f"random actions cross its range in {scales.steps_to_cross:,.0f} steps"
+    if scales.steps_to_cross == Scales.steps_to_cross:
+        idle = [*scales.idle_entries]
+        motion = f"random actions leave the entries {idle} at rest" if idle else ""
+    lines = {
+        "task": f"{task.name}: observation {layout.observation_size}, goal {layout.goal_size}, "
+        f"action {layout.action_size} in [{min(layout.action_low):g}, "
+        f"{max(layout.action_high):g}], horizon {task.horizon}",
+        "task check": "; ".join(finding for finding in findings if finding),
+        "scales": _scales(task),
+        "goal": motion,
+    }
+    return {name: text for name, text in lines.items() if text}
 
 
 def _derived(config: Config, requested: dict[str, Any]) -> str:
@@ -153,32 +166,10 @@ def _collected(config: Config, task: Task) -> str:
     return f"{steps:,} steps (fewer if episodes end early), {episodes:,} episodes"
 
 
-def _motion(task: Task) -> str:
-    scales = task.scales
-    if not scales.tolerances:
-        return ""
-    pace = f", and crosses its range in {scales.steps_to_cross:,.0f} of them"
-    return f"moves in {scales.moving_steps:.0%} of random steps" + pace * (not scales.goal_is_idle)
-
-
-def _findings(task: Task) -> str:
-    findings = [
-        f"rewards in {task.reward_style}{', reading info' if task.reads_info else ''}",
-        f"success under {task.success_key!r}" if task.success_key else "success read from rewards",
-        task.reward_facts and task.reward_facts.has_residuals and "steps keep their own penalties",
-        {"one": "one instance plays all episodes", "in turn": "episodes in turn"}.get(
-            task.instances
-        ),
-        task.termination_style and f"compute_terminated in {task.termination_style}",
-        not task.observes_achieved_goal and "achieved goal added to the inputs",
-    ]
-    return "; ".join(finding for finding in findings if finding)
-
-
 def _scales(task: Task) -> str:
     scales, text = task.scales, f"reward unit {task.scales.reward:g}"
     if not scales.spreads:
-        return f"{text}, least deviation {scales.floors:g} (fixed)"
+        return f"{text}, minimum standard deviation {scales.floors:g} (fixed)"
     for name, entry in (("observation", task.layout.observation), ("goal", task.layout.desired)):
         varying = [spread for spread in scales.spreads[entry] if spread] or [0]
         ends = dict.fromkeys(f"{end(varying):.2g}" for end in (min, max))

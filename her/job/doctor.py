@@ -10,7 +10,7 @@ import numpy as np
 from her.base.errors import InputError
 from her.base.subprocesses import failure_of
 from her.base.versions import package_versions
-from her.envs.opengl import offscreen_backend
+from her.envs.playback.opengl import offscreen_backend
 from mpi_utils import launcher
 from mpi_utils.guard import abort_on_failure
 from mpi_utils.world import World
@@ -85,7 +85,7 @@ def _launcher_on_path() -> Finding:
 
 def _simulator() -> Finding:
     try:
-        from her.envs.make import make_env
+        from her.envs.building.make import make_env
 
         with make_env("FetchPush-v4") as env:
             env.reset(seed=0)

@@ -97,7 +97,7 @@ def run_job(
             return signals.received is not None or time.monotonic() > deadline
 
         if on_start and world.is_root:
-            on_start(dict(vars(run.trainer.config)))
+            on_start(run.settings())
         with console_for(run) as console, after_each_epoch(run, on_epoch) as listeners:
             finished = train_until_done(run, console, stop_requested, listeners)
             console.show_end(finished=finished)

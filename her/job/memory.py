@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from her.base.errors import InputError
-from her.config.settings import Config, workers_of
+from her.config.settings import Config, usual_steps_per_cycle, workers_of
 from her.envs.task import Task
 from her.job.resources import memory_limit
 from her.replay.buffer import ReplayBuffer
@@ -17,22 +17,23 @@ _COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, an
 
 def check_memory(config: Config, task: Task, world: World) -> int:
     """The bytes needed on this host. Refuse what cannot fit: allocation would fail hours later."""
-    if config.buffer_size < task.horizon:
+    if config.buffer_size < task.horizon and task.declares_horizon:
         raise InputError(
             f"--buffer-size {config.buffer_size} cannot hold an episode of {task.horizon} steps."
         )
     host, layout = world.hosts[world.rank], task.layout
     ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
     workers = sum(len(share_of(workers_of(config), world.size, rank)) for rank in ranks)
-    buffer = ReplayBuffer.bytes_when_full(
-        layout, config.buffer_size, task.horizon, task.scales.dtype
-    )
+    per_cycle = usual_steps_per_cycle(config, task.horizon)
+    steps = (config.total_steps or config.n_epochs * config.n_cycles * per_cycle) + per_cycle
+    kept = min(config.buffer_size, steps // workers_of(config) + task.horizon)
+    buffer = ReplayBuffer.bytes_when_full(layout, kept, task.horizon, task.scales.dtype)
     widths = [layout.state_size + layout.action_size, *config.hidden_sizes]
     n_networks = 2 if config.algorithm == "ddpg" else 3
     weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
     copies = _COPIES_OF_EACH_WEIGHT + (workers_of(config) if config.exact else 0)
     needs = {
-        "--buffer-size": workers * (buffer + config.buffer_size * task.info_bytes),
+        "--buffer-size": workers * (buffer + kept * task.info_bytes),
         "--num-workers": workers * _BYTES_PER_WORKER,
         "--hidden-sizes": len(ranks) * 4 * weights * copies,
         "--batch-size": workers * 4 * config.batch_size * 4 * sum(widths),

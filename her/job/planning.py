@@ -1,7 +1,7 @@
 """All that is decided about a run before it starts. Rank 0 does it, and writes nothing."""
 
-import dataclasses
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,16 +10,16 @@ from her.base.errors import InputError
 from her.base.files import user_path
 from her.base.imports import require_extra
 from her.base.notices import warn
+from her.config.idle import idle_settings
 from her.config.presets import DERIVED
 from her.config.settings import Config, by_field_name, experiment_of
-from her.config.units import has_known_units, in_paper_units, needs_measuring, reads_task
-from her.envs.check import check_task, inspect_task
+from her.config.units import follows_the_paper, in_paper_units, needs_measuring
 from her.envs.task import Task, build_env
 from her.job.rehearsal import rehearse
-from her.job.same_task import as_stored
+from her.job.task_facts import checked_task, resumed_task
 from her.job.warm_start import InheritedInputs, inherit
-from her.plugins.built_in import recipes_for
-from her.plugins.derived import with_derived
+from her.plugins.built_in.by_flag import recipes_for
+from her.plugins.built_in.derived import with_derived
 from her.plugins.instances import Instance, PluginError
 from her.plugins.loading import Recipe, user_recipes
 from her.plugins.views import RunView
@@ -29,7 +29,7 @@ from her.store.folder import DEMOS
 
 # The task is checked and the plugins are found by the time that they are asked.
 _NOT_FOR_PLUGINS = (
-    *("env_name", "env_kwargs", "env_wrappers", "plugins", "plugin_kwargs"),
+    *("env_name", "env_kwargs", "env_wrappers", "goal_tolerance", "plugins", "plugin_kwargs"),
     *("demos", "init_from", "seed", "num_workers", "exact"),
 )
 
@@ -43,13 +43,11 @@ class Plan(NamedTuple):
     inherited_inputs: dict[str, Any] | None
 
     def plugins(self) -> list[Recipe]:
-        path = self.config.demos
+        path, scales = self.config.demos, self.task.scales
         demos = (
-            demos_buffer(self.demos, Path(path), self.task.layout, self.task.scales.dtype)
-            if path
-            else None
+            demos_buffer(self.demos, Path(path), self.task.layout, scales.dtype) if path else None
         )
-        recipes = recipes_for(self.config, demos, self.task.scales.reward)
+        recipes = recipes_for(self.config, demos, scales.reward)
         if self.inherited_inputs:
             recipes.append(Recipe(InheritedInputs, self.inherited_inputs, "--init-from"))
         return recipes
@@ -59,7 +57,7 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
     """`stored` is the folder of the run if it is being resumed, and its settings are then final."""
     asked = config
     recipes_for(config)  # refuses wrong ones before the task is built
-    config = dataclasses.replace(config, num_workers=config.num_workers or ranks)
+    config = replace(config, num_workers=config.num_workers or ranks)
     if ranks > (config.num_workers or 0):
         other_fix = "the run's workers are fixed" if stored else "or raise --num-workers"
         raise InputError(
@@ -68,84 +66,87 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
         )
     if config.tensorboard:
         require_extra("tensorboard", "tensorboard", "--tensorboard")
-    measure = not stored and needs_measuring(config)
-    task = check_task(config.env_name, config.env_kwargs, config.env_wrappers, measure=measure)
-    inputs = None
+
     if stored:
-        task, inputs = as_stored(task, stored)
+        task, inputs = resumed_task(config, stored)
     else:
-        if config.init_from:
-            config, inputs = inherit(config, task.layout, user_path(config.init_from))
+        for message in idle_settings(config):
+            warn(message)
+        config, task, inputs = (
+            inherit(config) if config.init_from else (config, checked_task(config), None)
+        )
         config, task = _settled(config, task)
-        precision = settled_precision(config, bf16_is_native=bf16_is_native)
-        config = dataclasses.replace(config, precision=precision)
+        config = replace(config, precision=settled_precision(config, bf16_is_native=bf16_is_native))
     task = _in_units_of(config, task)
     if config.precision == "bf16" and config.device == "cpu" and not bf16_is_native:
         warn("bf16 is not native on every rank's CPU, so it will be slower than fp32.")
     requested = {name: old for name, old in vars(asked).items() if old != vars(config)[name]}
-    plan = Plan(
-        config, requested, task, _test_task(config, task), _read_demos(config, task, stored), inputs
-    )
-    return plan._replace(task=rehearse(config, task, plan.plugins())) if config.plugins else plan
+    demos = _read_demos(config, task, stored)
+    plan = Plan(config, requested, task, _test_task(config, task), demos, inputs)
+    if config.plugins and not (stored or config.init_from):  # those take no step unasked
+        rehearse(config, task, plan.plugins())
+    return plan
 
 
 def _in_units_of(config: Config, task: Task) -> Task:
     given = {"reward": config.reward_unit, "floors": config.std_floor, "min_move": config.min_move}
-    return dataclasses.replace(task, scales=task.scales.under(float(config.gamma), **given))
+    return replace(task, scales=task.scales.under(float(config.gamma), **given))
 
 
 def _settled(config: Config, task: Task) -> tuple[Config, Task]:
     """With all that is derived, that plugins ask for, and that the paper's units give."""
-    is_known = has_known_units(config)
-    # The user's come first, since they may switch built-in ones on.
-    config = _settled_by(user_recipes(config), with_derived(config, task), task, is_known)
-    if reads_task(config) and not task.scales.spreads:
-        task, is_known = check_task(task.name, task.kwargs, task.wrappers), False
-    built_in = [one for one in recipes_for(config) if one.is_built_in]
-    config = _settled_by(built_in, config, task, is_known)
-    return in_paper_units(config) if is_known else config, task
+    # The user's plugins come first, since they may switch built-in ones on.
+    config = _settled_by(user_recipes(config), with_derived(config, task), task)
+    config = _settled_by([one for one in recipes_for(config) if one.is_built_in], config, task)
+    if not task.scales.tolerances and (config.near_miss or config.wanted_share or config.patience):
+        raise InputError(f"{config.init_from} holds no goal tolerance. Give --goal-tolerance.")
+    if not needs_measuring(config):
+        as_given = {"centres": (), "spreads": (), "needs_float64": False, "goal_reward": 0.0}
+        task = replace(task, scales=replace(task.scales, **as_given, goal_is_absorbing=False))  # type: ignore[arg-type]
+    if follows_the_paper(config):
+        return in_paper_units(config), replace(task, sees_achieved_goal=False)
+    return config, task
 
 
-def _settled_by(recipes: list[Recipe], config: Config, task: Task, is_known: bool) -> Config:
+def _settled_by(recipes: list[Recipe], config: Config, task: Task) -> Config:
     for recipe in (one for one in recipes if one.has("settings")):
-        scales = _in_units_of(in_paper_units(config) if is_known else config, task).scales
+        in_units = in_paper_units(config) if follows_the_paper(config) else config
+        scales = _in_units_of(in_units, task).scales
         one = Instance(recipe, RunView(config, task.layout, task.horizon, scales))
         with closing(task.build()) as env:
             answer = one.mapping("settings", one.call("settings", env), "settings")
         with one.blamed("settings"):
             changes = by_field_name(answer)
-            for name in changes:
+            for name, value in changes.items():
                 if name in _NOT_FOR_PLUGINS or not experiment_of({name: None}):
                     raise PluginError(f"{recipe}.settings cannot change {name}.")
-            for name in set(DERIVED) & set(changes):
-                if changes[name] == "auto":
+                if name in DERIVED and value == "auto":
                     raise PluginError(f"{recipe}.settings must give {name} a number, not auto.")
-            config = dataclasses.replace(config, **changes)
+            config = replace(config, **changes)
     return config
 
 
 def _test_task(config: Config, task: Task) -> Task:
     if not config.test_env_kwargs:
         return task
-    recipe = (task.name, task.kwargs | config.test_env_kwargs, task.wrappers)
+    named = (task.name, task.kwargs | config.test_env_kwargs, task.wrappers)
     try:
-        with closing(build_env(*recipe)) as env:
-            test_task = inspect_task(env, *recipe)
+        with build_env(*named) as env:
+            own = Task.declared_by(env, *named, config.goal_tolerance, task.layout.forms)
     except InputError as error:
         raise InputError(f"With --test-env-kwargs: {error}") from error
-    if test_task.layout != task.layout:
+    if own.layout != task.layout:
         raise InputError(
-            f"With --test-env-kwargs the task has {test_task.layout}, in training {task.layout}."
+            f"With --test-env-kwargs the task has {own.layout}, in training {task.layout}."
         )
-    return dataclasses.replace(
-        task, kwargs=test_task.kwargs, horizon=test_task.horizon, success_key=test_task.success_key
-    )
+    horizon = own.horizon if own.declares_horizon else task.horizon
+    return replace(task, kwargs=own.kwargs, horizon=horizon, tolerance=own.tolerance)
 
 
 def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:
     if config.demos is None:
         return b""
-    if task.reads_info:
+    if task.info_bytes:
         raise InputError(f"--demos holds no `info`, and the rewards of {task.name} read it.")
     has_copy = stored and ((stored / DEMOS).exists() or has_checkpoint(stored))
     path = stored / DEMOS if stored and has_copy else user_path(config.demos)

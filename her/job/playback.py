@@ -1,43 +1,64 @@
-"""Plays a stored policy on episodes that no training run or its evaluation has seen."""
+"""Rolls out a stored policy on episodes that no training run or its evaluation has seen."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import math
+from collections.abc import Generator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 from her.agent.policy import Policy
 from her.base.arrays import Array
 from her.base.errors import InputError
-from her.envs.check import inspect_task
-from her.envs.check_goals import check_goal_functions
-from her.envs.chosen_goals import ChosenGoals
-from her.envs.probing import random_episodes
-from her.envs.task import build_env
+from her.envs.endings import Endings
+from her.envs.episodes import Episode
+from her.envs.playback.chosen_goals import ChosenGoals
+from her.envs.scales import Scales
+from her.envs.task import Task, build_env
 from her.training.evaluation import Evaluator
 
 
-@contextmanager
-def evaluator_for(
-    policy: Policy, episodes: int, goals: Array | None, video: Path | None, *, window: bool
-) -> Iterator[Evaluator]:
-    """On the task that the policy names. The goals are taken in turn."""
-    name, kwargs, wrappers = policy.env_name, policy.env_kwargs, policy.env_wrappers
-    with build_env(name, kwargs, wrappers) as env:
-        task = inspect_task(env, name, kwargs, wrappers)
-        render_modes = env.metadata.get("render_modes", ())
-        if goals is not None or task.success_key is None:
-            task = check_goal_functions(task, env, random_episodes(task, env))
+def task_of(policy: Policy, tolerance: list[float] | None, render_mode: str | None) -> Task:
+    """The task that the policy names, with what its run had found out. It takes no step."""
+    named, facts = (policy.env_name, policy.env_kwargs, policy.env_wrappers), policy.facts
+    with build_env(*named) as env:
+        task = Task.declared_by(
+            env, *named, tolerance or facts.get("goal_tolerance"), policy.layout.forms
+        )
+        if render_mode and render_mode not in env.metadata.get("render_modes", ()):
+            raise InputError(f"{task.name} cannot be shown: it has no render mode {render_mode!r}.")
     if task.layout != policy.layout:
-        raise InputError(f"The policy has {policy.layout}, but {name} has {task.layout}.")
-    with ExitStack() as cleanup:
-        if video or window:
-            if (mode := "rgb_array" if video else "human") not in render_modes:
-                raise InputError(f"{name} cannot be shown: it has no render mode {mode!r}.")
-            kwargs = {**kwargs, "render_mode": mode}
-        env = cleanup.enter_context(build_env(name, kwargs, wrappers))
-        if goals is not None:
-            env = ChosenGoals(env, task, (goals[n % len(goals)] for n in range(episodes)))
-        if video:
-            from her.envs.video import filmed
+        raise InputError(f"The policy has {policy.layout}, but {task.name} has {task.layout}.")
+    if not task.declares_horizon:
+        task = replace(task, horizon=max(task.horizon, facts.get("task", {}).get("horizon", 0)))
+    highest = facts.get("highest_reward_going_on")
+    return replace(
+        task,
+        kwargs=task.kwargs | ({"render_mode": render_mode} if render_mode else {}),
+        scales=Scales(**facts.get("scales", {})),
+        endings=Endings() if highest is None else Endings(math.inf, highest, highest),
+    )
 
-            env = cleanup.enter_context(filmed(env, video))
-        yield Evaluator(task, episodes, [env])
+
+def episodes_of(
+    policy: Policy,
+    task: Task,
+    seeds: list[int],
+    goals: Array | None,
+    video: Path | None,
+    *,
+    films_failures_only: bool,
+) -> Generator[Episode]:
+    """One for each seed. The goals are taken in turn."""
+    with ExitStack() as cleanup:
+        env = cleanup.enter_context(task.build())
+        if goals is not None:
+            env = ChosenGoals(env, task, cycle(goals))
+        if video:
+            from her.envs.playback.video import Filmed, video_of
+
+            add_to_video = cleanup.enter_context(video_of(env := Filmed(env), video))
+        for episode in Evaluator(task, [env], task.endings).roll_out(policy, seeds):
+            if video and not (films_failures_only and episode.successes[-1]):
+                add_to_video()
+            yield episode

@@ -11,8 +11,8 @@ import torch
 
 from her.base.errors import InputError, NonFiniteError
 from her.config.settings import Config
-from her.envs.check import check_hindsight
-from her.envs.spaces import layout_of
+from her.envs.checks.rewards import check_rewards
+from her.envs.spaces.reading import layout_of
 from her.envs.task import Task
 from her.plugins.instances import Instance, PluginError, global_random_state, place_of
 from her.plugins.loading import Recipe
@@ -23,8 +23,7 @@ _CYCLES = 2
 _EPISODES_A_CYCLE = 2
 
 
-def rehearse(config: Config, task: Task, plugins: Sequence[Recipe]) -> Task:
-    """Returns the task as it has to be treated inside the plugins' wrappers."""
+def rehearse(config: Config, task: Task, plugins: Sequence[Recipe]) -> None:
     if config.n_step == 1 and (idle := [one for one in plugins if one.has("cut_return")]):
         raise InputError(f"{idle[0]}.cut_return needs --n-step above 1. Its `settings` can set it.")
     small = dataclasses.replace(
@@ -37,7 +36,7 @@ def rehearse(config: Config, task: Task, plugins: Sequence[Recipe]) -> Task:
     )
     try:
         if wrapping := [one for one in plugins if one.has("wrap") and not one.is_built_in]:
-            task = _checked_inside_wrappers(Trainer(small, task, World(), plugins), wrapping)
+            _check_inside_wrappers(Trainer(small, task, World(), plugins), wrapping)
         with closing((trainer := Trainer(small, task, World(), plugins)).team):
             _watch_cycles(trainer)
     except InputError:
@@ -47,26 +46,21 @@ def rehearse(config: Config, task: Task, plugins: Sequence[Recipe]) -> Task:
             f"A trial with {', '.join(config.plugins)} failed{place_of(error)}: "
             f"{type(error).__name__}: {error}"
         ) from error
-    return task
 
 
-def _checked_inside_wrappers(trainer: Trainer, wrapping: list[Recipe]) -> Task:
+def _check_inside_wrappers(trainer: Trainer, wrapping: list[Recipe]) -> None:
     task, env = trainer.task, trainer.team.workers[0].envs[0]
     with closing(trainer.team):
         try:
-            if layout_of(env, task.name) != task.layout:
+            if layout_of(env, task.name, task.layout.forms) != task.layout:
                 raise InputError(
                     "the spaces must stay as they are. --env-wrappers may change them."
                 )
-            wrapped = check_hindsight(task, env, always_probe=True)[0]
+            check_rewards(task, env)
         except InputError as error:
             raise InputError(
                 f"With {' and '.join(f'{one}.wrap' for one in wrapping)}: {error}"
             ) from error
-    assert task.reward_facts and wrapped.reward_facts
-    # A resume compares the task as it is without them.
-    facts = wrapped.reward_facts._replace(signature=task.reward_facts.signature)
-    return dataclasses.replace(wrapped, reward_facts=facts)
 
 
 def _watch_cycles(trainer: Trainer) -> None:
@@ -93,7 +87,7 @@ def _watch_cycles(trainer: Trainer) -> None:
 
 def _check_losses(trainer: Trainer, watches: list["_Watch"]) -> None:
     learner = trainer.replica.learner
-    batch = next(trainer.team.batches())[0].to(learner.device)
+    batch = trainer.sampler.sample(1).updates[0][0].to(learner.device)
     for watch in watches:
         one, before = watch.instance, watch.snapshot()
         for name in (name for name in learner.losses if hasattr(one.recipe.kind, name)):

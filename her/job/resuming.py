@@ -10,7 +10,7 @@ from her.base.files import read_bytes
 from her.base.ids import current_id
 from her.base.imports import require_consent_to_import
 from her.config.fields import checked, flag_name
-from her.config.settings import FIELDS, Config, experiment_of, overlay
+from her.config.settings import CODE_SETTINGS, FIELDS, Config, identity_of, overlay
 from her.config.units import has_no_auto, in_paper_units
 from her.store.folder import DEMOS
 from her.store.manifest import read_manifest
@@ -41,32 +41,31 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
         # Beside a number for action_l2, the relative one counts for nothing.
         config = replace(in_paper_units(config), relative_action_l2=stored.relative_action_l2)
 
-    before, after = experiment_of(vars(stored)), experiment_of(vars(config))
+    before, after = identity_of(vars(stored)), identity_of(vars(config))
     if refused := [name for name in before if before[name] != after[name]]:
         listed = ", ".join(f"{flag_name(one)} {before[one]} to {after[one]}" for one in refused)
         raise InputError(
             f"Resuming {folder} cannot change the experiment: {listed}. "
             "Keep the run's own settings, or start a new run."
         )
-    for name in ("env_name", "replay_strategy", "env_wrappers", "plugins"):
-        modules = [after[name]] if isinstance(after[name], str) else after[name]
-        require_consent_to_import(flag_name(name), modules, (), allow_import or name in changes)
+    for name in CODE_SETTINGS:
+        named = getattr(config, name)
+        modules = [named] if isinstance(named, str) else named
+        require_consent_to_import(flag_name(name), modules, allow_import or name in changes)
     return config
 
 
-def sources_on_resume(config: Config, folder: Path) -> Sources:
-    """It reads the run's own copy of the demonstrations, and nothing of a warm start's source."""
+def require_same_sources(folder: Path, config: Config, behaviour: str | None = None) -> Sources:
+    """Returns them as they are now. Of demonstrations, a resume reads only the run's own copy."""
     copy = read_bytes(folder / DEMOS) if (folder / DEMOS).exists() else b""
-    return sources_of(config, copy, with_originals=False)
-
-
-def require_same_sources(folder: Path, config: Config) -> None:
-    if names := edited(stored_sources(folder), sources_on_resume(config, folder)):
+    now = sources_of(config, behaviour, copy, with_originals=False)
+    if (names := edited(stored_sources(folder, config), now)) and not config.accept_edits:
         raise InputError(
             f"{folder} was trained with another version of {', '.join(names)}. Undo the edit, or "
             f"start a new run with --init-from {folder}. If the edit leaves the experiment as it "
             "is, as when it mends a crash, add --accept-edits."
         )
+    return now
 
 
 def require_budget_beyond(log: Found, folder: Path, earlier: Config, config: Config) -> None:

@@ -1,21 +1,24 @@
 """A trainer together with its folder: evaluation, the log and checkpoints."""
 
-import json
 import math
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from her.base.arrays import State
 from her.base.errors import InputError, NonFiniteError
-from her.base.seeding import Purpose, stream
-from her.config.settings import experiment_of
+from her.base.seeding import Purpose, draw_seeds, stream
+from her.config.settings import experiment_of, identity_of
+from her.config.units import per_reward_unit
 from her.envs.episodes import Episode
 from her.job.planning import Plan
+from her.job.task_facts import facts_of
 from her.store.checkpoint import Stateful, load_checkpoint, save_checkpoint
 from her.store.folder import MANIFEST
 from her.store.log import Log, Row
 from her.store.policy_file import policy_bytes
 from her.training.cycle import Trainer
-from her.training.evaluation import Evaluator, means_of, measures_of, rounds_for
+from her.training.evaluation import LOCK_STEP_ENVS, Evaluator, means_of, measures_of
 from mpi_utils.guard import check_replicas
 
 
@@ -24,26 +27,42 @@ class Run:
         self.plan, self.trainer, self.folder = plan, trainer, folder
         self.log = Log(folder)
         self._is_root = trainer.world.is_root
-        self._evaluator, task = None, plan.test_task
-        # Where an episode depends on those before it, one rank must play them all.
-        is_shared = task.instances == "side by side"
-        self._players = trainer.world.size if is_shared else 1
-        if trainer.world.rank < min(self._players, rounds_for(trainer.config.n_test_rollouts)):
-            self._evaluator = Evaluator(task, trainer.config.n_test_rollouts)
+        self._evaluator, task, world = None, plan.test_task, trainer.world
+        # Where an episode depends on those before it, one rank must roll out all of them.
+        self._evaluating_ranks = world.size if task.instances == "side by side" else 1
+        episodes = trainer.config.n_test_rollouts
+        if world.rank < min(self._evaluating_ranks, math.ceil(episodes / LOCK_STEP_ENVS)):
+            envs = task.build_some(min(episodes, LOCK_STEP_ENVS))
+            self._evaluator = Evaluator(task, envs, trainer.replica.run.endings)
+
+    def settings(self) -> dict[str, Any]:
+        """The config as a dict, with the value in use in the place of each `auto`."""
+        config, scales = self.trainer.config, self.plan.task.scales
+        used = {
+            "reward_unit": scales.reward,
+            "std_floor": scales.floors,
+            "min_move": scales.min_move,
+        }
+        used |= {"clip_obs": self.trainer.replica.policy.inputs.clip}
+        for name in ("action_l2", "initial_temperature", "bc_weight"):
+            used[name] = per_reward_unit(config, name, scales.reward) * scales.reward
+        used["target_entropy"] = -self.plan.task.layout.action_size
+        return {name: used.get(name, x) if x == "auto" else x for name, x in vars(config).items()}
 
     def close_epoch(self) -> Row:
-        """Check the replicas, share out the test episodes, and let rank 0 log them."""
+        """Check the replicas, share out the evaluation episodes, and let rank 0 log them."""
         trainer, counters, replica = self.trainer, self.trainer.counters, self.trainer.replica
         replica_hash = replica.digest()
         check_replicas(trainer.world, replica_hash)
         with counters.stopwatch.timing("eval"):
             rng = stream(trainer.config.seed, Purpose.EVALUATION, counters.epoch)
-            share = (replica.result, rng, trainer.world.rank, self._players)
-            episodes = self._evaluator.play(*share) if self._evaluator else iter(())
+            seeds = draw_seeds(rng, trainer.config.n_test_rollouts)
+            share = (replica.result, seeds, trainer.world.rank, self._evaluating_ranks)
+            episodes = self._evaluator.roll_out(*share) if self._evaluator else iter(())
             scores = means_of(map(self._measures, episodes), trainer.world)
         row = counters.close_epoch(scores, replica_hash)
         if self._is_root:
-            self.log.add(row, policy_bytes(replica.result))
+            self.log.add(row, policy_bytes(replace(replica.result, facts=self._facts())))
         trainer.world.wait()
         return row
 
@@ -66,8 +85,7 @@ class Run:
         return {"experiment": experiment_of(vars(self.trainer.config)), **parts}
 
     def load_state_dict(self, state: State) -> None:
-        settings = json.loads(json.dumps(vars(self.trainer.config)))
-        stored = state["experiment"]
+        settings, stored = identity_of(vars(self.trainer.config)), identity_of(state["experiment"])
         if changed := [name for name in stored if stored[name] != settings[name]]:
             raise InputError(
                 f"The checkpoint in {self.folder} is from another run than its {MANIFEST}: it has "
@@ -76,6 +94,14 @@ class Run:
             )
         for name, part in self._shared_parts().items():
             part.load_state_dict(state[name])
+
+    def _facts(self) -> State:
+        """What `her eval` and a warm start need to know of the task without trying it."""
+        config, highest = self.trainer.config, self.trainer.replica.run.endings.highest_going_on
+        return facts_of(self.plan.task, config) | {
+            "goal_tolerance": config.goal_tolerance,
+            "highest_reward_going_on": highest if math.isfinite(highest) else None,
+        }
 
     def _measures(self, episode: Episode) -> dict[str, float]:
         values = self.trainer.replica.run.values(episode.states[:-1], episode.actions)

@@ -12,7 +12,8 @@ from her.base.files import user_path, write_whole
 from her.base.notices import notice, warn
 from her.base.versions import package_versions, simulator_mismatch, source_commit
 from her.config.settings import Config
-from her.envs.make import announce_current_id
+from her.envs.building.make import announce_current_id
+from her.envs.checks.repeating import behaviour_of
 from her.job.memory import check_memory
 from her.job.planning import Plan, make_plan
 from her.job.resources import crowding, release_freed_memory
@@ -20,15 +21,14 @@ from her.job.resuming import (
     require_budget_beyond,
     require_same_sources,
     resumed_config,
-    sources_on_resume,
 )
 from her.job.run import Run
-from her.job.same_task import facts_of
+from her.job.task_facts import facts_of
 from her.job.warm_start import warm_start
 from her.store.checkpoint import drop_unused_snapshots, has_checkpoint
 from her.store.folder import DEMOS, PROGRESS, holds_run, lock, make_folder, require_unused
 from her.store.manifest import read_manifest, write_manifest
-from her.store.sources import accept_edits, sources_of
+from her.store.sources import accept_edits, merged, sources_of, stored_sources
 from her.training.cycle import Trainer
 from mpi_utils.guard import agree_on
 from mpi_utils.world import World
@@ -85,8 +85,7 @@ def _lock_if_stored(config: Config, cleanup: ExitStack) -> tuple[Config, Path | 
     if not has_checkpoint(folder) and (folder / PROGRESS).exists():
         raise InputError(f"{folder} has a log but no checkpoint, so it cannot be resumed.")
     cleanup.enter_context(lock(folder))
-    if not config.accept_edits:
-        require_same_sources(folder, config)
+    require_same_sources(folder, config)  # before any edited code runs
     return config, folder
 
 
@@ -94,15 +93,16 @@ def _new_folder(plan: Plan, trainer: Trainer, cleanup: ExitStack) -> Path:
     folder, config, world = None, plan.config, trainer.world
     with agree_on(InputError, world):
         if world.is_root:
+            behaviour = behaviour_of(plan.task) if plan.task.replays else None
             folder = make_folder(config)
             cleanup.enter_context(lock(folder))
             require_unused(folder)  # another job may have taken it since the first look
             facts = {
                 "requested": plan.requested,
-                **facts_of(plan.task),
+                **facts_of(plan.task, config),
                 "inherited_inputs": plan.inherited_inputs,
                 "effective_learning_rates": trainer.replica.learner.optimizer.rates,
-                "sources": sources_of(config, plan.demos),
+                "sources": sources_of(config, behaviour, plan.demos),
                 **_job_facts(world),
             }
             write_manifest(folder, config, facts)
@@ -145,20 +145,28 @@ def _restore(run: Run) -> None:
 
 
 def _rewind(run: Run) -> None:
-    config, counters, world = run.trainer.config, run.trainer.counters, run.trainer.world
+    config, counters, task = run.trainer.config, run.trainer.counters, run.plan.task
+    is_finished, found = counters.is_finished(config), run.log.on_disk()
+    behaviour = behaviour_of(task) if task.replays and not is_finished else None
+    sources = require_same_sources(run.folder, config, behaviour)
     earlier, facts = read_manifest(run.folder)
-    found = run.log.on_disk()
     if found.last_epoch > counters.epoch:
         require_budget_beyond(found, run.folder, earlier, config)
     if mismatch := simulator_mismatch(facts.get("versions", {}), run.folder):
         warn(mismatch)
     drop_unused_snapshots(run.folder)
     run.log.rewind(found)
-    if config.accept_edits:
-        facts = accept_edits(run.folder, sources_on_resume(config, run.folder))
-    if not counters.is_finished(config):
-        notice(f"Resuming {run.folder} at {counters.env_steps:,} steps.")
-        replaced = {name: old for name, old in vars(earlier).items() if old != vars(config)[name]}
-        job = {"env_steps": counters.env_steps, "replaced": replaced, **_job_facts(world)}
-        facts.setdefault("task", facts_of(run.plan.task)["task"])
-        write_manifest(run.folder, config, {**facts, "resumes": [*facts.get("resumes", []), job]})
+    if is_finished:
+        return
+    notice(f"Resuming {run.folder} at {counters.env_steps:,} steps.")
+    accept_edits(run.folder, config, sources)
+    _, facts = read_manifest(run.folder)
+    replaced = {name: old for name, old in vars(earlier).items() if old != vars(config)[name]}
+    job = {"env_steps": counters.env_steps, "replaced": replaced, **_job_facts(run.trainer.world)}
+    facts |= {
+        **facts_of(task, config),
+        "inherited_inputs": run.plan.inherited_inputs,
+        "sources": merged(stored_sources(run.folder, config), sources),
+        "resumes": [*facts.get("resumes", []), job],
+    }
+    write_manifest(run.folder, config, facts)

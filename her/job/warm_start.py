@@ -1,4 +1,4 @@
-"""`--init-from`: a new run takes its first weights and its normaliser from an earlier one."""
+"""`--init-from`: a new run takes the networks, their inputs and the scales of an earlier one."""
 
 import copy
 from collections.abc import Mapping
@@ -9,14 +9,23 @@ from typing import Any
 import numpy as np
 
 from her.agent.inputs import Inputs
+from her.agent.policy import Policy
 from her.base.arrays import Array
 from her.base.errors import InputError
+from her.base.files import user_path
+from her.base.ids import is_from_the_paper
 from her.base.notices import notice
 from her.config.settings import Config
-from her.envs.layout import Layout
+from her.envs.checks.repeating import with_instances
+from her.envs.scales import Scales
+from her.envs.task import Task
+from her.job.task_facts import checked_task, declared_task
 from her.plugins.plugin import Plugin
 from her.store.checkpoint import has_checkpoint
+from her.store.folder import holds_run
+from her.store.manifest import read_manifest
 from her.store.policy_file import read_policy
+from her.store.sources import task_key
 from her.store.stored_networks import read_networks
 from her.training.replica import Replica
 
@@ -30,26 +39,60 @@ class InheritedInputs(Plugin):
 
     taken: tuple[int, ...]
     differences: tuple[tuple[int, int], ...]
+    clip: float | None = None
 
     def inputs(self, inputs: Inputs) -> Inputs:
-        return Inputs(self.taken, self.differences, inputs.clip)
+        return Inputs(self.taken, self.differences, self.clip or inputs.clip)
 
 
-def inherit(config: Config, layout: Layout, path: Path) -> tuple[Config, dict[str, Any]]:
-    """The config with the source's widths if it has none of its own, and the source's inputs."""
+def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
+    """The config with the source's architecture, the task with its scales, and its inputs."""
+    path = user_path(config.init_from or "")
     source = read_policy(path, config.env_name, config.env_kwargs)
-    sizes = [
-        (one.observation_size, one.goal_size, one.action_size) for one in (source.layout, layout)
-    ]
-    if sizes[0] != sizes[1]:
-        raise InputError(
-            f"{path} has an observation, a goal and an action of the sizes {sizes[0]}, "
-            f"but {config.env_name} has {sizes[1]}."
-        )
-    if config.hidden_sizes == Config.hidden_sizes and not source.own_actor:
+    facts = source.facts
+    config = replace(config, clip_range=source.normalizer.clip)
+    if holds_run(path):
+        earlier, facts = read_manifest(path)
+        config = replace(config, hidden_sizes=earlier.hidden_sizes, layer_norm=earlier.layer_norm)
+    elif not source.own_actor:
         *hidden, _ = (len(one) for one in source.actor.parameters() if one.ndim == 1)
         config = replace(config, hidden_sizes=tuple(hidden))
-    return config, {"taken": source.inputs.columns, "differences": source.inputs.differences}
+    task = _task_as_stored(config, source, facts)
+    if facts.get("scales", {}).get("centres"):
+        config = replace(config, measure_units=config.measure_units or is_from_the_paper(task.name))
+    inputs = source.inputs
+    return (
+        config,
+        task,
+        {"taken": inputs.columns, "differences": inputs.differences, "clip": inputs.clip},
+    )
+
+
+def _task_as_stored(config: Config, source: Policy, facts: Mapping[str, Any]) -> Task:
+    """It takes no step, unless the task is one of the paper's, which are known to be simulated."""
+    task, scales = (
+        declared_task(config, list(source.layout.forms)),
+        Scales(**facts.get("scales", {})),
+    )
+    sizes = [(x.observation_size, x.goal_size, x.action_size) for x in (source.layout, task.layout)]
+    if sizes[0] != sizes[1]:
+        raise InputError(
+            f"{config.init_from} has an observation, a goal and an action of the sizes {sizes[0]}, "
+            f"but {config.env_name} has {sizes[1]}. Train this task without --init-from."
+        )
+    stored = facts.get("task", {})
+    if stored.get("name") == task_key(config):
+        task = replace(task, instances=stored["instances"], replays=stored["replays"])
+    elif is_from_the_paper(task.name) and not task.wrappers:
+        task = checked_task(config)
+        scales = scales if scales.tolerances else task.scales
+    else:
+        task = with_instances(task, may_step=False)
+    if task.tolerance:
+        scales = replace(scales, tolerances=tuple(np.resize(task.tolerance, sizes[0][1]).tolist()))
+    horizon = task.horizon if task.declares_horizon else max(task.horizon, stored.get("horizon", 0))
+    scales = replace(scales, needs_float64=source.normalizer.mean.dtype == np.float64)
+    return replace(task, scales=scales, horizon=horizon)
 
 
 def warm_start(replica: Replica, path: Path) -> None:
@@ -81,7 +124,7 @@ def warm_start(replica: Replica, path: Path) -> None:
         # A critic that knows nothing would undo the actor within a few cycles.
         cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
         learner.actor_rests_for = cycles * int(config.n_batches)
-        notice(f"The critic starts afresh, so the actor rests for the first {cycles} cycles.")
+        notice(f"The critic starts afresh, so the actor is frozen for the first {cycles} cycles.")
     learner.load_named_weights(weights, targets)
 
 
@@ -98,7 +141,7 @@ def _fitting(
         ]
         raise InputError(
             f"The {network} of {path} has layers of the widths {widths[0]}, and this run's "
-            f"{widths[1]}. Give its --hidden-sizes, algorithm and plugins. From a policy file, "
+            f"{widths[1]}. Give its algorithm and plugins. From a policy file, "
             "only the actor is taken."
         )
     return {name: theirs[name] for name in needed}

@@ -1,1 +1,1 @@
-"""The one way to change the algorithm: the `Plugin` class, and the built-in plugins."""
+"""The one way to change the algorithm: the `Plugin` class, and the code that calls its hooks."""

@@ -15,8 +15,8 @@ if TYPE_CHECKING:  # loading a policy imports its plugin, and must import no sim
 
     from her.agent.inputs import Inputs
     from her.agent.networks import Shapes
+    from her.envs.building.make import Env
     from her.envs.episodes import Episode
-    from her.envs.make import Env
     from her.plugins.views import Controls, RunView, WorkerView
     from her.replay.buffer import ReplayBuffer, Steps
     from her.replay.relabel import Transitions

@@ -13,17 +13,17 @@ from torch import Tensor, nn
 
 from her.base.arrays import Array
 from her.base.errors import InputError
+from her.envs.endings import Endings
 
 if TYPE_CHECKING:
     from her.agent.learner import Learner
     from her.agent.losses import Batch, Networks
     from her.agent.policy import Policy
     from her.config.settings import Config
-    from her.envs.layout import Layout
-    from her.envs.make import Env
+    from her.envs.building.make import Env
     from her.envs.scales import Scales
+    from her.envs.spaces.layout import Layout
     from her.replay.buffer import ReplayBuffer
-    from her.replay.relabel import Judge
 
 
 class RunView:
@@ -34,6 +34,7 @@ class RunView:
     ) -> None:
         self.config, self.layout, self.horizon, self.scales = config, layout, horizon, scales
         self._counts = counts or SimpleNamespace(env_steps=0, updates=0, epoch=0)
+        self.endings = Endings()  # of all workers' episodes so far
         self._built: tuple[Policy, Learner] | None = None
 
     def attach(self, policy: Policy, learner: Learner) -> None:
@@ -76,7 +77,7 @@ class RunView:
             inputs = self.inputs(states)
             taken = self.networks.actor(inputs) if actions is None else inputs.new_tensor(actions)
             values: Array = self.networks.value(inputs, taken).cpu().numpy()
-        return self.scales.returns(values)
+        return self.scales.returns(values, ends_at_goal=self.endings.ends_at_goal)
 
     def _parts(self) -> tuple[Policy, Learner]:
         if self._built is None:
@@ -91,11 +92,7 @@ class WorkerView:
     index: int
     buffer: ReplayBuffer
     env: Env
-    judge: Judge
-
-    def rewards(self, achieved: Array, desired: Array) -> Array:
-        """The task's, for each pair of goals."""
-        return self.judge(achieved, desired, None)[0]
+    rewards: Callable[..., Array]  # the task's, for pairs of achieved and desired goals
 
 
 @dataclass

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from her.base.arrays import Array
+from her.envs.building.make import Env
 from her.envs.episodes import Episode
-from her.envs.make import Env
 from her.plugins.instances import Instance, Instances, columns_from, merged
 from her.plugins.plugin import Steer
 from her.plugins.views import WorkerView

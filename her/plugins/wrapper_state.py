@@ -6,7 +6,7 @@ from contextlib import suppress
 import gymnasium
 
 from her.base.arrays import State
-from her.envs.make import Env
+from her.envs.building.make import Env
 from her.plugins.plugin import Plugin
 from her.plugins.state import UnsavableError, decode, encode, restore_attributes
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from her.base.arrays import Array, State
 from her.base.errors import InputError, did_you_mean
-from her.envs.layout import Layout
+from her.envs.spaces.layout import Layout
 
 RESIDUAL = "reward residual"  # the note with the part of a reward that owes nothing to the goal
 REWARD = "recorded reward"  # of a demonstration
@@ -22,23 +22,17 @@ class ReplayBuffer:
     """
 
     def __init__(
-        self,
-        layout: Layout,
-        capacity: int,
-        horizon: int,
-        *,
-        infos: bool = False,
-        dtype: Any = np.float32,
+        self, layout: Layout, capacity: int, horizon: int, *, dtype: Any = np.float32
     ) -> None:
-        self.layout = layout
-        self.capacity = capacity
-        self.n_rows = n_rows = _rows_for(capacity, horizon)
-        self.states = np.zeros((n_rows, layout.state_size), dtype)
-        self.actions = np.zeros((n_rows, layout.action_size), np.float32)
-        self.step_numbers = np.zeros(n_rows, np.int32)
-        self.lengths = np.zeros(n_rows, np.int32)
-        self.dead_ends = np.zeros(n_rows, bool)  # steps that end the episode whatever the goal
-        self.infos = np.empty(n_rows, object) if infos else None
+        self.layout, self.capacity = layout, capacity
+        self.n_rows = _rows_for(capacity, horizon)
+        # The arrays grow as they fill, so that a short run takes little memory.
+        self.states = np.zeros((0, layout.state_size), dtype)
+        self.actions = np.zeros((0, layout.action_size), np.float32)
+        self.step_numbers = np.zeros(0, np.int32)
+        self.lengths = np.zeros(0, np.int32)
+        self.dead_ends = np.zeros(0, bool)  # steps that end the episode whatever the goal
+        self.infos: Array | None = None  # only if the task's rewards read them
         self._notes: dict[str, Array] = {}  # plugins' numbers; 0 in the rows that are no step
         # Rows are numbered from the start of the run; a number's place is its remainder.
         self.oldest = 0
@@ -68,12 +62,13 @@ class ReplayBuffer:
             or self.end - self.oldest + length + 1 > self.n_rows
         ):
             if self.n_transitions == 0:
-                raise ValueError(f"An episode of {length} steps does not fit the buffer.")
+                raise InputError(f"An episode of {length} steps does not fit --buffer-size.")
             dropped = int(self.lengths[self.oldest % self.n_rows])
             for column in self._notes.values():
                 column[np.arange(self.oldest, self.oldest + dropped) % self.n_rows] = 0
             self.oldest += dropped + 1
             self.n_transitions -= dropped
+        self._grow_to(self.end + length + 1)
         numbers = np.arange(length + 1)
         rows = (self.end + numbers) % self.n_rows
         self.states[rows] = states
@@ -81,11 +76,13 @@ class ReplayBuffer:
         self.step_numbers[rows] = numbers
         self.lengths[rows] = length
         self.dead_ends[rows] = dead_end & (numbers == length - 1)
-        if self.infos is not None:
+        if infos is not None:
+            if self.infos is None:
+                self.infos = np.empty(len(self.states), object)
             self.infos[rows[:-1]] = infos
         for name, values in (notes or {}).items():
             if name not in self._notes:
-                self._notes[name] = np.zeros((self.n_rows, *values.shape[1:]), np.float32)
+                self._notes[name] = np.zeros((len(self.states), *values.shape[1:]), np.float32)
             self._notes[name][rows[:-1]] = values
         self.end += length + 1
         self.n_transitions += length
@@ -127,17 +124,35 @@ class ReplayBuffer:
 
     def load_state_dict(self, state: State) -> None:
         self.oldest, self.end, self.n_transitions = state["counts"]
-        for name, column in self._columns().items():
-            column[: min(self.end, self.n_rows)] = state[name]
-        for name, stored in state["notes"].items():
-            self._notes[name] = np.zeros((self.n_rows, *stored.shape[1:]), np.float32)
-            self._notes[name][: len(stored)] = stored
+        for name in {*self._columns(), "infos"} & state.keys():
+            like = getattr(self, name)
+            shape = (-1,) if like is None else (len(state[name]), *like.shape[1:])
+            setattr(
+                self, name, np.asarray(state[name], getattr(like, "dtype", object)).reshape(shape)
+            )
+        self._notes = dict(state["notes"])
 
     def release(self) -> None:
         """Give the memory back now. A run's objects may outlive it, in a cycle or a traceback."""
+        self._resize(0)
+        self.oldest, self.end, self.n_transitions = 0, 0, 0
+
+    def _grow_to(self, n_rows: int) -> None:
+        if len(self.states) < min(n_rows, self.n_rows):
+            size = self.n_rows
+            while size // 2 >= n_rows:  # in halves, so that copying never needs more than the whole
+                size //= 2
+            self._resize(size)
+
+    def _resize(self, size: int) -> None:
+        def resized(old: Array) -> Array:
+            new = np.zeros((size, *old.shape[1:]), old.dtype)
+            new[: len(old)] = old[:size]
+            return new
+
         for name, column in self._columns().items():
-            setattr(self, name, column[:0].copy())
-        self._notes, self.oldest, self.end, self.n_transitions = {}, 0, 0, 0
+            setattr(self, name, resized(column))
+        self._notes = {name: resized(column) for name, column in self._notes.items()}
 
     def _columns(self) -> dict[str, Array]:
         names = ("states", "actions", "step_numbers", "lengths", "dead_ends", "infos")
@@ -176,6 +191,11 @@ class Steps:
         """Whether each ended its episode without success, and would have under any goal."""
         ends: Array = self.buffer.dead_ends[self.rows_at(self.t)]
         return ends
+
+    @property
+    def infos(self) -> Array | None:
+        """Each step's `info`, if the buffer keeps them."""
+        return None if self.buffer.infos is None else self.buffer.infos[self.rows_at(self.t)]
 
     def weighted(self, weights: Array) -> "Steps":
         return replace(self, weights=np.asarray(weights, np.float32))

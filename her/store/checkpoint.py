@@ -61,7 +61,7 @@ def read_part(folder: Path, name: str) -> State:
     with _blaming(path):
         if state["snapshot"] != snapshot.name:
             raise InputError(f"The checkpoint file {path} belongs to another checkpoint.")
-        return upgraded_part(name, state[name], written_format)
+        return upgraded_part(name, state[name], written_format, snapshot)
 
 
 def drop_unused_snapshots(folder: Path) -> None:

@@ -15,7 +15,7 @@ from her.base.errors import InputError, did_you_mean
 from her.base.files import read_bytes
 from her.base.versions import require_known_format
 from her.envs.episodes import Episode
-from her.envs.layout import ENTRIES, Layout
+from her.envs.spaces.layout import ENTRIES, Layout
 from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer
 from her.store.archive import SIGNS_OF_DAMAGE
 from her.store.foreign_demos import Demo, baselines_demos, minari_demos, minari_folder

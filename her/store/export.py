@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from her.agent.policy import Policy
 from her.base.errors import InputError
-from her.envs.layout import ENTRIES
+from her.envs.spaces.forms import size_of
 
 _OPSET = 18  # the oldest that torch writes
 
@@ -22,13 +22,13 @@ class _WholePolicy(nn.Module):
         super().__init__()
         self._policy, self.actor = policy, policy.actor
 
-    def forward(self, observation: Tensor, achieved_goal: Tensor, desired_goal: Tensor) -> Tensor:
+    def forward(self, *entries: Tensor) -> Tensor:
         layout, inputs, normalizer = (
             self._policy.layout,
             self._policy.inputs,
             self._policy.normalizer,
         )
-        state = torch.cat([observation, achieved_goal, desired_goal], dim=1)
+        state = torch.cat(entries, dim=1)
         x = state[:, list(inputs.columns)]
         if inputs.differences:
             left, right = map(list, zip(*inputs.differences, strict=True))
@@ -41,7 +41,7 @@ class _WholePolicy(nn.Module):
 
 
 def onnx_bytes(policy: Policy) -> bytes:
-    sizes = (policy.layout.observation_size, policy.layout.goal_size, policy.layout.goal_size)
+    sizes = [size_of(form) for form in policy.layout.forms.values()]
     # float32 would round an input that lies this far from 0 to a ten-thousandth of its spread.
     is_far = (abs(policy.normalizer.mean) > 1000 * policy.normalizer.std).any()
     dtype = torch.float64 if is_far else torch.float32
@@ -51,9 +51,9 @@ def onnx_bytes(policy: Policy) -> bytes:
             program = torch.onnx.export(
                 _WholePolicy(policy).eval(),
                 tuple(torch.zeros(2, size, dtype=dtype) for size in sizes),
-                input_names=ENTRIES,
+                input_names=list(policy.layout.forms),
                 output_names=["action"],
-                dynamic_shapes=[{0: "batch"}] * len(sizes),
+                dynamic_shapes={"entries": ({0: "batch"},) * len(sizes)},
                 opset_version=_OPSET,
                 verbose=False,
             )

@@ -17,7 +17,7 @@ from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.files import read_text, user_path
 from her.base.imports import require_extra
-from her.envs.layout import Layout
+from her.envs.spaces.layout import Layout
 
 
 class Demo(NamedTuple):

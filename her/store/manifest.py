@@ -8,8 +8,9 @@ from typing import Any
 from her.base.errors import InputError
 from her.base.files import read_text, write_whole
 from her.base.versions import FORMAT, require_known_format
-from her.config.settings import FIELDS, PAPER_UNITS, Config
+from her.config.settings import FIELDS, Config
 from her.store.folder import MANIFEST, holds_run
+from her.store.migrations import upgraded_manifest
 
 
 def write_manifest(folder: Path, config: Config, facts: Mapping[str, Any]) -> None:
@@ -29,8 +30,7 @@ def read_manifest(folder: Path) -> tuple[Config, dict[str, Any]]:
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
     require_known_format(content, path)
-    if content.pop("format") == 1:
-        content = PAPER_UNITS | content  # those that it does not name were constants
+    content = upgraded_manifest(content)
     for name in ("env_name", "seed", "num_workers"):
         if content.get(name) is None:
             raise InputError(f"{path} is damaged, or not her's: it has no {name!r}.")

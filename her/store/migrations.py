@@ -1,23 +1,114 @@
 """Brings what an older format stored up to the current one, in memory."""
 
+import math
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import nn
 
-from her.agent.algorithms import algorithm_for
-from her.agent.networks import Critic, Shapes
 from her.base.arrays import State
+from her.base.errors import InputError
 from her.config.settings import PAPER_UNITS, Config
+from her.envs.spaces.layout import ENTRIES
+from her.store.archive import load_state
 from her.store.log import table_of
 
 
-def upgraded_part(name: str, state: State, written_format: int) -> State:
+def upgraded_manifest(content: State) -> State:
+    """config.json, without its format number."""
+    written_format = content.pop("format")
+    if written_format == 1:
+        content = PAPER_UNITS | content  # those that it does not name were constants
+    if written_format <= 2:
+        # A command that began the run now asks for these, and must still resume it as it was.
+        newer = {"measure_units": True, "dead_end_cost": True, "truncation_cost": 1.0}
+        requested = newer | content.get("requested", {})
+        content = {"dead_end_cost": False, **content, "requested": requested}
+        content["scales"] = _scales_from_2(content.get("scales", {}), content.get("gamma"))
+        outline = {
+            x: one for x, one in content.get("task", {}).items() if x in ("spaces", "horizon")
+        }
+        content["task"] = {**outline, "keys": ENTRIES}
+    return content
+
+
+def completed_facts(folder: Path, config: Config, facts: State) -> State:
+    """For a resume. Before format 3, only the networks showed which inputs a run had."""
+    from her.store.checkpoint import has_checkpoint, read_part
+    from her.store.policy_file import read_policy
+
+    task, inputs = facts["task"], facts.get("inherited_inputs")
+    if "sees_achieved_goal" in task:
+        return facts
+    with suppress(InputError):  # a resume mends a damaged policy
+        policy = read_policy(folder)
+        layout, taken = policy.layout, policy.inputs
+        inputs = {"taken": taken.columns, "differences": taken.differences}
+        sizes = {"observation": layout.observation_size, "goal": layout.goal_size}
+        bounds = {"action_low": [*layout.action_low], "action_high": [*layout.action_high]}
+        task = {"spaces": sizes | bounds, **task}
+    sees_achieved_goal = False
+    if not inputs and "spaces" in task and has_checkpoint(folder):
+        count = len(read_part(folder, "shared")["replica"]["normalizer"]["totals"]) // 2
+        blocks = 1 + (config.goal_offset and not config.offset_only)
+        sees_achieved_goal = count > task["spaces"]["observation"] + blocks * task["spaces"]["goal"]
+    task = {**task, "sees_achieved_goal": sees_achieved_goal}
+    return {**facts, "task": task, "inherited_inputs": inputs}
+
+
+def upgraded_policy(description: State) -> State:
+    if description["format"] <= 2:
+        forms = description["inputs"].get("forms")
+        description["inputs"]["entries"] = (
+            zip(ENTRIES, [*forms, forms[1]], strict=True) if forms else ()
+        )
+        description = {"env_wrappers": (), "facts": {}, **description}
+        _upgrade_network(description["architecture"])
+    return description
+
+
+def upgraded_part(name: str, state: State, written_format: int, snapshot: Path) -> State:
     """A file of a checkpoint."""
     if written_format == 1:
         state = _shared_from_1(state) if name == "shared" else _worker_from_1(state)
+    if written_format <= 2:
+        state = _shared_from_2(state, snapshot) if name == "shared" else _worker_from_2(state)
     return state
+
+
+def _scales_from_2(old: State, gamma: Any) -> State:
+    scales = {x: old[x] for x in old.keys() - {"goal_value", "ends_at_goal", "moving_steps"}}
+    if levels := old.get("hit_and_miss"):
+        scales |= {"goal_reward": levels[0], "goal_is_absorbing": not old["ends_at_goal"]}
+    if old.get("tolerances") and old["moving_steps"] <= 0.5:
+        scales["idle_entries"] = list(range(len(old["tolerances"])))
+    return {**scales, "gamma": gamma}
+
+
+def _upgrade_network(recipe: State | None) -> None:
+    if recipe and "plugin" in recipe:
+        recipe["scales"] = _scales_from_2(recipe["scales"], recipe["settings"]["gamma"])
+
+
+def _shared_from_2(state: State, snapshot: Path) -> State:
+    replica, worker = state["replica"], load_state(snapshot / "worker-0.npz")["worker-0"]
+    scales = _scales_from_2(replica["scales"], state["experiment"]["gamma"])
+    _, _, ending, going_on, *_ = extremes = worker["reward_range"]["extremes"].tolist()
+    miss = (scales.get("hit_and_miss") or [0, -math.inf])[1]
+    endings = {"lowest_ending_in_success": ending, "highest_going_on": going_on}
+    _upgrade_network(replica["own_critic"])
+    replica |= {"scales": scales, "reward_range": _range_from_2(extremes)}
+    return {**state, "replica": {**replica, "endings": {**endings, "lowest_going_on": miss}}}
+
+
+def _worker_from_2(state: State) -> State:
+    return {**state, "reward_range": _range_from_2(state["reward_range"]["extremes"].tolist())}
+
+
+def _range_from_2(extremes: list[float]) -> State:
+    lowest, highest, _, _, *reshaped = extremes
+    return {"lowest": min([lowest, *reshaped]), "highest": max([highest, *reshaped])}
 
 
 def _shared_from_1(state: State) -> State:
@@ -48,17 +139,21 @@ def _worker_from_1(state: State) -> State:
     return {
         **state,
         "buffer": {**state["buffer"], "notes": {}},
-        "reward_range": {"extremes": np.append(state["reward_range"]["extremes"], [0, 0])},
         "plugins": {"--replay-strategy": {"own": {"as_it_is": own}}}
         if "own" in state["strategy"]
         else {},
         "wrappers": [],
-        "audit": None,
     }
 
 
 def _stock_shapes(config: Config, normalizer: State, n_weights: int) -> dict[str, Any]:
     """Format 1 has only the stock networks, and only the size of an action is not in the file."""
+    import torch  # reading a manifest must not import it
+    from torch import nn
+
+    from her.agent.algorithms import algorithm_for
+    from her.agent.networks import Critic, Shapes
+
     algorithm, n_inputs = algorithm_for(config), len(normalizer["totals"]) // 2
 
     def shapes_with(n_actions: int) -> dict[str, Any]:

@@ -22,8 +22,9 @@ from her.agent.policy import Policy
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.versions import FORMAT, require_known_format, simulator_mismatch, simulator_versions
-from her.envs.layout import Layout
+from her.envs.spaces.layout import Layout
 from her.store.folder import LATEST_POLICY
+from her.store.migrations import upgraded_policy
 
 _METADATA_KEY = "her"
 _FOREIGN_SUFFIXES = (".pt", ".pth")
@@ -54,13 +55,14 @@ def policy_bytes(policy: Policy) -> bytes:
         "inputs": {
             "observation_size": policy.layout.observation_size,
             "goal_size": policy.layout.goal_size,
-            "forms": [policy.layout.observation_form, policy.layout.goal_form],
+            "entries": list(policy.layout.forms.items()),
             **dataclasses.asdict(policy.inputs),
             "clip_normalized": policy.normalizer.clip,
         },
         "env_name": policy.env_name,
         "env_kwargs": policy.env_kwargs,
         "env_wrappers": policy.env_wrappers,
+        "facts": policy.facts,
         "versions": simulator_versions(),
     }
     description["checksum"] = _checksum(description, arrays)
@@ -84,7 +86,7 @@ def read_policy(
         return load_foreign_policy(file, env_name, env_kwargs or {})
     description, arrays = _read(file)
     try:
-        policy = _assemble(description, arrays, build_actor)
+        policy = _assemble(upgraded_policy(description), arrays, build_actor)
         mismatch = simulator_mismatch(description["versions"], file)
     except InputError:
         raise
@@ -126,7 +128,7 @@ def _assemble(
         about["goal_size"],
         tuple(arrays["action_low"].tolist()),
         tuple(arrays["action_high"].tolist()),
-        *about.get("forms", ()),
+        dict(about["entries"]),
     )
     inputs = Inputs(tuple(about["columns"]), tuple(map(tuple, about["differences"])), about["clip"])
     mean, std = (arrays[name].reshape(len(inputs)) for name in ("input_mean", "input_std"))
@@ -148,8 +150,10 @@ def _assemble(
         actor, weights = torch.nn.Module(), {}
     actor.load_state_dict(weights)
     name, kwargs = str(description["env_name"]), dict(description["env_kwargs"])
-    wrappers = tuple(map(str, description.get("env_wrappers", ())))
-    return Policy(name, kwargs, layout, inputs, normalizer, actor, wrappers, own_actor)
+    wrappers = tuple(map(str, description["env_wrappers"]))
+    return Policy(
+        name, kwargs, layout, inputs, normalizer, actor, wrappers, own_actor, description["facts"]
+    )
 
 
 def _prefix_for(architecture: Mapping[str, Any]) -> str:

@@ -1,45 +1,64 @@
-"""Which version of the user's code and data a run was trained with."""
+"""Which version of the user's task, code and data a run was trained with."""
 
-import functools
 import hashlib
-from collections.abc import Mapping
+import inspect
+import json
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from her.base.digests import DIGITS, code_digests, stamp_of
 from her.base.files import user_path
+from her.base.imports import files_of_module, find, name_in
 from her.config.settings import Config
 from her.store.folder import LATEST_POLICY
 from her.store.manifest import read_manifest, write_manifest
 
-Sources = dict[str, dict[str, str]]  # by module:Name or flag, the digest of each module or file
+Sources = dict[str, dict[str, str]]  # by module:Name or flag, a digest of each part
+
+
+def task_key(config: Config) -> str:
+    """What names a task, wherever its files lie."""
+    names = [name_in(one) for one in (config.env_name, *config.env_wrappers)]
+    return " ".join([*names, json.dumps(config.env_kwargs, sort_keys=True)])
 
 
 def sources_of(
-    config: Config, copy_of_demos: bytes = b"", *, with_originals: bool = True
+    config: Config, behaviour: str | None = None, demos: bytes = b"", *, with_originals: bool = True
 ) -> Sources:
-    """Those that can be found. None of the user's code is run."""
-    named = (config.env_name, *config.env_wrappers, *config.plugins, config.replay_strategy)
-    task_id = config.env_name.rpartition(":")[2]  # any of their modules may register it
-    sources = {str(one): code_digests(one, task_id) for one in named if ":" in one}
+    """Those that can be found. A task that has a digest of its behaviour needs none of its code."""
+    task = () if behaviour else (config.env_name, *config.env_wrappers)
+    sources = {
+        str(one): {"source": digest}
+        for one in (*task, *config.plugins, config.replay_strategy)
+        if ":" in one and (digest := _digest(_source_of(one)))
+    }
+    if behaviour:
+        sources[str(config.env_name)] = {task_key(config): behaviour}
     for flag, path in (("--demos", config.demos), ("--init-from", config.init_from)):
-        sources[flag] = {}
-        with suppress(OSError):
-            if with_originals and path and (files := _files_of(user_path(path))):
-                digests = "".join(_file_digest(file, stamp_of(file)) for file in files)
-                sources[flag][path] = _digest(digests.encode())
-    if copy_of_demos:
-        sources["--demos"]["the run's copy"] = _digest(copy_of_demos)
-    return {name: parts for name, parts in sources.items() if parts}
+        if (
+            with_originals
+            and path
+            and (digest := _digest(map(Path.read_bytes, _files_of(user_path(path)))))
+        ):
+            sources[flag] = {path: digest}
+    if demos:
+        sources.setdefault("--demos", {})["the run's copy"] = hashlib.sha256(demos).hexdigest()[:16]
+    return sources
 
 
-def stored_sources(folder: Path) -> Sources:
-    return sources_in(read_manifest(folder)[1])
+def stored_sources(folder: Path, config: Config) -> Sources:
+    """Under the names that `config` has for them, since a project may have moved."""
+    named = (config.env_name, *config.env_wrappers, *config.plugins, config.replay_strategy)
+    stored, today = sources_in(read_manifest(folder)[1]), {name_in(x): str(x) for x in named}
+    return {x if x in named else today.get(name_in(x), x): parts for x, parts in stored.items()}
+
+
+def has_behaviour(sources: Sources, config: Config) -> bool:
+    return task_key(config) in sources.get(config.env_name, {})
 
 
 def sources_in(facts: Mapping[str, Any]) -> Sources:
-    """Of a config.json. Format 1 has none."""
     found = facts.get("sources")
     is_sound = isinstance(found, dict) and all(isinstance(one, dict) for one in found.values())
     return facts["sources"] if is_sound else {}
@@ -48,7 +67,7 @@ def sources_in(facts: Mapping[str, Any]) -> Sources:
 def edited(before: Sources, after: Sources) -> list[str]:
     """What differs, by name. What only one of them has does not count."""
     return [
-        name if name.startswith(f"{part}:") or name == part else f"{part} (for {name})"
+        f"{part} (for {name})" if name.startswith("--") else name
         for name, parts in before.items()
         for part, digest in parts.items()
         if after.get(name, {}).get(part, digest) != digest
@@ -59,14 +78,26 @@ def merged(before: Sources, after: Sources) -> Sources:
     return {name: before.get(name, {}) | after.get(name, {}) for name in before | after}
 
 
-def accept_edits(folder: Path, now: Sources) -> dict[str, Any]:
-    """Take the run to be of this version, with the old one on record. Gives its facts."""
-    config, facts = read_manifest(folder)
-    if names := edited(before := sources_in(facts), now):
+def accept_edits(folder: Path, config: Config, now: Sources) -> None:
+    """Take the run to be of this version, with the old one on record."""
+    (earlier, facts), before = read_manifest(folder), stored_sources(folder, config)
+    if names := edited(before, now):
         resumes = [*facts.get("resumes", []), {"edited": names, "replaced": {"sources": before}}]
-        facts |= {"sources": merged(before, now), "resumes": resumes}
-        write_manifest(folder, config, facts)
-    return facts
+        write_manifest(
+            folder, earlier, facts | {"sources": merged(before, now), "resumes": resumes}
+        )
+
+
+def _source_of(reference: str) -> list[bytes]:
+    """The file that it names. In a script or a notebook, only the class itself counts."""
+    module, _, name = reference.rpartition(":")
+    if module != "__main__" and "<" not in name and (files := files_of_module(module)):
+        return [file.read_bytes() for file in files if "site-packages" not in file.parts]
+    with suppress(ValueError, OSError):  # it is gone, or has no source
+        target = find(reference)
+        members = vars(target).values() if inspect.isclass(target) else [target]
+        return [inspect.getsource(one).encode() for one in members if inspect.isfunction(one)]
+    return []
 
 
 def _files_of(path: Path) -> list[Path]:
@@ -76,11 +107,6 @@ def _files_of(path: Path) -> list[Path]:
     return [path] if path.is_file() else sorted(filter(Path.is_file, path.glob("**/*.*")))
 
 
-@functools.lru_cache(maxsize=4096)
-def _file_digest(path: Path, _stamp: object) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:DIGITS]
+def _digest(contents: Iterable[bytes]) -> str:
+    digests = "".join(hashlib.sha256(content).hexdigest() for content in contents)
+    return digests and hashlib.sha256(digests.encode()).hexdigest()[:16]

@@ -9,6 +9,7 @@ from her.agent.policy import Policy
 from her.base.arrays import Array, State
 from her.base.errors import InputError
 from her.config.settings import Config
+from her.envs.endings import Endings
 from her.envs.scales import Scales
 from her.store.checkpoint import has_checkpoint, read_part
 from her.store.manifest import read_manifest
@@ -22,6 +23,7 @@ class StoredNetworks(NamedTuple):
     targets: dict[str, Array]
     normalizer: State
     scales: Scales
+    ends_at_goal: bool
     own_critic: State | None  # how to build it again, if a plugin supplied it
 
 
@@ -47,5 +49,6 @@ def read_networks(folder: Path) -> StoredNetworks:
         targets,
         replica["normalizer"],
         Scales(**replica["scales"]),
+        Endings(**replica["endings"]).ends_at_goal,
         replica["own_critic"],
     )

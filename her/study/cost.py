@@ -11,12 +11,12 @@ from her.agent.products import has_native_bf16
 from her.base.errors import InputError
 from her.base.ids import current_id
 from her.config.settings import Config, usual_steps_per_cycle, workers_of
-from her.envs.check import check_task
 from her.envs.task import Task
 from her.job.memory import check_memory
 from her.job.resources import compute_settings
-from her.plugins.built_in import recipes_for
-from her.plugins.derived import with_derived
+from her.job.task_facts import checked_task
+from her.plugins.built_in.by_flag import recipes_for
+from her.plugins.built_in.derived import with_derived
 from her.study.plan import Condition, PlannedRun
 from her.training.counters import Counters
 from her.training.cycle import Trainer
@@ -58,6 +58,7 @@ def _probe_for(config: Config) -> Config:
         env_name=current_id(config.env_name),
         env_kwargs=config.env_kwargs,
         env_wrappers=config.env_wrappers,
+        goal_tolerance=config.goal_tolerance,
         algorithm=config.algorithm,
         hidden_sizes=config.hidden_sizes,
         precision=settled_precision(config, bf16_is_native=has_native_bf16()),
@@ -66,7 +67,8 @@ def _probe_for(config: Config) -> Config:
 
 
 def _measure(probe: Config) -> _Pace:
-    task = check_task(probe.env_name, probe.env_kwargs, probe.env_wrappers)
+    task = checked_task(probe)
+    task = dataclasses.replace(task, scales=task.scales.under(float(probe.gamma)))
     probe = dataclasses.replace(probe, buffer_size=probe.episodes_per_worker * task.horizon)
     with compute_settings(threads=1), closing((trainer := Trainer(probe, task, World(), [])).team):
         trainer.run_cycle()  # to warm up

@@ -12,13 +12,12 @@ import psutil
 from her.base.errors import InputError
 from her.base.notices import notice
 from her.job.resources import memory_limit
-from her.store.sources import edited, sources_of
 from her.study import ranks
 from her.study.cost import Cost, costs_of
 from her.study.plan import PlannedRun
 from her.study.process import RunProcess, find_mpirun
 from her.study.status import status_of
-from her.study.versions import ADVICE
+from her.study.versions import require_one_version
 
 _POLL_SECONDS = 0.1
 _LEAST_MINUTES = 1e-6
@@ -31,13 +30,11 @@ def run_side_by_side(
     waiting = deque(run for run in runs if status_of(run).state != "done")
     if any(run.condition.ranks > 1 for run in waiting):
         find_mpirun()
-    configs = {run.condition.name: run.condition.config for run in waiting}
-    sources = {name: sources_of(config) for name, config in configs.items()}
     costs = costs_of(takewhile(lambda _: not stop_requested(), waiting))
     machine, done = _Machine(cores, costs), len(runs) - len(waiting)
-    edits: list[str] = []
+    refusal: InputError | None = None
+    first_started: dict[str, PlannedRun] = {}  # by condition
     running: list[RunProcess] = []
-    has_started_one = False  # even the shortest job must get further than the last
 
     def say(event: str) -> None:
         left = [*waiting, *(one.run for one in running)]
@@ -48,17 +45,22 @@ def run_side_by_side(
     with ranks.watched() as mark:
         while waiting or running:
             minutes = (deadline - time.monotonic()) / 60
-            if stop_requested() or (minutes <= 0 and has_started_one):
+            # Even the shortest job must get further than the last.
+            if stop_requested() or (minutes <= 0 and first_started):
                 waiting.clear()
             if waiting and machine.has_room_for(waiting[0], [one.run for one in running]):
                 run = waiting.popleft()
                 limit = None if math.isinf(minutes) else max(minutes, _LEAST_MINUTES)
-                if edits := edited(sources[run.condition.name], sources_of(run.config)):
+                try:
+                    require_one_version([*first_started.values()])
+                except InputError as error:
+                    refusal = error
                     waiting.clear()  # those that run have the old version, and may finish
-                    say(f"no more runs start after the edit of {', '.join(edits)}")
-                elif status_of(run).state != "done" and (new := RunProcess.start(run, limit, mark)):
+                    say("no more runs start after an edit")
+                    continue
+                if status_of(run).state != "done" and (new := RunProcess.start(run, limit, mark)):
                     running.append(new)
-                    has_started_one = True
+                    first_started.setdefault(run.condition.name, run)
                     say(f"{run} started")
                 else:
                     say(f"{run} is left to another job")
@@ -71,8 +73,8 @@ def run_side_by_side(
                 done += status.state == "done"
                 say(f"{ended.run}: {status.state}. {status.cause}".removesuffix(". "))
             time.sleep(ranks.SECONDS_BETWEEN_SIGNALS if stop_requested() else _POLL_SECONDS)
-    if edits:
-        raise InputError(f"The study has stopped after an edit of {', '.join(edits)}. {ADVICE}")
+    if refusal:
+        raise refusal
 
 
 class _Machine:

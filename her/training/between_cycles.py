@@ -11,10 +11,11 @@ from her.base.seeding import Purpose, stream
 from her.plugins.instances import PluginError, columns_from, seeded_globals
 from her.plugins.views import Controls
 from her.training.replica import Replica
+from her.training.sampler import Sampler
 from her.training.team import Team
 
 
-def let_plugins_act(replica: Replica, team: Team) -> dict[str, float]:
+def let_plugins_act(replica: Replica, team: Team, sampler: Sampler) -> dict[str, float]:
     """Returns their columns for the log. Collective."""
     learner, run, answers = replica.learner, replica.run, []
     for one in replica.hooks.having["end_cycle"]:
@@ -26,7 +27,7 @@ def let_plugins_act(replica: Replica, team: Team) -> dict[str, float]:
             rates=learner.optimizer.rates,
             noise=replica.noise,
             rng=rng,
-            sample=partial(team.joined_sample, rng=rng),
+            sample=partial(sampler.joined_sample, rng=rng),
             of_workers=partial(team.attribute_of_workers, place),
             reset_momentum=partial(_reset_momentum, learner),
         )

@@ -8,6 +8,7 @@ from her.plugins.loading import Recipe
 from her.training.between_cycles import let_plugins_act
 from her.training.counters import Counters
 from her.training.replica import Replica
+from her.training.sampler import Sampler
 from her.training.team import Team
 from mpi_utils.world import World
 
@@ -20,18 +21,27 @@ class Trainer:
         self.counters = Counters()
         self.replica = Replica(config, task, world, plugins, self.counters)
         self.team = Team(config, task.cut_to(config.train_horizon), world, plugins, self.replica)
+        self.sampler = Sampler(self.team, self.replica, world)
 
     def run_cycle(self) -> None:
-        team, learner, counters = self.team, self.replica.learner, self.counters
+        team, sampler, learner, counters = (
+            self.team,
+            self.sampler,
+            self.replica.learner,
+            self.counters,
+        )
         with counters.stopwatch.timing("collect"):
             for _ in counters.rounds_due(self.config):
-                episodes = team.play()  # with the actor, and noise
+                episodes = team.roll_out()  # with the actor, and noise
                 counters.add_episodes(*team.store(episodes))  # in the buffers and the normaliser
 
         with counters.stopwatch.timing("update"):
-            for batches in team.batches():  # drawn from the buffers, with hindsight goals
-                counters.add_update(learner.update(batches, counters.stopwatch))
+            for n_updates in sampler.sizes():
+                sample = sampler.sample(n_updates)  # from the buffers, with hindsight goals
+                for batches in sample.updates:
+                    counters.add_update(learner.update(batches, counters.stopwatch))
+                sampler.report_errors(sample)
             learner.move_targets()
 
-            columns = team.columns(), learner.columns(), let_plugins_act(self.replica, team)
-            counters.close_cycle(*columns)
+            columns = sampler.columns(), team.columns(), learner.columns()
+            counters.close_cycle(*columns, let_plugins_act(self.replica, team, sampler))

@@ -10,39 +10,36 @@ from typing import Any
 import numpy as np
 
 from her.agent.policy import Policy
-from her.base.seeding import draw_seeds
+from her.envs.building.make import Env
+from her.envs.endings import Endings
 from her.envs.episodes import Episode, run_episodes
-from her.envs.make import Env
+from her.envs.judge import Judge
 from her.envs.task import Task
 from mpi_utils.world import World
 
-_LOCK_STEP_ENVS = 4
+LOCK_STEP_ENVS = 4
 _NUMBERS = (int, float, np.generic, np.ndarray)
 
 
 class Evaluator:
-    def __init__(self, task: Task, episodes: int, envs: list[Env] | None = None) -> None:
-        self.task, self._episodes = task, episodes
-        self._envs = envs or task.build_some(min(episodes, _LOCK_STEP_ENVS))
+    def __init__(self, task: Task, envs: list[Env], endings: Endings) -> None:
+        self._task, self._envs, self._endings = task, envs, endings
+        self._judge = Judge(task, envs[0])
 
-    def play(
-        self, policy: Policy, rng: np.random.Generator, rank: int = 0, ranks: int = 1
+    def roll_out(
+        self, policy: Policy, seeds: list[int], rank: int = 0, ranks: int = 1
     ) -> Iterator[Episode]:
         """This rank's rounds. A round has the same episodes, and so the same bits, on any rank."""
-        for number, first in enumerate(range(0, self._episodes, len(self._envs))):
-            seeds = draw_seeds(rng, min(len(self._envs), self._episodes - first))
-            if number % ranks == rank:
-                yield from run_episodes(
-                    self.task, self._envs, seeds, lambda _t, _, x: policy.act(x), keep_infos=True
-                )
+        size = len(self._envs)
+        for first in range(rank * size, len(seeds), ranks * size):
+            for episode in run_episodes(
+                self._task, self._envs, seeds[first : first + size], lambda _t, _, x: policy.act(x)
+            ):
+                yield self._judge.with_successes(episode, self._endings)
 
     def close(self) -> None:
         for env in self._envs:
             env.close()
-
-
-def rounds_for(episodes: int) -> int:
-    return math.ceil(episodes / _LOCK_STEP_ENVS)
 
 
 def measures_of(episode: Episode, task: Task) -> dict[str, float]:
@@ -59,7 +56,8 @@ def measures_of(episode: Episode, task: Task) -> dict[str, float]:
     }
     assert episode.infos is not None
     by_step = [dict(_numbers_in(info, "info")) for info in episode.infos]
-    for name in set().union(*by_step) - {f"info_{task.success_key}"}:
+    names = set().union(*by_step)
+    for name in names - {"info_is_success" if "info_is_success" in names else "info_success"}:
         values = [one[name] for one in by_step if name in one]
         measures[name], measures[f"{name}_final"] = math.fsum(values) / len(values), values[-1]
     return measures

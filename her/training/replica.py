@@ -22,6 +22,7 @@ from her.plugins.instances import seeded_globals
 from her.plugins.loading import Recipe
 from her.plugins.network_hooks import NetworkHooks
 from her.plugins.views import Noise, RunView
+from her.replay.rewards import RewardRange
 from her.training.counters import Counters
 from mpi_utils.world import World
 
@@ -31,12 +32,13 @@ class Replica:
         self, config: Config, task: Task, world: World, plugins: Sequence[Recipe], counts: Counters
     ) -> None:
         layout, algorithm = task.layout, algorithm_for(config, task.scales.reward)
-        self.run = run = RunView(
-            config, layout, task.cut_to(config.train_horizon).horizon, task.scales, counts
-        )
+        horizon = task.cut_to(config.train_horizon).horizon
+        self.run = run = RunView(config, layout, horizon, task.scales, counts)
+        run.endings.merge(task.endings.as_row())
+        self.reward_range = RewardRange()  # of all workers, up to the latest episodes
         self.hooks = hooks = NetworkHooks(plugins, run)
         clip = NO_CLIP if config.clip_obs == "auto" else config.clip_obs
-        plain = Inputs.plain(layout, clip, with_achieved=not task.observes_achieved_goal)
+        plain = Inputs.plain(layout, clip, with_achieved=task.sees_achieved_goal)
         inputs = hooks.inputs(plain, layout.state_size)
         shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
         with seeded_globals(stream(config.seed, Purpose.NETWORKS)):
@@ -72,6 +74,14 @@ class Replica:
             raw = self.policy.raw_inputs(steps.states_at(steps.t))
             self.normalizer.add(self.normalizer.sums_of(raw))
 
+    def return_bounds(self) -> tuple[float, float]:
+        """The interval that the critic's targets are clipped to."""
+        clip, scales = self.run.config.clip_return, self.run.scales
+        if clip == "auto" and not self.learner.algorithm.values_are_returns:
+            clip = "none"
+        low, high = self.reward_range.return_bounds(scales.gamma, clip)
+        return scales.critics_values(low), scales.critics_values(high)
+
     def digest(self) -> str:
         """Of the networks and the normaliser. It must be equal on all ranks."""
         digest = hashlib.sha256()
@@ -87,6 +97,8 @@ class Replica:
             "learner": self.learner.state_dict(),
             "normalizer": self.normalizer.state_dict(),
             "scales": vars(self.run.scales),
+            "endings": vars(self.run.endings),
+            "reward_range": vars(self.reward_range),
             "noise": vars(self.noise),
             "plugins": self.hooks.state_dict(),
             "own_critic": self._recipe_for("critic"),
@@ -96,6 +108,8 @@ class Replica:
         self.hooks.load_state_dict(state["plugins"])
         self.learner.load_state_dict(state["learner"])
         self.normalizer.load_state_dict(state["normalizer"])
+        vars(self.run.endings).update(state["endings"])
+        vars(self.reward_range).update(state["reward_range"])
         vars(self.noise).update(state["noise"])
 
     def _recipe_for(self, network: str) -> State | None:

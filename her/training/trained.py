@@ -1,6 +1,6 @@
 """The policy and the critic of an earlier run. Neither needs MPI or a simulator."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,10 +17,10 @@ from her.agent.policy import Policy
 from her.base.arrays import Array, State
 from her.base.errors import InputError
 from her.base.files import PathLike, user_path
-from her.base.imports import Reference, require_consent_to_import
+from her.base.imports import Reference, name_in, require_consent_to_import
 from her.config.settings import Config
-from her.envs.layout import Layout
 from her.envs.scales import Scales
+from her.envs.spaces.layout import Layout
 from her.plugins.loading import recipe_for
 from her.plugins.network_hooks import NetworkHooks
 from her.plugins.views import RunView
@@ -51,7 +51,7 @@ class StoredCritic:
 
     _policy: Policy
     _network: nn.Module
-    _scales: Scales
+    _returns: Callable[[Array], Array]
 
     def __call__(self, observation: Mapping[str, Any], action: Any) -> Array:
         layout, states = self._policy.layout, self._policy.states_of(observation)
@@ -61,7 +61,7 @@ class StoredCritic:
         actions = layout.from_env_units(np.reshape(action, (-1, layout.action_size)))
         with torch.no_grad():
             values: Array = over_heads(self._network(inputs, inputs.new_tensor(actions))).numpy()
-        return self._scales.returns(values).reshape(states.shape[:-1])
+        return self._returns(values).reshape(states.shape[:-1])
 
 
 def load_critic(
@@ -85,7 +85,9 @@ def load_critic(
     except (KeyError, RuntimeError) as error:
         raise InputError(f"The critic of {path} no longer fits its plugin: {error}") from error
     policy.normalizer.load_state_dict(stored.normalizer)
-    return StoredCritic(policy, network, stored.scales)
+    return StoredCritic(
+        policy, network, partial(stored.scales.returns, ends_at_goal=stored.ends_at_goal)
+    )
 
 
 def _rebuilt(
@@ -97,9 +99,10 @@ def _rebuilt(
     allow_import: bool,
     plugins: Iterable[Any],
 ) -> nn.Module:
-    named, config = {one: one for one in map(Reference.to, plugins)}, Config(**recipe["settings"])
-    require_consent_to_import("--plugins", [recipe["plugin"]], named, allow_import)
-    plugin = recipe_for(named.get(recipe["plugin"]) or recipe["plugin"], config.plugin_kwargs)
+    config, stored = Config(**recipe["settings"]), recipe["plugin"]
+    named = [one for one in map(Reference.to, plugins) if name_in(one) == name_in(stored)]
+    require_consent_to_import("--plugins", [stored], allow_import or bool(named))
+    plugin = recipe_for(named[0] if named else stored, config.plugin_kwargs)
     hooks = NetworkHooks(
         [plugin], RunView(config, layout, recipe["horizon"], Scales(**recipe["scales"]))
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from made_up import BATCH, Fakes
-from support import collected, log_of, some_observations, tiny, trainer_for
+from support import collected, first_batches, log_of, some_observations, tiny, trainer_for
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import her
@@ -62,8 +62,9 @@ def test_sacs_densities_are_those_of_torchs_distributions():
 
 @pytest.mark.parametrize(("algorithm", "bounds"), [("td3", (-50, 0)), ("sac", (-np.inf, np.inf))])
 def test_only_sacs_targets_are_not_clipped(algorithm, bounds):
-    team = collected(tiny(algorithm=algorithm)).team
-    assert next(team.batches())[0].return_bounds == pytest.approx(bounds)
+    assert first_batches(collected(tiny(algorithm=algorithm)))[0].return_bounds == pytest.approx(
+        bounds
+    )
 
 
 def test_td3_steps_its_actor_once_in_policy_delay_updates():
@@ -75,7 +76,7 @@ def test_td3_steps_its_actor_once_in_policy_delay_updates():
 def test_the_first_critic_follows_the_first_twin_as_it_learns():
     trainer = trainer_for(tiny(algorithm="td3"))
     trainer.run_cycle()
-    networks, (batch,) = trainer.replica.learner.networks, next(trainer.team.batches())
+    networks, (batch,) = trainer.replica.learner.networks, first_batches(trainer)
     first, second = networks.critic(batch.inputs, batch.actions)
     values = networks.value(batch.inputs, batch.actions)
     assert torch.equal(values, first)

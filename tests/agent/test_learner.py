@@ -87,7 +87,7 @@ def test_the_normaliser_scales_floors_and_clips():
 def test_the_normaliser_sees_relabelled_goals():
     # A stuck point achieves one goal, its position. With all goals relabelled, so does the mean.
     trainer = collected(tiny(env_name="toy_tasks:Stuck-v0", replay_k=1e9))
-    position, goal = np.split(trainer.replica.policy.normalizer.mean, 2)
+    position, _, goal = np.split(trainer.replica.policy.normalizer.mean, 3)
     np.testing.assert_allclose(goal, position, atol=1e-6)
 
 

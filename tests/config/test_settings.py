@@ -98,7 +98,7 @@ def test_a_config_validates_itself(wrong):
         ("--resume nowhere", "no run in nowhere"),
         ("--config nowhere.toml", "Cannot read nowhere.toml"),
         ("--buffer-size 49", "cannot hold an episode of 50 steps"),
-        ("--buffer-size 1e13", "Lower --buffer-size"),
+        ("--buffer-size 1e13 --total-steps 1e13", "Lower --buffer-size"),
         ("--hidden-sizes 9999999 9999999", "Lower --hidden-sizes"),
         ("--batch-size 1e12", "Lower --batch-size"),
         ("--num-workers 1e9 --buffer-size 50 --batch-size 1", "Lower --num-workers"),

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 from gymnasium import spaces
-from support import collected, log_of, timeless_log, tiny, tiny_flags
+from support import collected, log_of, timeless_log, tiny
 from toy_tasks import Nested, OneInstance, near
 
 import her
-from her.envs.forms import flatten, unflatten
-from her.envs.spaces import layout_of
+from her.envs.spaces.forms import flatten, unflatten
+from her.envs.spaces.reading import layout_of
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from her.envs.spaces import layout_of
 def test_values_are_flattened_as_gymnasium_does_and_come_back(space):
     env = Nested()
     env.observation_space["observation"] = space
-    form = json.loads(json.dumps(layout_of(env, "").observation_form))
+    form = json.loads(json.dumps(layout_of(env, "").forms["observation"]))
     space.seed(0)
     values = [space.sample() for _ in range(5)]
     flat = np.array([flatten(form, value) for value in values])
@@ -96,10 +96,8 @@ def test_parking_trains_and_keeps_its_crashes():
 
 
 @pytest.mark.slow
-def test_the_kitchen_trains_only_where_its_reward_is_a_function_of_its_goals(refusal):
+def test_the_kitchen_trains_with_no_argument_for_its_reward():
     kitchen = {"env_name": "FrankaKitchen-v1", "n_epochs": 1, "n_cycles": 1, "n_test_rollouts": 1}
     short = {"max_episode_steps": 50, "tasks_to_complete": ["microwave", "kettle"]}
-    message = refusal("train", *tiny_flags(**kitchen, env_kwargs=short))
-    assert '"remove_task_when_completed": false' in message
-    folder = her.train(tiny(**kitchen, env_kwargs=short | {"remove_task_when_completed": False}))
+    folder = her.train(tiny(**kitchen, env_kwargs=short))
     assert log_of(folder)[0]["success_rate"] == "0.0"

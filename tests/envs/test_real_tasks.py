@@ -5,10 +5,9 @@ import pytest
 from support import collected, log_of, tiny, trainer_for
 
 import her
-from her.envs import library
-from her.envs.check import check_task
-from her.envs.fetch_stepping import DirectFetch
-from her.envs.layout import ENTRIES
+from her.envs.building import library
+from her.envs.building.fetch_stepping import DirectFetch
+from her.envs.spaces.layout import ENTRIES
 from her.envs.task import build_env
 
 FETCH = ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
@@ -80,20 +79,22 @@ def test_pens_hindsight_rewards_are_those_of_single_steps():
 
 
 @pytest.mark.parametrize(
-    ("kwargs", "termination_style"),
-    [({}, None), ({"continuing_task": False}, "rows"), ({"reset_target": True}, None)],
+    ("kwargs", "ends"),
+    [({}, False), ({"continuing_task": False}, True), ({"reset_target": True}, False)],
 )
-def test_point_maze_is_understood(kwargs, termination_style):
-    task = check_task("PointMaze_UMaze-v3", kwargs)
-    assert (task.horizon, task.success_key, task.reward_style) == (300, "success", "batches")
-    assert task.termination_style == termination_style
+def test_point_maze_is_understood(kwargs, ends):
+    trainer = collected(tiny(env_name="PointMaze_UMaze-v3", env_kwargs=kwargs, buffer_size=999))
+    (worker,) = trainer.team.workers
+    assert (trainer.task.horizon, worker.judge.rewards.takes_batches) == (300, True)
+    batch = worker.sample(200)
+    np.testing.assert_array_equal(batch.discounts == 0, batch.is_reached & ends)
 
 
 @pytest.mark.slow
 def test_panda_ends_on_success_for_hindsight_goals_too():
     pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
     trainer = trainer_for(tiny(env_name="panda_gym:PandaReach-v3", episodes_per_worker=4))
-    while not trainer.team.store(trainer.team.play()).successes:
+    while not trainer.team.store(trainer.team.roll_out()).successes:
         pass
     batch = trainer.team.workers[0].sample(500)
     assert set(batch.rewards) == {-1, 0}

@@ -4,12 +4,22 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import onnxruntime
 import pytest
-from support import HER, collected, log_of, python_example, run, tiny, tiny_flags
-from toy_tasks import RADIUS, Point, near
+from support import (
+    HER,
+    check_task,
+    collected,
+    first_batches,
+    log_of,
+    python_example,
+    run,
+    tiny,
+    tiny_flags,
+)
+from toy_tasks import RADIUS, Mirrored, Point, near
 
 import her
-from her.envs.check import check_task
 
 LEARNS = {
     "n_epochs": 1,
@@ -54,33 +64,71 @@ def reached(batch):
         ("Bumper", {}),
         ("Nested", {}),
         ("Quadrants", {}),
+        ("Mirrored", {"n_cycles": 90}),
+        ("FarPrize", {"env_kwargs": {"miss": 0, "hit": 1}, "n_cycles": 90}),
+        ("PositiveDense", {}),
+        ("DenseEndsUnflagged", {}),
+        ("Quiet", {}),
         ("InUnits", {"env_kwargs": {"units": 1, "miss": -1e-4, "late": 1000}}),
     ],
 )
 def test_the_task_is_learnt(name, settings):
-    folder = her.train(tiny(env_name=toy(name), **settings, **LEARNS))
+    folder = her.train(tiny(env_name=toy(name), **LEARNS | settings))
     assert float(log_of(folder)[-1]["success_rate"]) >= 0.8
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"),
+    ("name", "takes_batches", "reads_info"),
     [
-        ("Point", {"reward_style": "batches", "reads_info": False, "termination_style": None}),
-        ("NoBatches", {"reward_style": "rows", "reads_info": False}),
-        ("ReadsInfo", {"reward_style": "rows", "reads_info": True}),
-        ("ReadsInfoQuietly", {"reads_info": True}),
-        ("BatchesOnly", {"reward_style": "batches", "reads_info": True}),
-        ("SaysWhenItEnds", {"termination_style": "rows", "success_key": "success"}),
-        ("LimitsItself", {"horizon": 12}),
-        ("MovingGoal", {"horizon": 15, "observes_achieved_goal": True}),
+        ("Point", True, False),
+        ("ChecksInfo", True, False),
+        ("NoBatches", False, False),
+        ("ReadsInfo", False, True),
+        ("ReadsInfoQuietly", False, True),
+        ("BatchesOnly", True, True),
     ],
 )
-def test_the_check_finds_how_to_treat_a_task(name, expected, capsys):
-    task = check_task(toy(name), {})
-    assert {key: getattr(task, key) for key in expected} == expected
-    err = capsys.readouterr().err
-    assert ("gets single rows" in err) == (task.reward_style == "rows")
-    assert "warning" not in err
+def test_the_reward_is_called_in_the_fastest_way_that_is_right(name, takes_batches, reads_info):
+    (worker,) = collected(tiny(env_name=toy(name))).team.workers
+    assert (worker.judge.rewards.takes_batches, worker.judge.reads_info) == (
+        takes_batches,
+        reads_info,
+    )
+    assert (worker.buffer.infos is not None) == reads_info
+
+
+@pytest.mark.parametrize("limit", [12, 1200])
+def test_a_task_that_limits_itself_is_never_cut_short(limit):
+    config = tiny(env_name=toy("LimitsItself"), env_kwargs={"limit": limit}, buffer_size=3000)
+    assert set(collected(config).team.workers[0].buffer.steps_since(0).length) == {limit}
+
+
+def test_short_random_episodes_decide_no_horizon():
+    assert check_task(toy("Fenced"), {}).horizon == 1000
+
+
+def test_the_networks_see_every_entry_and_so_do_the_policys_readers(cli, capsys):
+    folder = her.train(tiny(env_name=toy("Mirrored"), n_epochs=1))
+    assert "do not see this entry. toy_tasks:Mirrored-v0's 'label'" in capsys.readouterr().err
+    policy, (seen, _) = her.load_policy(folder), Mirrored().reset(seed=0)
+    for key in ("observation", "signs", "achieved_goal", "desired_goal"):
+        assert (policy({**seen, key: -seen[key]}) != policy(seen)).any()
+    exec(python_example("files.md"), page := {})
+    np.testing.assert_allclose(
+        page["act"](folder / "policy.safetensors", seen), policy(seen), atol=1e-5
+    )
+    assert cli("export", folder, "-o", "a.onnx")[0] == 0
+    feed = {key: np.float32([one]) for key, one in seen.items() if key != "label"}
+    (actions,) = onnxruntime.InferenceSession("a.onnx").run(None, feed)
+    np.testing.assert_allclose(actions[0], policy(seen), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [[24, 24], [20_000]])
+def test_a_short_run_on_a_large_observation_takes_little_memory(shape):
+    config = tiny(
+        env_name=toy("Broad"), env_kwargs={"shape": shape, "env_name": "x"}, buffer_size=10**6
+    )
+    assert len(log_of(her.train(config))) == 2
 
 
 @pytest.mark.parametrize(
@@ -91,11 +139,8 @@ def test_the_check_finds_how_to_treat_a_task(name, expected, capsys):
         (toy("UnfitSpace"), {"fault": "image"}, "'observation' is an image"),
         (toy("UnfitSpace"), {"fault": "goal sizes"}, "has 2 numbers and its desired_goal 3"),
         (toy("UnfitSpace"), {"fault": "no goal"}, "lack 'achieved_goal'"),
-        ("Pendulum-v1", {}, "has no goals"),
+        ("Pendulum-v1", {}, "her.GoalWrapper"),
         (toy("SwapsGoals"), {}, "two goals swapped"),
-        (toy("OtherRewardInStep"), {}, "gives -1 where its step gives -10"),
-        (toy("NeverEndsAsItSays"), {}, "compute_terminated is true where its step goes on"),
-        (toy("DenseNoSuccess"), {}, "'is_success' or 'success'"),
         (toy("OldStep"), {}, "step must return (observation, reward, terminated, truncated"),
         (toy("WrongShape"), {}, "with the shape (3,), but its space declares (2,)"),
         (toy("Point"), {"colour": 1}, "unexpected keyword argument 'colour'"),
@@ -194,7 +239,7 @@ def test_targets_are_clipped_to_the_tasks_own_range_as_the_critic_sees_it(
     kwargs, clip_return, expected
 ):
     trainer = collected(tiny(env_kwargs=kwargs, clip_return=clip_return, num_workers=2))
-    (batch,) = next(trainer.team.batches())
+    (batch,) = first_batches(trainer)
     assert batch.return_bounds == pytest.approx(expected)
 
 

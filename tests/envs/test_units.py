@@ -1,14 +1,19 @@
 """A task trains alike in any units."""
 
 import json
-from pathlib import Path
 
-import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
-import toy_tasks
-from support import collected, log_of, python_example, timeless_log, tiny, trainer_for
+from support import (
+    collected,
+    first_batches,
+    log_of,
+    python_example,
+    timeless_log,
+    tiny,
+    trainer_for,
+)
 from toy_tasks import InUnits
 
 import her
@@ -40,7 +45,7 @@ def test_training_in_random_units_gives_the_same_networks(units):
         learnt(in_units(*one, optimizer="sgd", **recipe))
         for one in ((0,), (units + 1, cost, cost * (units in (4, 5, 6))))
     )
-    (expected,), (found,) = (next(one.team.batches()) for one in (plain, other))
+    (expected,), (found,) = (first_batches(one) for one in (plain, other))
     for name, values in expected.tensors().items():
         np.testing.assert_allclose(found.tensors()[name], values, atol=1e-3, err_msg=name)
     assert found.return_bounds == pytest.approx(expected.return_bounds, abs=1e-4)
@@ -48,16 +53,16 @@ def test_training_in_random_units_gives_the_same_networks(units):
 
 
 @pytest.mark.parametrize("units", [None, 3, 4])
-def test_an_entry_is_ignored_while_constant_damped_if_it_trembles_and_seen_once_it_moves(units):
+def test_an_entry_is_ignored_while_constant_and_seen_once_it_moves(units):
     trainer = collected(tiny(env_name=TASK, env_kwargs={"units": units, "late": 10**9}), 3)
-    sizes = next(trainer.team.batches())[0].inputs.abs().amax(dim=0).tolist()
+    sizes = first_batches(trainer)[0].inputs.abs().amax(dim=0).tolist()
     assert min(sizes[:2]) > 1
     assert (sizes[2], sizes[4]) == pytest.approx((0, 0), abs=1e-9)
-    assert 0 < sizes[3] < 0.5
+    assert sizes[3] > 1
     for env in trainer.team.workers[0].envs:
         env.unwrapped.late = 0
-    trainer.team.store(trainer.team.play())
-    assert 1 < next(trainer.team.batches())[0].inputs[:, 4].abs().max() <= 5
+    trainer.team.store(trainer.team.roll_out())
+    assert 1 < first_batches(trainer)[0].inputs[:, 4].abs().max() <= 5
 
 
 @pytest.mark.slow
@@ -98,15 +103,38 @@ def test_a_value_that_is_given_is_in_the_tasks_own_units():
     assert replica.run.scales.has_moved(np.zeros(2), np.array([[6, 6], [7, 7]])).tolist() == [0, 1]
 
 
-def test_a_prize_that_ends_the_episode_counts_by_what_a_steps_delay_costs():
-    for name, unit in (
-        ("Point", 4),
-        ("SaysWhenItEnds", 0.4),
-        ("EndsOnSuccess", 0.4),
-        ("SaysWhenItFalls", 4),
-    ):
-        config = tiny(env_name=f"toy_tasks:{name}-v0", env_kwargs={"miss": 0, "hit": 4}, gamma=0.9)
-        assert trainer_for(config).task.scales.reward == unit
+@pytest.mark.parametrize(
+    "name", ["Point", "FarPrize", "SaysWhenItEnds", "SaysWhenItFalls", "Cliff"]
+)
+@pytest.mark.parametrize(("miss", "hit"), [(0, 1), (2, 6), (-3, -1)])
+def test_any_two_rewards_train_as_minus_one_and_zero_however_episodes_end(name, miss, hit):
+    plain, other = (
+        first_batches(
+            collected(tiny(env_name=f"toy_tasks:{name}-v0", env_kwargs=one, gamma=0.9), 9)
+        )[0]
+        for one in ({}, {"miss": miss, "hit": hit})
+    )
+    np.testing.assert_allclose(other.rewards, plain.rewards, atol=1e-4)
+    np.testing.assert_array_equal(other.discounts, plain.discounts)
+    assert {*plain.rewards.numpy().round(3).tolist()} <= {0, -1, -9, -10}
+
+
+def test_the_values_of_a_prize_are_reported_in_the_tasks_own_rewards():
+    config = tiny(
+        env_name="toy_tasks:EndsOnSuccess-v0", env_kwargs={"miss": 0, "hit": 4}, gamma=0.5
+    )
+    run = collected(config, 9).replica.run
+    to_the_critic = np.array([0, -1, -1.5, -2])  # the goal in 1, 2 and 3 steps, and never
+    assert run.endings.ends_at_goal
+    assert run.scales.returns(to_the_critic, ends_at_goal=True).tolist() == [4, 2, 1, 0]
+
+
+@pytest.mark.parametrize("setting", [{"patience": 50}, {"gamma": "auto"}, {"near_miss": 0.5}])
+def test_a_setting_that_reads_the_task_changes_no_unit(setting):
+    trainer = trainer_for(tiny(env_name="FetchPush-v4", episodes_per_worker=1, **setting))
+    assert {name: getattr(trainer.config, name) for name in PAPER_UNITS} == PAPER_UNITS
+    scales, inputs = trainer.task.scales, trainer.replica.policy.inputs
+    assert (scales.floors, scales.min_move, scales.centres, len(inputs)) == (0.01, 0.001, (), 28)
 
 
 def test_the_papers_tasks_keep_its_numbers_until_they_are_wrapped():
@@ -119,30 +147,3 @@ def test_the_papers_tasks_keep_its_numbers_until_they_are_wrapped():
     # What is measured there is close to them.
     np.testing.assert_allclose(wrapped.task.scales.floors[-3:], 0.012, atol=0.0025)
     np.testing.assert_allclose(wrapped.task.scales.min_move, 0.0012, atol=0.00025)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("low=-1.0", "low=-2.0", "its spaces went from"),
-        ("steps=15", "steps=16", "its horizon went from 15 to 16"),
-        ("miss=-1.0", "miss=-2.0", "other rewards"),
-        ("RADIUS = 0.15", "RADIUS = 0.17", "other rewards"),
-        ("effort=0.0", "effort=0.5", "other rewards"),
-    ],
-)
-def test_a_run_does_not_go_on_with_a_changed_task(monkeypatch, old, new, message):
-
-    def install(text):
-        """As an installed library would change, whose code her does not read."""
-        exec(text.partition("for task in list")[0], space := {})
-        steps = 16 if new == "steps=16" and text is not source else 15
-        spec = gymnasium.envs.registration.EnvSpec("Lib-v0", space["Bumper"], None, False, steps)
-        monkeypatch.setitem(gymnasium.registry, "Lib-v0", spec)
-
-    install(source := Path(toy_tasks.__file__).read_text())
-    folder = her.train(tiny(env_name="Lib-v0", n_epochs=1))
-    install(source.replace(old, new) + "\n")
-    with pytest.raises(her.InputError, match=f"{message}.*--init-from"):
-        her.resume(folder, n_epochs=2)
-    assert len(log_of(folder)) == 1

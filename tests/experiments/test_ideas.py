@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from made_up import BATCH, NETWORKS, Fakes
-from support import ROOT, collected, log_of, tiny, tiny_flags
+from support import ROOT, collected, first_batches, log_of, tiny, tiny_flags
 
 import her
 from her.base.imports import find
@@ -62,7 +62,8 @@ def test_priorities_are_the_td_errors_and_weights_undo_them():
     settings = {"replay_k": 0, "n_batches": 60, "options": {"alpha": 0.5, "beta": 1}}
     trainer, _ = with_idea("td_priority:TdPriority", **settings)
     (worker,), networks = trainer.team.workers, trainer.replica.learner.networks
-    list(trainer.team.batches())  # with no update between them
+    for n_updates in trainer.sampler.sizes():  # with no update between them
+        trainer.sampler.report_errors(trainer.sampler.sample(n_updates))
     steps = worker.buffer.steps_since(0)
     stored, run = worker.replay(steps, np.random.default_rng(0)), trainer.replica.run
     after = run.inputs(stored.next_states)
@@ -76,7 +77,7 @@ def test_priorities_are_the_td_errors_and_weights_undo_them():
     drawn = worker.sample(20_000).steps
     assert (drawn.t == 0).mean() == pytest.approx(0.5, abs=0.01)
     assert np.average(drawn.t == 0, weights=drawn.weights) == pytest.approx(1 / 15, abs=0.005)
-    assert next(trainer.team.batches())[0].weights.min() == pytest.approx(1 / 14)
+    assert first_batches(trainer)[0].weights.min() == pytest.approx(1 / 14)
 
 
 def test_the_bilinear_critic_has_the_rank_asked_for_between_actions_and_goals():

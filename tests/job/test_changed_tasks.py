@@ -5,10 +5,21 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
-from support import ROOT, TESTS, log_of, some_observations, timeless_log, tiny, tiny_flags
+from support import (
+    ROOT,
+    TESTS,
+    log_of,
+    some_observations,
+    timeless_log,
+    tiny,
+    tiny_flags,
+    trainer_for,
+)
 from toy_plugins import Narrowed, Noisy, OwnActor, Reporting, halved
+from toy_tasks import Robot
 
 import her
 from her.job.startup import open_run
@@ -74,6 +85,58 @@ def test_a_warm_start_takes_the_networks_and_the_normaliser(settings, part):
     assert replica.run.env_steps == len(run.trainer.team.workers[0].buffer) == 0
 
 
+@pytest.mark.parametrize("part", ["", "policy.safetensors"])
+@pytest.mark.parametrize("name", ["toy_tasks:Point-v0", "HandReach-v3"])
+@pytest.mark.parametrize(("first", "second"), [("tuned", "reference"), ("reference", "tuned")])
+@pytest.mark.slow
+def test_a_warm_start_under_another_preset_takes_the_networks_as_they_were(
+    name, first, second, part
+):
+    small = {"env_name": name, "n_epochs": 1, "n_cycles": 1, "n_batches": 2, "n_test_rollouts": 0}
+    source = her.train(her.Config.from_preset(first, **small, hidden_sizes=(9, 7), polyak=0))
+    with ExitStack() as cleanup:
+        config = her.Config.from_preset(second, **small, init_from=source / part, gamma=0.9)
+        replica = open_run(config, World(), cleanup).trainer.replica
+    seen = her.make_env(name).reset(seed=0)[0]
+    action = her.load_policy(source)(seen)
+    np.testing.assert_allclose(replica.policy(seen), action, atol=1e-5)
+    if not part:
+        value = replica.run.values(replica.run.layout.state_of(seen)[None], action[None])
+        assert value[0] == pytest.approx(her.load_critic(source)(seen, action), abs=1e-5)
+
+
+@pytest.mark.parametrize("plugins", [[], [OwnActor]])
+def test_a_robot_takes_only_the_steps_that_are_asked_for(plugins, monkeypatch):
+    robot = {"env_name": "toy_tasks:Robot-v0", "n_test_rollouts": 0, "plugins": plugins}
+    robot |= {"n_epochs": 1, "n_cycles": 1, "episodes_per_worker": 1}
+    folder = her.train(tiny(**robot))
+    simulated = her.train(tiny(plugins=plugins, n_epochs=1))
+    for start, steps in (
+        (lambda: her.resume(folder, allow_import=True), 0),
+        (lambda: her.resume(folder, allow_import=True, n_epochs=2), 15),
+        (lambda: her.train(tiny(**robot, init_from=folder)), 15),
+        (lambda: her.train(tiny(**robot, init_from=simulated / "policy.safetensors")), 15),
+    ):
+        monkeypatch.setattr(Robot, "steps", 0)
+        start()
+        assert Robot.steps == steps
+    assert "success_rate" not in log_of(folder)[0]
+
+
+def test_the_start_holds_no_action_and_never_steers():
+    actions = []
+
+    class Watched(gymnasium.ActionWrapper):
+        def action(self, action):
+            actions.append(action)
+            return action
+
+    trainer_for(tiny(env_wrappers=[Watched]))
+    assert 200 <= len(actions) < 400
+    assert abs(np.corrcoef(np.array(actions)[:-1, 0], np.array(actions)[1:, 0])[0, 1]) < 0.2
+    assert np.abs(actions).mean() == pytest.approx(0.5, abs=0.05)
+
+
 def test_the_actor_of_a_policy_file_rests_while_its_new_critic_catches_up(finished_run):
     source = finished_run / "policy.safetensors"
     folder = her.train(tiny(init_from=source, polyak=0, n_cycles=5, n_epochs=1))
@@ -106,7 +169,6 @@ def test_a_shipped_policy_and_a_run_of_format_1_start_new_runs():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"hidden_sizes": (8,)}, "[16, 16, "),
         ({"algorithm": "td3"}, "only the actor is taken"),
         ({"env_name": "FetchReach-v4"}, "sizes (2, 2, 2)"),
         ({"init_from": "nowhere"}, "no policy at nowhere"),

@@ -18,6 +18,13 @@ def test_on_start_comes_once_before_the_epochs_of_a_run_and_of_a_resume():
     assert calls == [("n_epochs", 2), 1, 2, ("n_epochs", 3), 3]
 
 
+def test_it_gets_the_values_that_are_used_and_no_auto():
+    used = {}
+    her.train(tiny(gamma="auto", env_kwargs={"miss": -4}, n_epochs=1), on_start=used.update)
+    assert "auto" not in [used[name] for name in used.keys() - {"clip_return"}]
+    assert (used["gamma"], used["reward_unit"], used["action_l2"]) == (0.909, 4, 4)
+
+
 def test_only_rank_0_calls_on_start():
     script = "import her, support; her.train(support.tiny(), on_start=lambda _: print('called'))"
     done = MPICH.run(2, [sys.executable, "-c", script])

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 
 import her
 from her.base.errors import InputError
-from her.envs.opengl import offscreen_backend
+from her.envs.playback.opengl import offscreen_backend
 
 REACH = [*HER, "eval", ROOT / "experiments/policies/FetchReach-v4.safetensors", "--episodes", 1]
 

@@ -12,8 +12,8 @@ import her
 from her.base.seeding import Purpose, draw_seeds, stream
 from her.envs.episodes import run_episodes
 from her.envs.scales import Scales
-from her.plugins.fetch.leash import Leash
-from her.plugins.moving_share import MovingShare
+from her.plugins.built_in.fetch.leash import Leash
+from her.plugins.built_in.wanted_share import WantedShare
 from her.store.archive import load_state
 
 
@@ -35,15 +35,15 @@ def test_n_step_returns_stop_where_the_new_goal_ends_the_episode():
     settings = {"env_kwargs": {"miss": 0, "hit": 1}, "n_step": 3, "gamma": 0.5}
     trainer = collected(tiny(env_name="toy_tasks:SaysWhenItEnds-v0", **settings))
     batch = trainer.team.workers[0].sample(500)
-    assert set(batch.rewards) == {0, 0.25, 0.5, 1}
+    assert set(batch.rewards) == {0, 0.5, 1, 2}  # the goal counts for ever, so it is worth 2
     np.testing.assert_array_equal(batch.discounts == 0, batch.rewards > 0)
 
 
 def test_the_goal_offset_is_desired_minus_achieved():
     inputs = trainer_for(tiny(goal_offset=True)).replica.policy.inputs
-    assert inputs(np.array([1, 2, 3, 4, 10, 20])).tolist() == [1, 2, 10, 20, 7, 16]
+    assert inputs(np.array([1, 2, 3, 4, 10, 20])).tolist() == [1, 2, 3, 4, 10, 20, 7, 16]
     inputs = trainer_for(tiny(goal_offset=True, offset_only=True)).replica.policy.inputs
-    assert inputs(np.array([1, 2, 3, 4, 10, 20])).tolist() == [1, 2, 7, 16]
+    assert inputs(np.array([1, 2, 3, 4, 10, 20])).tolist() == [1, 2, 3, 4, 7, 16]
 
 
 @pytest.mark.parametrize(("miss", "hit", "expected"), [(-1, 0, {-0.75, 0}), (0, 1, {0.25, 1})])
@@ -62,7 +62,7 @@ def test_moving_steps_get_their_share_as_far_as_a_bounded_search_finds_them(stil
     buffer = filled([5], 100)
     for _ in range(still):
         buffer.add(np.full((6, 6), 9), np.zeros((5, 2)), dead_end=False, infos=None)
-    plugin = MovingShare(0.5)
+    plugin = WantedShare(0.5, is_weighted=False)
     plugin.run = Fakes(scales=Scales(min_move=0.001))
     steps = plugin.draw(buffer, 20_000, np.random.default_rng(0))
     by_batch = (steps.first_row == 0).reshape(4, 5000).mean(axis=1)
@@ -149,9 +149,7 @@ def test_symmetry_keeps_rewards_and_geometry_and_spreads_directions_evenly(turni
     (worker,) = trainer.team.workers
     batch, layout = worker.sample(4000), trainer.task.layout
     after = batch.next_states
-    rewards = trainer.task.rewards(
-        worker.envs[0], after[:, layout.achieved], after[:, layout.desired], None
-    )
+    rewards = worker.judge.rewards(after[:, layout.achieved], after[:, layout.desired], None)
     np.testing.assert_array_equal(rewards, batch.rewards)
     np.testing.assert_allclose(after[:, 6:9], after[:, 3:6] - after[:, :3], atol=1e-6)
     # The gripper still moves the way that it is told to.

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 import torch
 from made_up import BATCH, NETWORKS, write_demos
-from support import log_of, python_example, timeless_log, tiny, tiny_flags
+from support import check_task, log_of, python_example, timeless_log, tiny, tiny_flags
 
 import her
-from her.envs.check import check_task
-from her.plugins.demonstrations import Demonstrations
+from her.plugins.built_in.demonstrations import Demonstrations
 from her.store.demos import demos_buffer
 
 

@@ -12,10 +12,10 @@ from support import collected, log_of, timeless_log, tiny, tiny_flags, trainer_f
 import her
 from her.config.presets import DERIVED
 from her.config.settings import PAPER_UNITS
-from her.envs.scales import IGNORED, Scales
-from her.plugins.desired_goals import DesiredGoals
-from her.plugins.patience import Patience
-from her.plugins.wanted_share import WantedShare
+from her.envs.scales import UNNOTICED, Scales
+from her.plugins.built_in.desired_goals import DesiredGoals
+from her.plugins.built_in.patience import Patience
+from her.plugins.built_in.wanted_share import WantedShare
 
 BRIEF = {"n_epochs": 1, "n_cycles": 2, "n_batches": 2, "n_test_rollouts": 2, "buffer_size": 5000}
 
@@ -49,11 +49,17 @@ def test_a_task_gives_the_same_bits_under_another_name():
 
 
 def test_the_values_are_the_same_in_any_units():
-    plain, *others = (
-        derived_for("toy_tasks:InUnits-v0", env_kwargs={"units": units}) for units in (None, 1, 2)
-    )
-    for other in others:
-        assert other == pytest.approx(plain, abs=0.02)
+    class Slower(gymnasium.ActionWrapper):
+        def action(self, action):
+            return action / 8
+
+    def derived_in(units, wrappers):
+        kwargs = {"units": units, "max_episode_steps": 400}  # so that the horizon decides nothing
+        return derived_for("toy_tasks:InUnits-v0", env_kwargs=kwargs, env_wrappers=wrappers)
+
+    plain, *others = (derived_in(units, [Slower]) for units in (None, 1, 2))
+    assert others == [plain, plain]
+    assert derived_in(None, [])["gamma"] < plain["gamma"] - 0.02
 
 
 def test_the_summary_shows_what_was_derived_and_a_flag_overrides_it(cli):
@@ -125,12 +131,37 @@ def test_cycles_keep_to_their_steps_and_each_epoch_has_an_episode(per_cycle, ste
     assert [int(row["env_steps"]) for row in log] == steps
 
 
-@pytest.mark.parametrize(("name", "length"), [("Stuck", 4), ("Point", 15)])
-def test_patience_cuts_only_an_episode_whose_goal_rests(name, length):
-    trainer = collected(tiny(env_name=f"toy_tasks:{name}-v0", patience=4, random_eps=1), cycles=3)
-    worker = trainer.team.workers[0]
-    assert worker.buffer.steps_since(0).length.max() == length
-    assert worker.sample(200).discounts.all()
+def lengths_under_patience(pause):
+    task = {"env_name": "toy_tasks:Delayed-v0", "env_kwargs": {"pause": pause}}
+    trainer = collected(tiny(**task, patience=3, random_eps=1, buffer_size=5000), cycles=40)
+    assert trainer.team.workers[0].sample(200).discounts.all()
+    steps = trainer.team.workers[0].buffer.steps_since(0)
+    return steps.length[steps.t == 0]
+
+
+def test_patience_waits_for_a_task_that_is_slow_to_respond():
+    assert lengths_under_patience([0, 8]).min() > 8
+
+
+def test_patience_cuts_most_episodes_at_a_pause_and_lets_some_run_on():
+    lengths = lengths_under_patience([1, 8])
+    assert set(lengths) == {4, 15}
+    assert 11 * (lengths == 15).sum() / lengths.sum() == pytest.approx(0.1, abs=0.03)
+
+
+@pytest.mark.slow
+def test_a_task_that_truncates_at_its_edge_is_learnt():
+    small = {"hidden_sizes": (32, 32), "n_cycles": 25, "n_epochs": 1, "n_test_rollouts": 30}
+    folder = her.train(her.Config.from_preset("tuned", env_name="toy_tasks:Fenced-v0", **small))
+    assert float(log_of(folder)[0]["success_rate"]) >= 0.8
+
+
+@pytest.mark.parametrize("noise", [0, 0.002])
+def test_a_block_at_rest_is_found_beside_a_hand_that_moves(noise):
+    trainer = trainer_for(tuned("toy_tasks:WithBlock-v0", env_kwargs={"noise": noise}))
+    assert (trainer.task.scales.idle_entries, trainer.config.move_bonus) == ((1,), 0.5)
+    moves = np.array([[0.2, 0], [0, 2 * noise], [0, 0.05]])
+    assert trainer.task.scales.has_moved(0 * moves, moves).tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize(("name", "length"), [("Dense", 4), ("Point", 15)])
@@ -145,17 +176,36 @@ def test_moving_to_and_fro_is_progress_only_under_a_sparse_reward(name, length):
     assert cuts.index(True) + 1 == length
 
 
-@pytest.mark.parametrize(("rule", "offsets"), [("never", 1), ("as a ceiling", 2), ("instead", 2)])
-def test_an_offset_is_hidden_only_if_the_reward_never_heeds_it(rule, offsets):
-    trainer = trainer_for(tuned("toy_tasks:JudgedBy-v0", env_kwargs={"rule": rule}))
-    assert len(trainer.replica.policy.inputs.differences) == offsets
+def test_an_offset_is_hidden_only_if_it_is_declared_not_to_count():
+    for tolerance, offsets in ((None, 2), ([0.15, np.inf], 1)):
+        trainer = trainer_for(tuned("toy_tasks:JudgedBy-v0", goal_tolerance=tolerance))
+        assert len(trainer.replica.policy.inputs.differences) == offsets
+
+
+def test_hindsight_leaves_an_entry_alone_only_while_the_reward_ignores_it():
+    (worker, _) = collected(tuned("toy_tasks:JudgedBy-v0", desired_share=0)).team.workers
+
+    def fraction_left_alone():
+        batch = worker.sample(500)
+        is_real = batch.states[:, 5] == batch.steps.desired_at(batch.steps.t)[:, 1]
+        return is_real[batch.is_hindsight].mean()
+
+    assert fraction_left_alone() == 1
+    worker.envs[0].unwrapped.rule = "always"
+    assert fraction_left_alone() < 0.5
+
+
+@pytest.mark.parametrize("rule", ["as a ceiling", "instead", "always"])
+def test_a_tolerance_is_of_the_size_of_the_real_one(rule):
+    scales = trainer_for(tuned("toy_tasks:JudgedBy-v0", env_kwargs={"rule": rule})).task.scales
+    assert all(0.05 < one < 2 for one in scales.tolerances)
 
 
 @pytest.mark.slow
 def test_each_entry_of_a_quaternion_gets_the_tolerance_of_its_angle():
     tolerances = trainer_for(tuned("HandManipulateBlockRotateZ-v1")).task.scales.tolerances
-    assert tolerances[:3] == (IGNORED,) * 3  # the block's position
-    assert tolerances[3:] == pytest.approx([np.sin(0.1 / 2)] * 4, rel=0.4)
+    assert tolerances[:3] == (UNNOTICED,) * 3  # the block's position
+    assert all(0.5 < one / np.sin(0.1 / 2) < 2 for one in tolerances[3:])
 
 
 @pytest.mark.slow
@@ -177,7 +227,7 @@ def test_a_near_miss_costs_less_but_never_nothing(miss, hit):
     assert 0.3 < costs[(distances > 0.15) & (distances < 0.2)].mean() < 0.5
 
 
-@pytest.mark.parametrize(("miss", "hit", "charged"), [(-1, 0, -3), (0, 1, 0)])
+@pytest.mark.parametrize(("miss", "hit", "charged"), [(-1, 0, -3), (0, 1, 0), (1, 2, 3)])
 def test_a_fall_is_worth_no_more_than_missing_for_ever(miss, hit, charged):
     task = {"env_name": "toy_tasks:Cliff-v0", "env_kwargs": {"miss": miss, "hit": hit}}
     plain, costly = (
@@ -194,12 +244,13 @@ def test_a_fall_is_worth_no_more_than_missing_for_ever(miss, hit, charged):
 @pytest.mark.parametrize("penalty", [0, 2, 50])
 def test_a_fall_under_a_dense_reward_costs_the_larger_of_its_penalty_and_lying_there(penalty):
     task = {"env_name": "toy_tasks:DenseCliff-v0", "env_kwargs": {"penalty": penalty}}
-    trainer = collected(tiny(**task, gamma=0.75, replay_k=0, random_eps=1, dead_end_cost=True), 9)
+    trainer = collected(tiny(**task, gamma=0.75, replay_k=0, random_eps=1), 9)
     batch, layout = trainer.team.workers[0].sample(500), trainer.task.layout
     after = batch.next_states[falls := batch.discounts == 0]
     distances = np.linalg.norm(after[:, layout.achieved] - after[:, layout.desired], axis=1)
     assert len(set(distances)) > 2
-    expected = -distances - np.maximum(3 * distances, penalty)
+    worst = -trainer.replica.run.endings.lowest_going_on
+    expected = -distances - np.maximum(3 * distances.clip(max=worst), penalty)
     np.testing.assert_allclose(batch.rewards[falls], expected, atol=1e-4)
 
 

@@ -4,13 +4,12 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from support import collected, tiny, trainer_for
+from support import check_task, collected, tiny, trainer_for
 
 import her
-from her.envs.check import check_task
 from her.envs.episodes import run_episodes
 from her.job.startup import open_run
-from her.plugins.fetch.coasting import Coasting, has_left
+from her.plugins.built_in.fetch.coasting import Coasting, has_left
 from mpi_utils.world import World
 
 SLIDE = "FetchSlide-v4"
@@ -71,7 +70,7 @@ def test_tests_play_the_whole_stock_episode_whatever_training_does():
     with ExitStack() as cleanup:
         run = open_run(tiny(**settings), World(), cleanup)
         run.trainer.run_cycle()
-        (env, *_), task = run._evaluator._envs, run._evaluator.task
+        (env, *_), task = run._evaluator._envs, run._evaluator._task
         struck, stock = (strike(task, one, (0.8, 0)) for one in (env, her.make_env(SLIDE)))
     assert run.trainer.counters.env_steps == 4
     assert len(struck) == 49  # one step of 50 arranged the puck

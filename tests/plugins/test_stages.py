@@ -9,7 +9,15 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from support import collected, log_of, python_example, some_observations, timeless_log, tiny
+from support import (
+    collected,
+    first_batches,
+    log_of,
+    python_example,
+    some_observations,
+    timeless_log,
+    tiny,
+)
 from toy_plugins import Curious, Curriculum, OwnActor
 from toy_tasks import near
 
@@ -72,7 +80,7 @@ def test_a_chosen_goal_is_pursued_and_replayed_while_the_tasks_own_judges_succes
 
     settings = {"noise_eps": 0, "random_eps": 0, "replay_k": 0}
     trainer = collected(tiny(plugins=[Homebound], **settings), cycles=0)
-    counts = trainer.team.store(trainer.team.play())
+    counts = trainer.team.store(trainer.team.roll_out())
     batch = trainer.team.workers[0].sample(200)
     assert not np.any(seen)
     assert not batch.states[:, 4:].any()
@@ -88,9 +96,9 @@ def test_reshaped_rewards_reach_the_bounds_of_the_targets(discount, highest):
             step.rewards = step.rewards + 2
             step.discounts[:] = discount
 
-    team = collected(tiny(plugins=[Bonus], gamma=0.9)).team
-    assert next(team.batches())[0].return_bounds == pytest.approx((-10, highest), rel=1e-5)
-    assert 0 < team.columns()["goal_unreached_rate"] < 1
+    trainer = collected(tiny(plugins=[Bonus], gamma=0.9))
+    assert first_batches(trainer)[0].return_bounds == pytest.approx((-10, highest), rel=1e-5)
+    assert 0 < trainer.sampler.columns()["goal_unreached_rate"] < 1
 
 
 def test_the_networks_know_which_inputs_are_goal():
@@ -115,7 +123,7 @@ def test_a_further_network_learns_a_frozen_one_stays_and_a_schedule_reaches_the_
     assert trainer.team.columns()["bonus"] == 0.125
     assert learner.optimizer.rates["actor"] == pytest.approx(0.00081)
     assert trainer.replica.noise.random_eps == pytest.approx(0.3 * 0.81)
-    assert (learner.state_dict()["optimizer"]["moments"][0, :64] == 0).sum() >= 4
+    assert (learner.state_dict()["optimizer"]["moments"][0, :96] == 0).sum() >= 6
 
 
 def test_weights_that_are_changed_between_cycles_are_those_that_act_and_go_on_learning():
@@ -128,7 +136,7 @@ def test_weights_that_are_changed_between_cycles_are_those_that_act_and_go_on_le
     for is_zero in (True, False):
         trainer.run_cycle()
         assert trainer.replica.policy(some_observations(3)).any() != is_zero
-    assert trainer.replica.learner.trained["actor"](torch.zeros(1, 4)).any()
+    assert trainer.replica.learner.trained["actor"](torch.zeros(1, 6)).any()
 
 
 def test_a_plugin_that_only_looks_changes_nothing():

@@ -13,10 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import log_of, tiny, tiny_flags, write_boastful_npz
+from support import check_task, log_of, tiny, tiny_flags, write_boastful_npz
 
 import her
-from her.envs.check import check_task
 from her.store import demos
 
 POINT, CLIFF = "toy_tasks:Point-v0", "toy_tasks:Cliff-v0"
@@ -86,7 +85,7 @@ def as_from_numpy_1(content, how):
 
 def test_a_run_keeps_converted_demos_and_resumes_without_the_original():
     write_baselines()
-    folder = her.train(tiny(demos="data.npz", **LEARNS_FROM))
+    folder = her.train(tiny(demos="data.npz", q_filter=False, **LEARNS_FROM))
     Path("data.npz").unlink()
     assert np.load(folder / "demos.npz")["observation"].shape == (2, 5, 2)
     assert float(log_of(her.resume(folder, allow_import=True, n_epochs=2))[1]["cloning_loss"]) > 0

@@ -17,10 +17,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import TESTS, log_of, some_observations
+from support import TESTS, check_task, log_of, some_observations
 
 import her
-from her.envs.check import check_task
 from her.store.archive import load_state
 from her.store.demos import demos_buffer
 from her.study.file import read_study

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from support import log_of, python_example, run, some_observations, tiny, trainer_for
+from support import check_task, log_of, python_example, run, some_observations, tiny, trainer_for
 
 import her
 from her.base import versions
-from her.envs.check import check_task
 from her.store.log import Log
 from her.store.policy_file import policy_bytes
 from her.training.evaluation import Evaluator, means_of, measures_of
@@ -36,9 +35,9 @@ def test_success_is_judged_at_the_last_step_and_success_any_at_all_of_them(leave
                 return -np.sign(states[:, :2])
             return np.clip(4 * (states[:, 4:] - states[:, :2]), -1, 1)
 
-    evaluator = Evaluator(check_task("toy_tasks:Point-v0", {}), episodes=10)
-    episodes = evaluator.play(Scripted(), np.random.default_rng(0))
-    score = means_of(measures_of(one, evaluator.task) for one in episodes)
+    task = check_task("toy_tasks:Point-v0", {})
+    episodes = Evaluator(task, task.build_some(4), task.endings).roll_out(Scripted(), [*range(10)])
+    score = means_of(measures_of(one, task) for one in episodes)
     assert (score["success_rate"], score["success_any"]) == (at_the_end, 1.0)
     assert (score["final_distance"] > 0.1) == leaves
 
@@ -95,13 +94,13 @@ def test_actions_stay_within_bounds_that_float32_cannot_hold(finished_run):
 
 def test_a_policy_takes_one_observation_or_a_batch(finished_run):
     policy, batch = her.load_policy(finished_run), some_observations(3)
-    single = {entry: batch[entry][1].tolist() for entry in ("observation", "desired_goal")}
+    single = {entry: batch[entry][1].tolist() for entry in batch}
     assert policy(single).shape == (2,)
     np.testing.assert_allclose(policy(single), policy(batch)[1], atol=1e-6)
     with pytest.raises(her.InputError, match=r"'observation' has the shape \(3, 5\), but.*\(2,\)"):
         policy(some_observations(3, observation_size=5))
     with pytest.raises(her.InputError, match="lacks 'desired_goal'"):
-        policy({"observation": [0, 0]})
+        policy({"observation": [0, 0], "achieved_goal": [0, 0]})
 
 
 @pytest.mark.parametrize(
@@ -113,7 +112,7 @@ def test_a_policy_takes_one_observation_or_a_batch(finished_run):
         (lambda good: b"", "damaged"),
         (lambda good: pickle.dumps({"weights": 1}), "no safetensors file"),
         (lambda good: safetensors.numpy.save({"w": np.ones(2)}), "not written by her"),
-        (lambda good: good.replace(b'format\\": 2', b'format\\": 9'), "Upgrade her"),
+        (lambda good: good.replace(b'format\\": 3', b'format\\": 9'), "Upgrade her"),
     ],
 )
 def test_a_damaged_foreign_or_newer_policy_is_refused(finished_run, refusal, spoil, message):

@@ -1,129 +1,155 @@
-"""Work from another version of the user's code or data is never pooled."""
+"""Work from another version of the user's task, code or data is never pooled."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
+import toy_tasks
 from made_up import write_demos
-from support import TINY, files_of, log_of, tiny
+from support import HER, TINY, files_of, log_of, run, timeless_log, tiny
 from written_runs import write_run
 
 import her
 from her.analysis.labels import conditions
-from her.base.digests import code_digests
-from her.base.imports import Reference
 from her.store.manifest import write_manifest
 from her.store.sources import edited, sources_of
 from her.study.process import RunProcess
 
 FILES = {
-    "idea.py": '''"""An idea."""
-import her
-from kit.parts import scale
+    "idea.py": "import her\nclass Idea(her.Plugin):\n    width = 3\n",
+    "cart.xml": """<mujoco><worldbody><body><joint name="x" type="slide" axis="1 0 0"/>
+        <geom size=".1" rgba="1 0 0 1"/></body></worldbody>
+        <actuator><motor joint="x" gear="900"/></actuator></mujoco>""",
+    "cart.py": """
+from pathlib import Path
+import mujoco, toy_tasks
 
-WIDTH = 2
-
-
-def _helper():
-    return scale(WIDTH)
-
-
-class Idea(her.Plugin):
+class Cart(toy_tasks.Point):
     def __init__(self):
-        self.width = _helper()  # twice
+        super().__init__()
+        self.model = mujoco.MjModel.from_xml_path(str(Path(__file__).with_suffix(".xml")))
 
+    def step(self, action):
+        data = mujoco.MjData(self.model)
+        data.ctrl[:] = action[0]
+        mujoco.mj_step(self.model, data, 20)
+        self.position = self.position + data.qpos
+        return super().step(action)
 
-class Unused:
-    size = 5
-
-
-def register(*_):
-    pass
-
-
-register("Own-v0", "kit.task:Own")
-''',
-    "kit/__init__.py": "",
-    "kit/parts.py": "from .deep import K\ndef scale(x): return K * x\ndef spare(): return 7\n",
-    "kit/deep.py": "K = 3\n",
-    "kit/task.py": "raise SystemExit\nclass Own:\n    horizon = 50\n",
+class Real(Cart):
+    def reset(self, **_):
+        return super().reset()
+""",
 }
-PLUGIN = {"plugins": ["idea:Idea"]}
+CART = {"env_name": "project/cart.py:Cart", "env_kwargs": {"max_episode_steps": 15}}
+RESUME = ["train", "--resume", "run", "--allow-import", "--n-epochs"]
+PRINT = "cart.py", "        data.ctrl", "        print(end='')\n        data.ctrl"
 
 
 @pytest.fixture(autouse=True)
 def _files(monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr("her.study.report.figures_of", lambda results: {})
-    Path("kit").mkdir()
+    Path("project").mkdir()
     for name, text in FILES.items():
-        Path(name).write_text(text)
+        Path("project", name).write_text(text)
     yield
-    for name in [name for name in sys.modules if name.partition(".")[0] in ("idea", "kit")]:
+    forget_modules()
+
+
+def forget_modules():
+    for name in [name for name in sys.modules if name.endswith(("idea", "cart"))]:
         del sys.modules[name]
 
 
-def edit(file="kit/deep.py", old="3", new="4"):
-    text = Path(file).read_text()
+def edit(file, old, new):
+    text = Path("project", file).read_text()
     assert old in text
-    Path(file).write_text(text.replace(old, new, 1))
+    Path("project", file).write_text(text.replace(old, new, 1))
+    forget_modules()
 
 
 @pytest.mark.parametrize(
-    ("reference", "change", "expected"),
+    ("change", "goes_on"),
     [
-        ("idea:Idea", ("idea.py", "WIDTH = 2", "WIDTH = 3"), ["idea:Idea"]),
-        ("idea.py:Idea", ("idea.py", "scale(WIDTH)", "-scale(WIDTH)"), ["idea (for idea.py:Idea)"]),
-        ("idea:Idea", ("idea.py", "WIDTH = 2", "WIDTH = ("), ["idea:Idea"]),
-        ("idea:Idea", ("kit/deep.py", "3", "4"), ["kit.deep (for idea:Idea)"]),
-        ("idea:Own-v0", ("kit/task.py", "50", "60"), ["kit.task (for idea:Own-v0)"]),
-        ("idea:Own-v0", ("idea.py", "WIDTH = 2", "WIDTH = 3"), []),
-        ("idea:Idea", ("idea.py", "# twice", "\n        'Said otherwise.'"), []),
-        ("idea:Idea", ("idea.py", "size = 5", "size = 6"), []),
-        ("idea:Idea", ("kit/parts.py", "7", "8"), []),
-        (
-            "idea:Idea",
-            ("idea.py", "WIDTH", "import math\nN = 1\nclass Next(Idea): n = math.e * N\nWIDTH"),
-            [],
-        ),
-        (
-            "idea:Own-v0",
-            ("idea.py", "\nregister", "\nregister('B-v0', Unused)\nregister"),
-            [],
-        ),
+        (PRINT, True),
+        (("cart.xml", "1 0 0 1", "0 1 0 1"), True),
+        (("cart.xml", '"900"', '"-900"'), False),
+        (("cart.xml", '"900"', '"920"'), False),
     ],
 )
-def test_only_an_edit_of_what_is_reached_counts(reference, change, expected):
-    before = {reference: code_digests(reference)}
+def test_a_task_is_compared_by_what_it_does(cli, change, goes_on):
+    her.train(tiny(**CART, n_epochs=1, run_dir="run"))
     edit(*change)
-    assert edited(before, {reference: code_digests(reference)}) == expected
-    assert not {"idea", "kit"} & sys.modules.keys()
+    before, (status, _, err) = files_of("run"), cli(*RESUME, 2)
+    assert (status == 0, files_of("run") != before, "another version" not in err) == (goes_on,) * 3
 
 
-def test_libraries_have_no_digest_and_the_form_of_one_is_fixed():
-    assert list(code_digests("idea:Idea")) == ["idea", "kit", "kit.deep", "kit.parts"]
-    assert code_digests("her.plugins.plugin:Plugin") == code_digests("gymnasium:Wrapper") == {}
-    Path("fixed.py").write_text("def f(x, *, y=None):\n    return f'{x:>{y}} é', u'a'\n")
-    assert code_digests("fixed:f") == {"fixed": "df8e6128e1e31af5"}
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("low=-1.0", "low=-2.0", "its spaces went from"),
+        ("steps=15", "steps=16", "its horizon went from 15 to 16"),
+        ("miss=-1.0", "miss=-2.0", "another version of Lib-v0"),
+        ("RADIUS = 0.15", "RADIUS = 0.17", "another version of Lib-v0"),
+        ("effort=0.0", "effort=0.5", "another version of Lib-v0"),
+    ],
+)
+def test_a_run_does_not_go_on_with_a_changed_library(monkeypatch, old, new, message):
+    def install(text):
+        exec(text.partition("for task in list")[0], space := {})
+        steps = 16 if new == "steps=16" and text is not source else 15
+        spec = gymnasium.envs.registration.EnvSpec("Lib-v0", space["Bumper"], None, False, steps)
+        monkeypatch.setitem(gymnasium.registry, "Lib-v0", spec)
+
+    install(source := Path(toy_tasks.__file__).read_text())
+    folder = her.train(tiny(env_name="Lib-v0", n_epochs=1))
+    install(source.replace(old, new) + "\n")
+    with pytest.raises(her.InputError, match=f"{message}.*--init-from"):
+        her.resume(folder, n_epochs=2)
+    assert len(log_of(folder)) == 1
+
+
+def test_a_task_that_does_not_replay_goes_by_its_source(refusal):
+    her.train(tiny(**CART | {"env_name": "project/cart.py:Real"}, n_epochs=1, run_dir="run"))
+    edit(*PRINT)
+    assert "another version of project/cart.py:Real" in refusal(*RESUME, 2)
+
+
+def test_a_moved_project_resumes_when_it_is_named_again(cli, refusal):
+    settings = {**CART, "plugins": ["project/idea.py:Idea"]}
+    unbroken = her.train(tiny(**settings, n_epochs=3))
+    her.train(tiny(**settings, n_epochs=1, run_dir="run"))
+    shutil.copytree("project", "other")
+    Path("other/idea.py").write_text(FILES["idea.py"].replace("3", "4"))
+    Path("project").rename("moved")
+    assert "no such file" in refusal(*RESUME, 2)
+    named = ["--env-name", "moved/cart.py:Cart", "--plugins"]
+    assert "another version of other/idea.py" in refusal(*RESUME, 2, *named, "other/idea.py:Idea")
+    assert cli(*RESUME, 2, *named, "moved/idea.py:Idea")[0] == cli(*RESUME, 3)[0] == 0
+    assert timeless_log("run") == timeless_log(unbroken)
 
 
 def test_a_class_with_no_file_of_its_own_goes_by_its_methods():
+    def digest_of(kind):
+        (parts,) = sources_of(her.Config(plugins=[kind])).values()
+        return parts
+
     class One:
         def f(self):
             return 1
 
     class Same:
         def f(self):
-            """With a remark."""
             return 1
 
     class Other:
         def f(self):
             return 2
 
-    (one,), (same,), (other,) = (code_digests(Reference.to(x)).values() for x in (One, Same, Other))
-    assert one == same != other
+    assert digest_of(One) == digest_of(Same) != digest_of(Other)
 
 
 def test_data_counts_while_it_is_there():
@@ -138,24 +164,43 @@ def test_data_counts_while_it_is_there():
     assert edited(before, sources_of(config)) == names[1:]
 
 
-def test_a_resume_after_an_edit_is_refused_unless_it_is_accepted(refusal, cli):
-    her.train(tiny(**PLUGIN, n_epochs=1, run_dir="run"))
-    edit()
-    before, resume = files_of("run"), ["train", "--resume", "run", "--allow-import", "--n-epochs"]
-    message = refusal(*resume, 2)
-    assert "kit.deep (for idea:Idea)" in message and "--init-from run" in message
+def test_a_resume_after_an_edit_of_a_plugin_is_refused_unless_it_is_accepted(refusal, cli):
+    her.train(tiny(plugins=["project/idea.py:Idea"], n_epochs=1, run_dir="run"))
+    edit("idea.py", "3", "4")
+    before, message = files_of("run"), refusal(*RESUME, 2)
+    assert "project/idea.py:Idea" in message and "--init-from run" in message
     assert files_of("run") == before
-    assert cli(*resume, 2, "--accept-edits")[0] == cli(*resume, 3)[0] == 0
+    assert cli(*RESUME, 2, "--accept-edits")[0] == cli(*RESUME, 3)[0] == 0
     record = json.loads(Path("run/config.json").read_text())["resumes"][0]
-    assert (record["edited"], len(log_of("run"))) == (["kit.deep (for idea:Idea)"], 3)
-    edit(old="4", new="5")
-    assert "another version" in refusal(*resume, 4)
+    assert (record["edited"], len(log_of("run"))) == (["project/idea.py:Idea"], 3)
+    edit("idea.py", "4", "5")
+    assert "another version" in refusal(*RESUME, 4)
+
+
+def test_a_study_pools_no_two_robots_and_overlooks_a_print():
+    base = [f"{name} = {json.dumps(one)}" for name, one in (TINY | {"n_epochs": 1}).items()]
+    base[0] = f"env_name = '{CART['env_name']}'\nenv_kwargs = {{ max_episode_steps = 15 }}"
+    Path("s.toml").write_text(
+        "seeds = [1]\n[base]\n" + "\n".join(base) + "\n[conditions]\na = {}\nb = { gamma = 0.5 }"
+    )
+    study = [*HER, "study", "s.toml", "--only"]
+    assert run([*study, 0]).returncode == 0
+    edit("cart.xml", '"900"', '"-900"')
+    refused = run([*study, 1])
+    assert (refused.returncode, "another version" in refused.stderr) == (2, True)
+    assert not Path("runs/s/b/seed1").exists()
+    edit("cart.xml", '"-900"', '"900"')
+    edit(*PRINT)
+    assert run([*study, 1]).returncode == 0
+    assert Path("runs/s/report/report.md").exists()
 
 
 @pytest.fixture
 def study(monkeypatch):
     """Its runs only write a log and their digests. What is put in the list is done after one."""
-    base = "\n".join(f"{name} = {json.dumps(one)}" for name, one in (TINY | PLUGIN).items())
+    monkeypatch.setattr("her.study.report.figures_of", lambda results: {})
+    settings = TINY | {"plugins": ["project/idea.py:Idea"]}
+    base = "\n".join(f"{name} = {json.dumps(one)}" for name, one in settings.items())
     Path("s.toml").write_text(f"seeds = [1, 2]\n[base]\n{base}")
     afterwards = []
 
@@ -176,21 +221,19 @@ def study(monkeypatch):
 
 @pytest.mark.process
 def test_a_study_stops_at_an_edit_and_goes_on_only_if_it_is_accepted(study, cli, refusal):
-    study.append(edit)
+    study.append(lambda: edit("idea.py", "3", "4"))
     status, _, err = cli("study", "s.toml", "--cores", 1)
-    assert (status, "after an edit of kit.deep" in err) == (2, True)
-    for flags in ([], ["--report-only"], ["--only", 1]):
-        assert "another version of kit.deep" in refusal("study", "s.toml", *flags)
+    assert (status, "another version of project/idea.py" in err) == (2, True)
+    assert "another version" in refusal("study", "s.toml", "--only", 1)
     assert not Path("runs/s/base/seed2").exists()
+    assert cli("study", "s.toml", "--report-only")[0] == 0  # what has run is of one version
     assert cli("study", "s.toml", "--accept-edits")[0] == 0
-    Path("idea.py").unlink()
-    assert cli("study", "s.toml", "--report-only")[0] == 0
 
 
 @pytest.mark.process
 def test_a_quick_trial_spoils_neither_the_study_nor_the_next_trial(study, cli):
     assert cli("study", "s.toml", "--quick", "-o", "out")[0] == 0
-    edit()
+    edit("idea.py", "3", "4")
     assert cli("study", "s.toml", "--quick", "-o", "out")[0] == 0
     assert cli("study", "s.toml", "-o", "out")[0] == 0
     assert set(her.load_runs("out")["run"]) == {"out/base/seed1", "out/base/seed2"}

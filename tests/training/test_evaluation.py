@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import imageio.v2 as imageio
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,15 +46,74 @@ def test_chosen_goals_are_pursued_and_judged_in_turn(cli, task):
     assert rows["final_distance"][0] < 0.05 < 7 < rows["final_distance"][1]
 
 
-def test_a_task_that_hides_its_goal_is_judged_by_its_reward(finished_run, cli, refusal):
-    Path("goals.csv").write_text(
-        "".join(f"{x / 5},{y / 5}\n" for x in range(-4, 5) for y in range(-4, 5))
+@pytest.mark.parametrize("name", ["Point", "MovingGoal"])
+def test_rows_of_its_own_table_are_replayed_exactly_on_any_task(finished_run, cli, name):
+    flags = ["eval", finished_run, "--env-name", f"toy_tasks:{name}-v0", "--csv"]
+    cli(*flags, "all.csv", "--episodes", 9)
+    header, *rows = Path("all.csv").read_text().splitlines(keepends=True)
+    Path("some.csv").write_text(header + rows[7] + rows[2])
+    assert cli(*flags, "again.csv", "--goals", "some.csv", "--seed", 5)[0] == 0
+    assert Path("again.csv").read_text() == Path("some.csv").read_text()
+
+
+def test_a_goal_is_set_only_by_set_goal(finished_run, cli, refusal):
+    Path("goals.csv").write_text("0.5,0.25\n")
+    flags = ["eval", finished_run, "--goals", "goals.csv", "--csv", "rows.csv", "--env-name"]
+    assert "no set_goal(goal)" in refusal(*flags, "toy_tasks:Point-v0")
+    assert not Path("rows.csv").exists()
+    assert cli(*flags, "toy_tasks:TakesGoals-v0")[0] == 0
+    assert pd.read_csv("rows.csv")[["goal_0", "goal_1"]].values.tolist() == [[0.5, 0.25]]
+    halved = ["--env-wrappers", "toy_plugins:negated"]
+    assert "but shows" in refusal(*flags, "toy_tasks:TakesGoals-v0", *halved)
+
+
+def test_only_the_failures_are_filmed(cli):
+    folder = her.train(tiny(env_name="toy_tasks:TakesGoals-v0", n_epochs=1))
+    cli("eval", folder, "--allow-import", "--csv", "rows.csv", "--episodes", 1)
+    seed = pd.read_csv("rows.csv")["seed"][0]
+    x, y = her.make_env("toy_tasks:Point-v0").reset(seed=int(seed))[0]["achieved_goal"]
+    flags = [
+        "eval",
+        folder,
+        "--allow-import",
+        "--env-wrappers",
+        "toy_plugins:Still",
+        "--goals",
+        "g.csv",
+    ]
+    for goals, n_frames in ((f"{seed},{x},{y}\n{seed},9,9\n", 16), (f"{seed},{x},{y}\n", 0)):
+        Path("g.csv").write_text("seed,goal_0,goal_1\n" + goals)
+        assert cli(*flags, "--video", f"{n_frames}.gif", "--failures-only")[0] == 0
+    frames = imageio.mimread("16.gif")
+    assert (len(frames), frames[1][0, 0, 0], Path("0.gif").exists()) == (16, 60, False)
+
+
+@pytest.mark.parametrize("is_dense", [False, True])
+@pytest.mark.parametrize("tolerance", [None, 9])
+def test_a_crash_is_never_a_success(cli, is_dense, tolerance):
+    task = {"env_name": "toy_tasks:Swept-v0", "env_kwargs": {"is_dense": is_dense}}
+    folder = her.train(tiny(**task, goal_tolerance=tolerance, n_test_rollouts=40))
+    assert {row[x] for row in log_of(folder) for x in ("success_rate", "train_success_rate")} == {
+        "0.0"
+    }
+    assert json.loads(cli("eval", folder, "--allow-import", "--json")[1])["success_rate"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "twin", "tolerance"),
+    [
+        ("Quiet", "Dense", None),
+        ("DenseNoSuccess", "Dense", 0.15),
+        ("DenseEndsUnflagged", "DenseEndsOnSuccess", None),
+    ],
+)
+def test_success_without_a_steady_flag_is_that_of_the_task_with_one(cli, name, twin, tolerance):
+    folder = her.train(tiny(env_name=f"toy_tasks:{name}-v0", goal_tolerance=tolerance, n_cycles=9))
+    own, flagged = (
+        json.loads(cli("eval", folder, "--json", "--env-name", f"toy_tasks:{one}-v0")[1])
+        for one in (name, twin)
     )
-    flags = ["eval", finished_run, "--goals", "goals.csv", "--json", "--episodes", 90, "--env-name"]
-    own, hidden = (json.loads(cli(*flags, f"toy_tasks:{x}-v0")[1]) for x in ("Point", "HidesGoal"))
-    assert own["success_any"] > 0
-    assert own | {"env_name": ""} == hidden | {"env_name": ""}
-    assert "does not tell success" in refusal(*flags, "toy_tasks:DenseHidesGoal-v0")
+    assert own["success_any"] == flagged["success_any"] > 0
 
 
 @pytest.mark.parametrize("algorithm", ["ddpg", "td3"])

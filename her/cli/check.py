@@ -1,0 +1,28 @@
+"""Examine a task thoroughly, and say what to declare. It drives the task into its limits."""
+
+import argparse
+
+from her.cli.flags import add_setting_flags, typed_settings
+from her.config.settings import Config
+
+_TASK_FLAGS = ("env_name", "env_kwargs", "env_wrappers", "goal_tolerance")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It holds actions near their bounds for whole episodes: use a simulator."
+    add_setting_flags(parser, _TASK_FLAGS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from her.envs.checks.thorough import examine
+    from her.job.console import task_lines
+    from her.job.task_facts import checked_task
+
+    task, has_failed = checked_task(Config(**typed_settings(arguments))), False
+    for topic, text in task_lines(task).items():
+        print(f"{'ok':<5} {topic:<12} {text}")
+    with task.build() as env:
+        for verdict, topic, text in examine(task, env):
+            print(f"{verdict:<5} {topic:<12} {text}")
+            has_failed |= verdict == "FAIL"
+    return int(has_failed)

@@ -1,0 +1,25 @@
+"""Settings that another setting leaves without effect."""
+
+from collections.abc import Iterator
+
+from her.config.fields import flag_name
+from her.config.settings import FIELDS, Config
+
+
+def idle_settings(config: Config) -> Iterator[str]:
+    """A message for each. They are no errors, since an ablation of a preset leaves such values."""
+    leash = ("leash_radius", "leash_spread", "leash_grasp")
+    uses_moves = config.move_bonus or config.wanted_share or config.moving_share or config.plugins
+    for names, is_idle, cause in (
+        (["offset_only"], not config.goal_offset, "without --goal-offset"),
+        (leash, not config.leash_share, "without --leash-share"),
+        (["noise_eps"], config.algorithm == "sac", "under SAC, whose actor has its own noise"),
+        (["adam_eps"], config.optimizer != "adam", "without Adam"),
+        (["relative_action_l2"], config.action_l2 != "auto", "beside --action-l2"),
+        (["replay_k"], config.replay_strategy == "none", "under --replay-strategy none"),
+        (["replay_strategy", "desired_share"], not config.replay_k, "under --replay-k 0"),
+        (["min_move"], not uses_moves, "without --move-bonus, --wanted-share or --moving-share"),
+    ):
+        for name in names if is_idle else ():
+            if getattr(config, name) not in (FIELDS[name].default, "auto"):
+                yield f"{flag_name(name)} has no effect {cause}."

@@ -1,0 +1,56 @@
+"""Gymnasium-Robotics, imported quietly and mended where it needs it."""
+
+import contextlib
+import functools
+import io
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import mujoco
+
+# By default the kitchen forgets each goal that it has rewarded, so hindsight could not ask it.
+NEEDED_KWARGS = {"FrankaKitchen-v1": {"remove_task_when_completed": False}}
+_ONE_HINGE = """
+<mujoco><worldbody><body><joint name="hinge"/><geom size="1"/></body></worldbody></mujoco>
+"""
+
+
+@functools.cache
+def load_robotics() -> None:
+    """Register the library's tasks, and make them work on the installed MuJoCo."""
+    # The import prints a notice about Adroit's rewards on every rank, whatever the task.
+    with contextlib.redirect_stderr(io.StringIO()):
+        from gymnasium_robotics.utils import mujoco_utils
+
+    if not joint_helpers_work():
+        # From MuJoCo 3.12 on, its enums are unequal to NumPy integers, which the helpers compare
+        # them with. So that one module gets plain integers. An IntEnum would halve a step's speed.
+        members = {name: int(value) for name, value in mujoco.mjtJoint.__members__.items()}
+        joint_types = SimpleNamespace(**members)
+        mujoco_utils.mujoco = SimpleNamespace(**{**vars(mujoco), "mjtJoint": joint_types})
+
+
+def joint_helpers_work() -> bool:
+    from gymnasium_robotics.utils import mujoco_utils
+
+    model = mujoco.MjModel.from_xml_string(_ONE_HINGE)
+    try:
+        mujoco_utils.get_joint_qpos(model, mujoco.MjData(model), "hinge")
+    except AssertionError:
+        return False
+    return True
+
+
+def library_goal_setter(env: Any) -> Callable[[Any], None] | None:
+    """What stands for `set_goal` in the library's arms, hands and mazes, which have none."""
+    from gymnasium_robotics.envs.maze.maze_v4 import MazeEnv
+    from gymnasium_robotics.envs.robot_env import BaseRobotEnv
+
+    def set_goal(goal: Any) -> None:
+        task.goal = goal
+        if isinstance(task, MazeEnv):
+            task.update_target_site_pos()
+
+    task = env.unwrapped
+    return set_goal if isinstance(task, BaseRobotEnv | MazeEnv) else None

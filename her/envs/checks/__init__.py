@@ -1,0 +1,1 @@
+"""What her finds out about a task by trying it: at start-up, and thoroughly in `her check`."""

@@ -1,0 +1,70 @@
+"""The random episodes of the checks. Their steps are not stored or counted."""
+
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.base.seeding import Purpose, draw_seeds, stream
+from her.envs.building.make import Env
+from her.envs.episodes import Episode, run_episodes
+from her.envs.spaces.forms import flatten
+from her.envs.task import Task
+
+_OLD_GYM = "If it was written for the old gym, let it subclass gym.Env, and her uses Shimmy."
+
+
+def random_episode(task: Task, env: Env, number: int, longest: int = 100) -> Episode:
+    """Its seed and its actions depend on the number alone."""
+    rng = stream(0, Purpose.TASK_CHECK, number)
+    (seed,) = draw_seeds(rng, 1)
+    return roll_out(task, env, seed, rng.uniform(-1, 1, (longest, task.layout.action_size)))
+
+
+def roll_out(task: Task, env: Env, seed: int, actions: Array) -> Episode:
+    task = (
+        task.cut_to(len(actions)) if task.declares_horizon else replace(task, horizon=len(actions))
+    )
+    return run_episodes(task, [env], [seed], lambda t, *_: actions[t, None])[0]
+
+
+class Careful(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Refuses a reset or a step that does not return what Gymnasium and the spaces say."""
+
+    def __init__(self, env: Env, task: Task) -> None:
+        super().__init__(env)
+        self._name, self._forms = task.name, task.layout.forms
+
+    def reset(self, **options: Any) -> Any:
+        try:
+            result = self.env.reset(**options)
+        except TypeError as error:
+            message = f"{self._name}'s reset must take `seed` and `options`: {error}. {_OLD_GYM}"
+            raise InputError(message) from error
+        return self._checked(result, "reset", "observation, info")
+
+    def step(self, action: Any) -> Any:
+        try:
+            result: Any = self.env.step(action)
+        except ValueError as error:
+            if "values to unpack (expected 5" not in str(error):  # as a wrapper finds it
+                raise
+            result = ()
+        return self._checked(result, "step", "observation, reward, terminated, truncated, info")
+
+    def _checked(self, result: Any, method: str, parts: str) -> Any:
+        if not (isinstance(result, tuple) and len(result) == len(parts.split())):
+            raise InputError(f"{self._name}'s {method} must return ({parts}). {_OLD_GYM}")
+        for key, form in self._forms.items():
+            try:
+                if np.ndim(flatten(form, result[0][key])) > 1:
+                    raise ValueError("more axes than its space declares")
+            except (LookupError, TypeError, ValueError) as error:
+                fault = error if isinstance(error, ValueError) else f"a part missing ({error!r})"
+                raise InputError(
+                    f"{self._name} returns {key!r} with {fault}. Make the two agree."
+                ) from error
+        return result

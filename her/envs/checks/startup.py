@@ -1,0 +1,60 @@
+"""The start-up check: a few random episodes, which refuse a task only on proof."""
+
+import pickle
+from dataclasses import replace
+
+from her.base.notices import notice, warn
+from her.envs.building.make import Env
+from her.envs.checks.measuring import measure_scales
+from her.envs.checks.rewards import check_rewards
+from her.envs.checks.rollouts import random_episode
+from her.envs.endings import Endings
+from her.envs.goal_functions import Pairs
+from her.envs.task import DEFAULT_HORIZON, SET_HORIZON, Task
+
+_LONGEST_WAIT_FOR_AN_END = 10_000
+_MEMORY_PER_PICKLED_BYTE = 3
+
+
+def check_task(task: Task, env: Env) -> Task:
+    """The declared task with its scales, and with what else the random episodes show."""
+    judge, episodes = check_rewards(task, env)
+    if not task.declares_horizon:
+        task = replace(task, horizon=_horizon_that_cuts_nothing_seen(task, env))
+        notice(
+            f"{task.name} declares no time limit, so an episode that it does not end is cut at "
+            f"{task.horizon} steps. Declare one with {SET_HORIZON}."
+        )
+    judge.task = task = replace(task, scales=measure_scales(task, judge, episodes))
+
+    endings, pairs = Endings(), Pairs.of(episodes, task.layout)
+    rewards = [judge.rewards(*Pairs.of([one], task.layout)) for one in episodes]
+    for episode, earned in zip(episodes, rewards, strict=True):
+        endings.include(earned, terminated=episode.terminated, succeeded=False)
+    episodes = [judge.with_successes(episode, endings) for episode in episodes]
+    for episode, earned in zip(episodes, rewards, strict=True):
+        endings.include(earned, terminated=episode.terminated, succeeded=episode.successes[-1])
+
+    if all(episode.successes[0] for episode in episodes):
+        warn(f"Every episode of {task.name} that was tried is solved from its first step.")
+    if task.scales.is_dense and not (task.tolerance or any(x.reports_success for x in episodes)):
+        notice(
+            f"{task.name} has a dense reward, and has not reported success yet. Until it does, an "
+            "episode succeeds only if it terminates with a higher reward than any step that went "
+            "on. To say what counts, set info['is_success'] or give --goal-tolerance."
+        )
+    assert pairs.infos is not None
+    largest_info = max(len(pickle.dumps(info)) for info in pairs.infos)
+    return replace(
+        task,
+        endings=endings,
+        info_bytes=judge.reads_info * _MEMORY_PER_PICKLED_BYTE * largest_info,
+        has_residuals=any(judge.residuals_of(episode).any() for episode in episodes),
+    )
+
+
+def _horizon_that_cuts_nothing_seen(task: Task, env: Env) -> int:
+    """A short episode proves nothing. A long one that the task ends shows that it limits itself."""
+    length = len(random_episode(task, env, 0, _LONGEST_WAIT_FOR_AN_END))
+    is_longer = DEFAULT_HORIZON < length < _LONGEST_WAIT_FOR_AN_END
+    return _LONGEST_WAIT_FOR_AN_END if is_longer else DEFAULT_HORIZON

@@ -1,0 +1,40 @@
+"""What the real episodes so far show of how a task ends. Gymnasium declares none of it."""
+
+import math
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from her.base.arrays import Array
+
+
+@dataclass
+class Endings:
+    """Extremes of the rewards that `compute_reward` gave to real steps."""
+
+    lowest_ending_in_success: float = math.inf
+    lowest_going_on: float = math.inf
+    highest_going_on: float = -math.inf
+
+    def include(self, rewards: Array, *, terminated: bool, succeeded: bool) -> None:
+        """Learn from the rewards of a whole episode."""
+        going_on = rewards[:-1] if terminated else rewards
+        ending = rewards[-1] if terminated and succeeded else math.inf
+        self.merge([ending, going_on.min(initial=math.inf), going_on.max(initial=-math.inf)])
+
+    def merge(self, row: Array | list[float]) -> None:
+        """Take in another's `as_row()`."""
+        self.lowest_ending_in_success = min(self.lowest_ending_in_success, float(row[0]))
+        self.lowest_going_on = min(self.lowest_going_on, float(row[1]))
+        self.highest_going_on = max(self.highest_going_on, float(row[2]))
+
+    def as_row(self) -> Array:
+        return np.array(astuple(self))
+
+    @property
+    def ends_at_goal(self) -> bool:
+        return self.lowest_ending_in_success < math.inf
+
+    def end_in_success(self, rewards: Array) -> Array:
+        """Which rewards are as high as one that ended in success, and above all that went on."""
+        return (rewards >= self.lowest_ending_in_success) & (rewards > self.highest_going_on)

@@ -1,0 +1,104 @@
+"""Asks a task what its steps are worth: their rewards under any goal, and which succeeded."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.envs.building.make import Env
+from her.envs.endings import Endings
+from her.envs.episodes import Episode
+from her.envs.goal_functions import GoalFunction, Pairs, agree
+from her.envs.scales import is_within
+from her.envs.task import Task
+
+_ADD_REWARD = "Define compute_reward(achieved_goal, desired_goal, info), or use her.GoalWrapper."
+
+
+class Judge:
+    def __init__(self, task: Task, env: Env) -> None:
+        self.task, self._env = task, env
+        self.rewards = GoalFunction(task, env, "compute_reward")
+        self.terminations: GoalFunction | None = None  # None: no goal makes it true
+        self.is_ready = False
+
+    def examine(self, real: Pairs) -> None:
+        """Find out how to call the goal functions, on the first steps that there are."""
+        if self.is_ready:
+            return
+        trial, self.is_ready = real.in_hindsight(), True
+        try:
+            if not self._env.has_wrapper_attr("compute_reward"):
+                raise NotImplementedError
+            self.rewards.examine(trial)
+        except NotImplementedError:
+            raise InputError(f"{self.task.name} has no reward for goals. {_ADD_REWARD}") from None
+        function = GoalFunction(self.task, self._env, "compute_terminated")
+        with suppress(NotImplementedError):
+            if self._env.has_wrapper_attr("compute_terminated") and function.examine(trial).any():
+                self.terminations = function
+
+    @property
+    def reads_info(self) -> bool:
+        return self.rewards.reads_info or bool(self.terminations and self.terminations.reads_info)
+
+    def with_successes(self, episode: Episode, endings: Endings) -> Episode:
+        """By the task's `info` if that says, else by the declared tolerance, else by the reward."""
+        if episode.reports_success:
+            return episode
+        achieved, desired, infos = pairs = Pairs.of([episode], self.task.layout)
+        self.examine(pairs)
+        earned = self.rewards(*pairs)
+        if self.task.tolerance:
+            reached = is_within(achieved - desired, self.task.tolerance)
+        else:
+            reached = earned >= self.rewards(desired, desired, infos)
+            if episode.terminated and self.task.scales.is_dense:
+                # No step goes on with a reward this high, so it is the goal that ended the episode.
+                highest = earned[:-1].max(initial=endings.highest_going_on)
+                reached[-1] |= earned[-1] > highest >= endings.lowest_going_on
+        reached[reached] = self._owe_it_to_the_goal(pairs.take(reached), earned[reached])
+        return replace(episode, successes=reached)
+
+    def residuals(self, pairs: Pairs, next_goals: Array, given_by_step: Array) -> Array:
+        """The goal-independent rewards: what `step` gave beyond `compute_reward`."""
+        scales, computed = self.task.scales, self.rewards(*pairs)
+        is_explained = agree(given_by_step, computed, scales.reward)
+        if (next_goals != pairs.desired).any():
+            # Tasks differ in whether a step is rewarded for the old goal or the new one.
+            by_new = self.rewards(pairs.achieved, next_goals, pairs.infos)
+            is_explained |= agree(given_by_step, by_new, scales.reward)
+        if scales.hit_and_miss and not is_explained.all():
+            # Sensor noise puts some steps on the other side of the threshold.
+            other_level = sum(scales.hit_and_miss) - computed
+            is_explained |= agree(given_by_step, other_level, scales.reward)
+        return np.where(is_explained, np.float32(0), given_by_step - computed)
+
+    def residuals_of(self, episode: Episode) -> Array:
+        pairs, layout = Pairs.of([episode], self.task.layout), self.task.layout
+        return self.residuals(pairs, episode.states[1:, layout.desired], episode.rewards)
+
+    def is_terminal_failure(self, episode: Episode) -> bool:
+        """Whether it ended without success, and would have under any goal."""
+        if not episode.terminated or episode.successes[-1]:
+            return False
+        if self.terminations is None:
+            return True
+        last = Pairs.of([episode], self.task.layout).take([-1])
+        if_reached = self.terminations(last.achieved, last.achieved, last.infos)
+        return bool(if_reached[0] or not self.terminations(*last)[0])
+
+    def _owe_it_to_the_goal(self, steps: Pairs, earned: Array) -> Array:
+        """Which steps earn less under some other goal. A crash earns the same under all."""
+        rng, is_shown = np.random.default_rng(0), np.zeros(len(earned), bool)
+        for reach in np.logspace(-2, 3, 11):
+            if not len(rows := np.flatnonzero(~is_shown)):
+                break
+            goals = steps.desired[rows]
+            others = goals + reach * (np.abs(goals) + 1) * rng.standard_normal(goals.shape[1])
+            # These goals are made up, and the task's own code may reject them in any way.
+            with suppress(Exception), np.errstate(all="ignore"):
+                is_shown[rows] = self.rewards(*steps.take(rows, others)) < earned[rows]
+        return is_shown

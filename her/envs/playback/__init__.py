@@ -1,0 +1,1 @@
+"""What `her eval` puts around a task: chosen goals and a camera."""

@@ -1,0 +1,1 @@
+"""The plugins that flags switch on. They use the hooks that yours do."""

@@ -1,0 +1,42 @@
+"""What `auto` stands for in the settings of learning. It is read from the task, never its name."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from her.config.presets import DERIVED
+from her.config.settings import Config
+from her.envs.task import Task
+from her.plugins.loading import user_recipes
+
+_USUAL_STEPS, _USUAL_ACTIONS = 50, 4  # the scales at which the constants below were tuned
+_CROSSINGS = 5  # a skilled episode need not last longer than so many crossings of the goals
+
+
+def with_derived(config: Config, task: Task) -> Config:
+    scales, horizon = task.scales, task.cut_to(config.train_horizon).horizon
+    # How far ahead the agent must look, as a multiple of the usual.
+    crossings = 1 if scales.is_dense else _CROSSINGS  # a dense reward shows the way
+    reach = max(min(horizon, crossings * scales.steps_to_cross) / _USUAL_STEPS, 0.25)
+    noise = min(0.2 * math.sqrt(_USUAL_ACTIONS / task.layout.action_size), 0.3)
+    patience = 20 * max(reach, 1) if scales.is_dense else max(50, horizon / 12)
+    is_idle, is_measured = bool(scales.idle_entries), bool(scales.tolerances)
+    # A stage that takes one answer is left to the user's own.
+    own = user_recipes(config)
+    draws = config.moving_share or any(one.has("draw") for one in own)
+    relabels = config.replay_strategy != "future" or any(one.has("relabel") for one in own)
+    values: dict[str, Any] = {
+        "gamma": round(1 - 0.05 / math.sqrt(reach), 3),
+        "n_step": min(round(2 * math.sqrt(reach)), 10),
+        # The steps of a slow task are much alike, and so teach less each.
+        "n_batches": max(50, min(round(100 / math.sqrt(reach)), 100)),
+        "relative_action_l2": float(f"{min(5 / horizon, 0.2):.2g}"),
+        "noise_eps": round(noise, 2),
+        "random_eps": round(noise, 2),
+        "move_bonus": 0.5 if is_idle else 0.0,
+        "wanted_share": 0.5 if is_idle and not draws else 0.0,
+        "desired_share": 0.3 if reach >= 0.5 and not relabels else 0.0,
+        "near_miss": 0.7 if scales.hit_and_miss and is_measured else 0.0,
+        "patience": round(patience) if horizon > 100 and is_measured and not is_idle else 0,
+    }
+    return replace(config, **{one: values[one] for one in DERIVED if vars(config)[one] == "auto"})

@@ -1,0 +1,108 @@
+"""From the workers' buffers to batches for the learner."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from her.agent.losses import Batch
+from her.base.seeding import draw_seeds
+from her.config.settings import workers_of
+from her.replay.buffer import Steps
+from her.replay.relabel import Transitions
+from her.training.replica import Replica
+from her.training.team import Team
+from her.training.worker import Worker
+from mpi_utils.world import World
+
+# Buffers and normalisers stand still during a cycle's updates, so many batches are sampled at once.
+_ROWS_PER_SAMPLE = 2048
+
+
+class Sample(NamedTuple):
+    updates: list[list[Batch]]  # for each update, one batch, or one for each worker if exact
+    own_rows: dict[Worker, tuple[Steps, Batch]]  # without the demonstrations
+
+
+class Sampler:
+    def __init__(self, team: Team, replica: Replica, world: World) -> None:
+        self._team, self._replica, self._world = team, replica, world
+        self._config, self._scales = replica.run.config, replica.run.scales
+        self._demos_lack_residuals, self._n_unreached = True, 0
+
+    def sizes(self) -> list[int]:
+        """The numbers of updates that a cycle's samples serve."""
+        total, most = (
+            int(self._config.n_batches),
+            max(1, _ROWS_PER_SAMPLE // self._config.batch_size),
+        )
+        return [min(most, total - done) for done in range(0, total, most)]
+
+    def sample(self, n_updates: int) -> Sample:
+        demos, own_rows, parts = self._replica.demos, {}, []
+        shown = demos.per_batch if demos else 0
+        for worker in self._team.workers:
+            rng, drawn = (
+                worker.replay_rng,
+                [worker.sample(n_updates * (self._config.batch_size - shown))],
+            )
+            if demos:
+                if self._demos_lack_residuals:  # only now is it known how to ask for rewards
+                    worker.find_residuals(demos.buffer)
+                    self._demos_lack_residuals = False
+                drawn.append(worker.replay(demos.buffer.draw(n_updates * shown, rng), rng))
+            self._n_unreached += sum(int(np.count_nonzero(~one.is_reached)) for one in drawn)
+            parts.append([self._batch(one, rng, is_demo=one is not drawn[0]) for one in drawn])
+            own_rows[worker] = drawn[0].steps, parts[-1][0]
+        groups = parts if self._config.exact else [[part for own in parts for part in own]]
+        by_group = [Batch.dealt(group, n_updates) for group in groups]
+        return Sample(list(map(list, zip(*by_group, strict=True))), own_rows)
+
+    def report_errors(self, sample: Sample) -> None:
+        """To the plugins that ask for them, after the updates that used the sample."""
+        for worker, (steps, batch) in sample.own_rows.items():
+            if worker.hooks.having["see_errors"]:
+                worker.hooks.see_errors(steps, self._replica.learner.td_errors(batch).numpy())
+
+    def columns(self) -> dict[str, float]:
+        """For the log, about the samples of all workers since the last call. Collective."""
+        config, unreached, self._n_unreached = self._config, np.array([self._n_unreached]), 0
+        self._world.sum_in_place(unreached)
+        rows = workers_of(config) * int(config.n_batches) * config.batch_size
+        return {"goal_unreached_rate": int(unreached[0]) / rows}
+
+    def joined_sample(self, count: int, rng: np.random.Generator) -> Batch:
+        """So many uniform rows of every worker, alike on all ranks. Collective."""
+        seeds, parts = draw_seeds(rng, workers_of(self._config)), []
+        for worker in self._team.workers:
+            own = np.random.default_rng(seeds[worker.index])
+            parts.append(self._batch(worker.replay(worker.buffer.draw(count, own), own), own))
+        (batch,) = Batch.dealt(self._team.of_all(parts), 1)
+        return batch.to(self._replica.learner.device)
+
+    def _batch(
+        self, drawn: Transitions, rng: np.random.Generator, *, is_demo: bool = False
+    ) -> Batch:
+        """From the task's units to the networks'."""
+        inputs_of = self._replica.policy.network_inputs
+        arrays = {
+            "inputs": inputs_of(drawn.states),
+            "actions": drawn.actions,
+            "rewards": self._scales.critics_rewards(drawn.rewards, drawn.discounts),
+            "discounts": drawn.discounts,
+            "next_inputs": inputs_of(drawn.next_states),
+            "is_hindsight": drawn.is_hindsight,
+            "is_demo": np.full(len(drawn.actions), is_demo),
+        }
+        if drawn.steps.weights is not None:
+            arrays["weights"] = drawn.steps.weights
+        if (
+            self._replica.learner.algorithm.needs_noise
+        ):  # a loss that drew its own would differ by rank
+            shape = (2, *drawn.actions.shape)
+            arrays["noise"], arrays["next_noise"] = rng.standard_normal(shape, np.float32)
+        return Batch(
+            **{name: torch.from_numpy(one) for name, one in arrays.items()},
+            extras={name: torch.from_numpy(one) for name, one in drawn.extras.items()},
+            return_bounds=self._replica.return_bounds(),
+        )
