@@ -24,6 +24,8 @@ class GoalWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
     which hindsight replaces. By default it is every entry but the indices in `desired`.
     """
 
+    set_goal: Any = None  # it hides any such method of the inner task, which has other goals
+
     def __init__(
         self,
         env: Env,

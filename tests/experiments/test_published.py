@@ -27,6 +27,8 @@ WITH_EXTRAS = {
     "high_epsilon",
     "tuned",
     "tuned_ablations",
+    "worked_tasks",
+    "ideas",
 }
 PLAIN = her.Config()
 

@@ -118,8 +118,8 @@ def _refuse_converted_rewards(judge: Judge, env: Any, real: Pairs) -> None:
             added, again = (np.array([env.reward(x) - x for x in rewards]) for _ in range(2))
             if np.array_equal(added, again) and np.ptp(added) > np.ptp(rewards) / 100:
                 raise InputError(
-                    f"{type(env).__name__} rescales the rewards of {judge.task.name}, but not those "
-                    "of compute_reward, so hindsight rewards would be wrong. Give it a "
+                    f"{type(env).__name__} rescales the rewards of {judge.task.name}, but not "
+                    "those of compute_reward, so hindsight rewards would be wrong. Give it a "
                     "compute_reward, or drop it: her measures the unit of the rewards itself."
                 )
         env = env.env
