@@ -438,6 +438,16 @@ class Unseeded(Point):
         return super().reset()
 
 
+class Leaky(Point):
+    """Its reset looks right, but the last move of one episode carries over to the next."""
+
+    momentum = np.zeros(2)
+
+    def more_info(self, move):
+        self.position, self.momentum = (self.position + self.momentum).clip(-1, 1), move / 2
+        return {}
+
+
 class SwapsGoals(Point):
     def compute_reward(self, desired_goal, achieved_goal, info):
         return (achieved_goal - desired_goal)[..., 0]

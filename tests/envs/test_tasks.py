@@ -157,7 +157,11 @@ def test_an_unfit_task_is_refused_by_name_before_any_file(refusal, name, kwargs,
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("Unseeded", "does not replay"), ("StartsSolved", "solved from its first step")],
+    [
+        ("Unseeded", "does not replay"),
+        ("Leaky", "does not replay"),
+        ("StartsSolved", "solved from its first step"),
+    ],
 )
 def test_a_doubtful_task_gets_a_warning(name, message, capsys):
     check_task(toy(name), {})

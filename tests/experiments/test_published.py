@@ -14,8 +14,10 @@ from support import ROOT, run
 
 import her
 from her.config.fields import about
+from her.config.presets import DERIVED
 from her.config.settings import EXTRAS, FETCH, FIELDS, experiment_of
 from her.config.units import in_paper_units
+from her.job.planning import make_plan
 from her.store.manifest import read_manifest
 from her.study.file import read_study
 
@@ -62,6 +64,7 @@ def test_published_curves_were_made_with_todays_presets(folder, preset):
     folder = RESULTS / folder
     stored = experiment_of(vars(read_manifest(folder)[0]))
     chosen = {name: stored[name] for name in ("env_name", "seed", "num_workers")}
+    chosen["dead_end_cost"] = stored["dead_end_cost"]  # no episode of Fetch terminates
     assert stored == experiment_of(vars(in_paper_units(her.Config.from_preset(preset, **chosen))))
     assert her.load_runs(folder)["success_rate"].max() >= (0.75 if "slide" in folder.parts else 0.9)
 
@@ -82,7 +85,21 @@ def test_a_shipped_policy_of_the_tuned_preset_solves_its_task(cli, name, least, 
     assert json.loads(out)["success_rate"] >= least
 
 
-def test_the_page_of_the_tuned_preset_quotes_runs_of_todays_recipe():
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "condition",
+    [one for one in read_study(STUDIES / "tuned.toml").conditions if one.name.startswith("tuned")],
+    ids=lambda one: one.name,
+)
+def test_the_tuned_preset_derives_today_what_its_published_runs_had(condition):
+    if "panda" in condition.config.env_name:
+        pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
+    today = make_plan(condition.config, None, 1, bf16_is_native=True).config
+    stored, _ = read_manifest(RESULTS / "tuned" / condition.name.replace(", ", "_") / "seed21")
+    assert [getattr(stored, name) for name in DERIVED] == [getattr(today, name) for name in DERIVED]
+
+
+def test_the_page_of_the_tuned_preset_quotes_its_runs():
     results = results_of("tuned")
     page = (ROOT / "docs/results/tuned.md").read_text()
     done = results.runs[results.runs["condition"].str.startswith("tuned")].dropna(subset="final")

@@ -37,6 +37,7 @@ def with_instances(task: Task, *, may_step: bool = True) -> Task:
 
         starts = [task.layout.state_of(first.reset(seed=seed)[0]) for seed in (0, 1, 0)]
         if np.array_equal(starts[0], starts[2]):
+            random_episode(task, first, 1, _STEPS_TO_COMPARE)  # a history, which must not show
             alone = states(first)
             if second and np.array_equal(alone, states(_Interrupted(second, first))):
                 return replace(task, instances="side by side", replays=True)

@@ -7,7 +7,6 @@ from her.base.notices import notice, warn
 from her.envs.building.make import Env
 from her.envs.checks.measuring import measure_scales
 from her.envs.checks.rewards import check_rewards
-from her.envs.checks.rollouts import random_episode
 from her.envs.endings import Endings
 from her.envs.goal_functions import Pairs
 from her.envs.task import DEFAULT_HORIZON, SET_HORIZON, Task
@@ -55,6 +54,9 @@ def check_task(task: Task, env: Env) -> Task:
 
 def _horizon_that_cuts_nothing_seen(task: Task, env: Env) -> int:
     """A short episode proves nothing. A long one that the task ends shows that it limits itself."""
-    length = len(random_episode(task, env, 0, _LONGEST_WAIT_FOR_AN_END))
-    is_longer = DEFAULT_HORIZON < length < _LONGEST_WAIT_FOR_AN_END
-    return _LONGEST_WAIT_FOR_AN_END if is_longer else DEFAULT_HORIZON
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    for length in range(1, _LONGEST_WAIT_FOR_AN_END):
+        if any(env.step(env.action_space.sample())[2:4]):
+            return _LONGEST_WAIT_FOR_AN_END if length > DEFAULT_HORIZON else DEFAULT_HORIZON
+    return DEFAULT_HORIZON
