@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +14,50 @@ _MOST_SETTINGS_IN_A_LABEL = 3
 
 
 def conditions(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The runs of each line. One `condition` is parted where more than the seed differs."""
-    if "condition" not in table:
-        return described(table)
+    """The rows of each line. One `condition` is split where more than the seed differs."""
     table = pd.concat(described(table).values())  # in the order of their settings
+    names = table["condition"].fillna("").map(str) if "condition" in table else lambda _: ""
     return {
-        ", ".join(filter(None, [name, label])): runs
-        for name, named in table.groupby(table["condition"].fillna("").map(str), sort=False)
-        for label, runs in described(named).items()
+        joined(name, label): rows
+        for name, named in table.groupby(names, sort=False)
+        for label, rows in described(named).items()
     }
 
 
 def described(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The runs that differ only in their seed, each group under a label that sets it apart."""
     return {
-        ", ".join(filter(None, [label, version])): runs
+        joined(label, version): rows
         for label, alike in _by_settings(table).items()
-        for version, runs in _by_version(alike).items()
+        for version, rows in _by_version(alike).items()
     }
 
 
+def joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def assignment(name: str, value: Any) -> str:
+    if isinstance(value, list | tuple) and all(isinstance(one, str) for one in value):
+        value = "+".join(value) or "none"
+    return f"{name}={value}"
+
+
+def _by_settings(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    settings = table.filter(experiment_of(FIELDS)).drop(columns="seed")
+    if not (varying := list(settings.columns[settings.nunique(dropna=False) > 1])):
+        return {"": table}
+    groups = [rows for _, rows in table.groupby(varying, dropna=False)]
+    if len(varying) > _MOST_SETTINGS_IN_A_LABEL:
+        paths = ([Path(run).absolute() for run in rows["run"].unique()] for rows in groups)
+        names = [Path(os.path.commonpath(runs)).name for runs in paths]
+        if len(set(names)) == len(groups):
+            return dict(zip(names, groups, strict=True))
+    return {joined(*(assignment(x, rows[x].iloc[0]) for x in varying)): rows for rows in groups}
+
+
 def _by_version(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Of the user's code and data. A run with no digests stands apart only if there are several."""
+    """Split by the user's code and data. Runs with no digests stand apart if there are several."""
     versions: list[Sources] = []
     names = {}
     for text in table["sources"].dropna().unique() if "sources" in table else ():
@@ -48,47 +69,6 @@ def _by_version(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
             names[text] = f"version {number + 1}"
     if len(versions) < 2:
         return {"": table}
-    what = ", ".join(dict.fromkeys(name for one in versions for name in edited(versions[0], one)))
+    what = joined(*dict.fromkeys(name for one in versions for name in edited(versions[0], one)))
     groups = table.groupby(table["sources"].map(names).fillna("unknown version"))
-    return {f"{name} of {what}": runs for name, runs in groups}
-
-
-def _by_settings(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    firsts = table.drop_duplicates("run").set_index("run")
-    settings = [name for name in experiment_of(FIELDS) if name != "seed" and name in table]
-    varying = [name for name in settings if firsts[name].nunique(dropna=False) > 1]
-    runs_by_values = defaultdict(list)
-    for run, *values in firsts[varying].astype(object).itertuples():
-        runs_by_values[tuple(None if pd.isna(one) else one for one in values)].append(run)
-    ordered = sorted(runs_by_values, key=lambda values: list(map(_rank, values)))
-    choices = [[_label(varying, values, short) for values in ordered] for short in (True, False)]
-    if len(varying) > _MOST_SETTINGS_IN_A_LABEL:
-        choices.insert(0, [_common_folder(runs_by_values[values]) for values in ordered])
-    labels = next((one for one in choices if len(set(one)) == len(one)), list(map(str, ordered)))
-    groups = (table[table["run"].isin(runs_by_values[values])] for values in ordered)
-    return dict(zip(labels, groups, strict=True))
-
-
-def assignment(name: str, value: Any, short: bool = False) -> str:
-    """A setting as text. A short one names plugins and wrappers without their modules."""
-    if isinstance(value, list | tuple) and all(isinstance(one, str) for one in value):
-        value = "+".join(one.rpartition(":")[2] if short else one for one in value) or "none"
-    elif name == "plugin_kwargs" and short:
-        plugins = json.loads(value).items()
-        return ", ".join(f"{plugin}.{key}={own[key]}" for plugin, own in plugins for key in own)
-    return f"{name}={value}"
-
-
-def _label(names: list[str], values: tuple[Any, ...], short: bool) -> str:
-    return ", ".join(filter(None, map(assignment, names, values, [short] * len(names))))
-
-
-def _rank(value: Any) -> tuple[str, Any]:
-    """A setting may hold values of several types, as a number or "auto"."""
-    if value is None:
-        return "", 0
-    return "a number" if isinstance(value, int | float) else type(value).__name__, value
-
-
-def _common_folder(runs: list[str]) -> str:
-    return Path(os.path.commonpath([Path(run).absolute() for run in runs])).name
+    return {f"{name} of {what}": rows for name, rows in groups}

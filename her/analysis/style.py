@@ -38,9 +38,7 @@ class Style(BaseModel):
                 raise InputError(f"{colour!r} is no colour. Give one such as teal or #1f77b4.")
         return style
 
-    def ordered(self, conditions: Collection[str]) -> list[str]:
-        """Those of `order` first, and then the others as they come."""
-        return [name for name in dict.fromkeys([*self.order, *conditions]) if name in conditions]
-
-    def label_of(self, condition: str) -> str:
-        return self.labels.get(condition, condition)
+    def labels_of(self, conditions: Collection[str]) -> list[str]:
+        """Their labels, once each: those of `order` first, and then the others as they come."""
+        ordered = (name for name in (*self.order, *conditions) if name in conditions)
+        return list(dict.fromkeys(self.labels.get(name, name) for name in ordered))

@@ -36,13 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from her.analysis.loading import load_runs
-    from her.analysis.plotting import plot_curves, save_figure
+    from her.analysis.plotting import names_in, panels_of, plot_panels, save_figure
     from her.analysis.style import Style
 
     options = {name: one for name, one in vars(arguments).items() if name in Style.model_fields}
     options |= {name: dict(options[name]) for name in ("labels", "colors") if name in options}
     require_harmless(arguments.output, arguments.paths)
-    figure = plot_curves(load_runs(arguments.paths), arguments.x, arguments.y, options)
+    panels = panels_of(load_runs(arguments.paths), arguments.x, arguments.y)
+    figure = plot_panels(panels, Style.of(options, names_in(panels)))
     save_figure(figure, user_path(arguments.output))
     print(f"Wrote {arguments.output}")
     return 0

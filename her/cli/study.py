@@ -4,16 +4,18 @@ import argparse
 import math
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from her.base.errors import InputError
 from her.base.files import user_path
 from her.cli.flags import positive_number, whole_number
 from her.job.launch import UNFINISHED_STATUS
 from her.store.folder import QUICK
-from her.study.folders import REPORT
-from her.study.plan import PlannedRun
 from mpi_utils.guard import FAILURE_STATUS, StopSignals
 from mpi_utils.launcher import detect_launch
+
+if TYPE_CHECKING:
+    from her.study.plan import PlannedRun
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,13 +55,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.pilot and not arguments.dry_run:
         raise InputError("--pilot is for --dry-run.")
-    if arguments.dry_run or arguments.report_only:
-        return _run(arguments, lambda: False)
-    with StopSignals().listening(then_ignore=True) as signals:  # before the slow imports
-        try:
+    try:
+        if arguments.dry_run or arguments.report_only:
+            return _run(arguments, lambda: False)
+        with StopSignals().listening(then_ignore=True) as signals:  # before the slow imports
             return _run(arguments, lambda: signals.received is not None)
-        except KeyboardInterrupt:
-            return UNFINISHED_STATUS
+    except KeyboardInterrupt:
+        return UNFINISHED_STATUS
+    except OSError as error:
+        raise InputError(f"Cannot write the study's files: {error}.") from error
 
 
 def _run(arguments: argparse.Namespace, stop_requested: Callable[[], bool]) -> int:
@@ -68,6 +72,12 @@ def _run(arguments: argparse.Namespace, stop_requested: Callable[[], bool]) -> i
         raise InputError("Start her study without mpirun. A condition's `ranks` starts one for it.")
 
     from her.study.file import read_study
+    from her.study.formats import on_one_line
+    from her.study.plan import REPORT
+    from her.study.power import what_can_be_shown
+    from her.study.report import markdown, write_report
+    from her.study.results import Results
+    from her.study.status import status_of
     from her.study.versions import accept_edits_in, drop_if_outdated, require_one_version
 
     study = read_study(user_path(arguments.file))
@@ -87,18 +97,11 @@ def _run(arguments: argparse.Namespace, stop_requested: Callable[[], bool]) -> i
     elif not arguments.dry_run:
         accept_edits_in(runs)
     if arguments.dry_run:
-        from her.study.power import what_can_be_shown
-
         has_usable_runs = arguments.pilot or not arguments.accept_edits
         power = what_can_be_shown(study, folder, arguments.pilot) if has_usable_runs else ""
         _list_runs(chosen, _cores(arguments))
         print(power, end="")
         return 0
-
-    from her.study.formats import on_one_line
-    from her.study.report import markdown, write_report
-    from her.study.results import Results
-    from her.study.status import status_of
 
     if not arguments.report_only:
         from her.study.runner import run_side_by_side
@@ -127,13 +130,13 @@ def _cores(arguments: argparse.Namespace) -> int:
     return int(arguments.cores or usable_cores())
 
 
-def _list_runs(runs: list[PlannedRun], cores: int) -> None:
+def _list_runs(runs: list["PlannedRun"], cores: int) -> None:
     from tabulate import tabulate
 
     from her.study.cost import costs_of
     from her.study.status import status_of
 
-    costs = costs_of(runs)
+    costs = costs_of(one.condition for one in runs)
     rows, hours_left = [], 0.0
     for one in runs:
         status, (steps, updates, seconds, memory) = status_of(one), costs[one.condition.name]

@@ -14,7 +14,6 @@ import numpy as np
 from her.base.arrays import State
 from her.base.files import read_bytes, write_whole
 from her.base.notices import notice
-from her.base.tables import column_key
 from her.config.settings import FIELDS
 from her.store.folder import BEST_POLICY, LATEST_POLICY, PROGRESS, SUPERSEDED
 from her.store.notes import Found, Notes, compare_log
@@ -43,7 +42,7 @@ def is_own_column(name: str) -> bool:
 class Log:
     """The checkpoint holds all of it, so a resume puts the files back as they were at that time.
 
-    A row is rendered once, so that an epoch costs the same however many came before it.
+    Unless someone adds a column, a row is rendered once, so late epochs cost no more.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -51,12 +50,11 @@ class Log:
         self.rows: list[Row] = []
         self._policies: dict[str, bytes] = {}
         self._notes: Notes = {}
-        self._best = 0.0
+        self._best, self._written = 0.0, b""
         self._render()
 
     def add(self, row: Row, policy: bytes) -> None:
-        has_changed = self._is_changed(PROGRESS, self._annotated)
-        if has_changed:
+        if self._is_changed(PROGRESS, self._written):
             found = self.on_disk()
             self._notes = found.notes
             if found.holds_more:
@@ -65,11 +63,10 @@ class Log:
         if "success_rate" in row and row["success_rate"] >= self._best:
             self._best, self._policies[BEST_POLICY] = row["success_rate"], policy
         self.rows.append(row)
-        if has_changed or not row.keys() <= set(self._columns):
-            self._render()
+        if row.keys() <= set(self._columns):
+            self._table += _csv([[row.get(name) for name in self._columns]])
         else:
-            self._table += _csv([self._cells(row)])
-            self._annotated += _csv([self._cells(row) + self._notes_on(len(self.rows))])
+            self._render()
         self._write()
 
     def on_disk(self) -> Found:
@@ -83,7 +80,6 @@ class Log:
         replaced = [name for name in policies if self._is_changed(name, self._policies.get(name))]
         self._set_aside([PROGRESS] * found.holds_more + replaced)
         self._notes = found.notes
-        self._render()
         self._write()
 
     def state_dict(self) -> State:
@@ -99,27 +95,26 @@ class Log:
 
     def _render(self) -> None:
         self._columns, self._table = _columns_of(self.rows), table_of(self.rows)
-        # A log that was ahead of the checkpoint had columns of her's that were unknown till now.
-        own = set(map(column_key, self._columns))
-        self._notes = {
-            name: one for name, one in self._notes.items() if column_key(name) not in own
-        }
-        lines = (self._cells(row) + self._notes_on(n) for n, row in enumerate(self.rows, start=1))
-        self._annotated = _csv([[*self._columns, *self._notes], *lines])
-
-    def _cells(self, row: Row) -> list[Any]:
-        return [row.get(name) for name in self._columns]
-
-    def _notes_on(self, epoch: int) -> list[str | None]:
-        return [texts.get(epoch) for texts in self._notes.values()]
 
     def _write(self) -> None:
-        files = {**self._policies, PROGRESS: self._annotated} if self.rows else {}
+        self._written = table_of(self._annotated()) if self._notes else self._table
+        files = {**self._policies, PROGRESS: self._written} if self.rows else {}
         for name in (LATEST_POLICY, BEST_POLICY, PROGRESS):
             if name in files:
                 write_whole(self._folder / name, files[name])
             else:
                 (self._folder / name).unlink(missing_ok=True)
+
+    def _annotated(self) -> list[Row]:
+        from her.base.tables import column_key
+
+        # A log that was ahead of the checkpoint had columns of her's that were unknown till now.
+        own = set(map(column_key, self._columns))
+        notes = {name: one for name, one in self._notes.items() if column_key(name) not in own}
+        return [
+            row | {name: texts.get(epoch) for name, texts in notes.items()}
+            for epoch, row in enumerate(self.rows, start=1)
+        ]
 
     def _is_changed(self, name: str, content: bytes | None) -> bool:
         return (path := self._folder / name).exists() and read_bytes(path) != content

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from her.base.errors import InputError
-from her.base.tables import column_key, number, read_log
 
 Notes = dict[str, dict[int, str]]  # by header, then by epoch
 
@@ -19,34 +18,27 @@ class Found(NamedTuple):
 
 def compare_log(path: Path, rows: Sequence[Mapping[str, Any]]) -> Found:
     """Compare the file with the rows that her has. In doubt, it holds more."""
+    from her.base.tables import column_key, number, read_log  # few runs need pandas
+
     try:
-        columns = read_log(path)
-    except InputError:
+        cells = read_log(path)
+        keyed = cells.rename(columns=column_key)
+        lines = {int(n): line for line, cell in keyed["epoch"].items() if (n := number(cell))}
+    except (InputError, KeyError, ValueError, OverflowError):
         return Found({}, holds_more=True)
-    by_key = {column_key(name): cells for name, cells in columns.items()}
-    epochs = {line: number(cell) for line, cell in by_key.get("epoch", {}).items()}
-    lines = {int(epoch): line for line, epoch in epochs.items() if epoch and epoch.is_integer()}
+    own = {"epoch", "env_steps", *(name for row in rows for name in row)}
+    found = keyed.to_dict("index")
+
+    def is_same(epoch: int, name: str) -> bool:
+        cell, value = found[lines[epoch]].get(column_key(name), ""), rows[epoch - 1].get(name, "")
+        return bool(cell == str(value) or number(cell) == value)
+
     # Under a header on the first line, each of her's epochs is there once, with its values.
-    is_same = (
-        min(epochs, default=2) == 2
-        and len(epochs) == len(lines) == len(rows)
-        and all(
-            _is_same(
-                by_key.get(column_key(name), {}).get(lines.get(epoch, 0), ""), row.get(name, "")
-            )
-            for name in {name for row in rows for name in row}
-            for epoch, row in enumerate(rows, start=1)
-        )
+    is_whole = min(found, default=2) == 2 and sorted(lines) == [*range(1, len(found) + 1)]
+    is_ours = (
+        is_whole and len(lines) == len(rows) and all(is_same(n, x) for n in lines for x in own)
     )
-    own = {"epoch", "env_steps", *(column_key(name) for row in rows for name in row)}
-    notes = {
-        name: {epoch: cells[line] for epoch, line in lines.items()}
-        for name, cells in columns.items()
-        if column_key(name) not in own
-    }
-    steps = [number(by_key["env_steps"][line]) or 0 for line in lines.values()]
-    return Found(notes, not is_same, max(lines, default=0), max(steps, default=0))
-
-
-def _is_same(cell: str, value: object) -> bool:
-    return cell == str(value) or number(cell) == value
+    added = cells.columns[~keyed.columns.isin([*map(column_key, own)])]
+    notes = {name: {n: cells.at[line, name] for n, line in lines.items()} for name in added}
+    steps = [number(found[line]["env_steps"]) or 0 for line in lines.values()]
+    return Found(notes, not is_ours, max(lines, default=0), max(steps, default=0))

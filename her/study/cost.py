@@ -1,32 +1,32 @@
 """What a study's runs will cost, scaled up from a short cycle on this machine."""
 
-import dataclasses
 import math
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
-from her.agent.precision import settled_precision
 from her.agent.products import has_native_bf16
 from her.base.errors import InputError
-from her.base.ids import current_id
 from her.config.settings import Config, usual_steps_per_cycle, workers_of
 from her.envs.task import Task
 from her.job.memory import check_memory
+from her.job.planning import make_plan
 from her.job.resources import compute_settings
-from her.job.task_facts import checked_task
 from her.plugins.built_in.by_flag import recipes_for
 from her.plugins.built_in.derived import with_derived
-from her.study.plan import Condition, PlannedRun
+from her.study.plan import Condition
 from her.training.counters import Counters
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 _TIMED_UPDATES = 5
+_TASK = ("env_name", "env_kwargs", "env_wrappers", "goal_tolerance")
+_NETWORKS = ("algorithm", "hidden_sizes", "precision")
 
 
 class Cost(NamedTuple):
-    """Of one run. Where episodes end early, it differs."""
+    """The cost of one run. Where episodes end early, it differs."""
 
     steps: int
     updates: int
@@ -34,68 +34,40 @@ class Cost(NamedTuple):
     memory: int  # in bytes, with full replay buffers
 
 
-class _Pace(NamedTuple):
-    task: Task
-    seconds_per_step: float
-    seconds_per_sample: float
-
-
-def costs_of(runs: Iterable[PlannedRun]) -> dict[str, Cost]:
-    """By condition. Each task is checked on the way, so a wrong one is refused before any run."""
-    paces: dict[str, _Pace] = {}
-    costs: dict[str, Cost] = {}
-    for condition in (run.condition for run in runs if run.condition.name not in costs):
-        recipes_for(condition.config)
-        probe = _probe_for(condition.config)
-        if repr(probe) not in paces:
-            paces[repr(probe)] = _measure(probe)
-        costs[condition.name] = _scaled_up(condition, paces[repr(probe)])
+def costs_of(conditions: Iterable[Condition]) -> dict[str, Cost]:
+    """By name. Each task is checked on the way, so a wrong one is refused before any run."""
+    paces, costs = {}, {}
+    for one in (one for one in conditions if one.name not in costs):
+        try:
+            recipes_for(one.config)
+            timed = {name: getattr(one.config, name) for name in (*_TASK, *_NETWORKS)}
+            if repr(timed) not in paces:
+                paces[repr(timed)] = _pace(Config(**timed, n_batches=_TIMED_UPDATES))
+            costs[one.name] = _scaled_up(one, *paces[repr(timed)])
+        except InputError as error:
+            raise InputError(f"The condition {one.name!r}: {error}") from error
     return costs
 
 
-def _probe_for(config: Config) -> Config:
-    return Config(
-        env_name=current_id(config.env_name),
-        env_kwargs=config.env_kwargs,
-        env_wrappers=config.env_wrappers,
-        goal_tolerance=config.goal_tolerance,
-        algorithm=config.algorithm,
-        hidden_sizes=config.hidden_sizes,
-        precision=settled_precision(config, bf16_is_native=has_native_bf16()),
-        n_batches=_TIMED_UPDATES,
-    )
-
-
-def _measure(probe: Config) -> _Pace:
-    task = checked_task(probe)
-    task = dataclasses.replace(task, scales=task.scales.under(float(probe.gamma)))
-    probe = dataclasses.replace(probe, buffer_size=probe.episodes_per_worker * task.horizon)
-    with compute_settings(threads=1), closing((trainer := Trainer(probe, task, World(), [])).team):
+def _pace(config: Config) -> tuple[Task, float, float]:
+    """The task, and the seconds for each environment step and for each sampled transition."""
+    plan = make_plan(config, None, 1, bf16_is_native=has_native_bf16())
+    config = replace(plan.config, buffer_size=config.episodes_per_worker * plan.task.horizon)
+    with compute_settings(1), closing((trainer := Trainer(config, plan.task, World(), [])).team):
         trainer.run_cycle()  # to warm up
         counters = trainer.counters = Counters()
         trainer.run_cycle()
-    seconds, samples = counters.stopwatch.seconds, _TIMED_UPDATES * probe.batch_size
-    return _Pace(task, seconds["collect"] / counters.env_steps, seconds["update"] / samples)
+    seconds, samples = counters.stopwatch.seconds, _TIMED_UPDATES * config.batch_size
+    return plan.task, seconds["collect"] / counters.env_steps, seconds["update"] / samples
 
 
-def _scaled_up(condition: Condition, pace: _Pace) -> Cost:
-    config = with_derived(condition.config, pace.task)
-    horizon = pace.task.cut_to(config.train_horizon).horizon
-    steps_per_cycle = usual_steps_per_cycle(config, horizon)
-    cycles = config.n_epochs * config.n_cycles
-    if config.total_steps:
-        cycles = math.ceil(config.total_steps / steps_per_cycle)
-    steps, updates = cycles * steps_per_cycle, cycles * int(config.n_batches)
-    test_steps = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * pace.task.horizon
-    samples = updates * workers_of(config) * config.batch_size
-    seconds = (steps + test_steps) * pace.seconds_per_step + samples * pace.seconds_per_sample
-    return Cost(steps, updates, seconds, _memory(condition, pace.task))
-
-
-def _memory(condition: Condition, task: Task) -> int:
-    config, ranks = condition.config, condition.ranks
-    of_a_rank = dataclasses.replace(config, num_workers=math.ceil(workers_of(config) / ranks))
-    try:
-        return ranks * check_memory(of_a_rank, task.cut_to(config.train_horizon), World())
-    except InputError as error:
-        raise InputError(f"The condition {condition.name!r}: {error}") from error
+def _scaled_up(condition: Condition, task: Task, per_step: float, per_sample: float) -> Cost:
+    config, ranks = with_derived(condition.config, task), condition.ranks
+    trained = task.cut_to(config.train_horizon)
+    per_cycle, workers = usual_steps_per_cycle(config, trained.horizon), workers_of(config)
+    cycles = math.ceil((config.total_steps or 0) / per_cycle) or config.n_epochs * config.n_cycles
+    steps, updates = cycles * per_cycle, cycles * int(config.n_batches)
+    evaluated = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * task.horizon
+    seconds = (steps + evaluated) * per_step + updates * workers * config.batch_size * per_sample
+    of_a_rank = replace(condition.config, num_workers=math.ceil(workers / ranks))
+    return Cost(steps, updates, seconds, ranks * check_memory(of_a_rank, trained, World()))

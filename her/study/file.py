@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
-from her.analysis.labels import assignment
+from her.analysis.labels import assignment, joined
 from her.analysis.options import validated
 from her.analysis.style import Style
 from her.base.errors import InputError, did_you_mean
@@ -21,24 +21,15 @@ from her.study.plan import Budget, Condition, Study
 Table = dict[str, Any]
 
 MOST_RUNS, MOST_PANELS = 20_000, 100
-_BESIDE_SETTINGS = ("preset", "ranks", "seeds")
 _BUDGET_COLUMNS = {"steps": "env_steps", "updates": "updates"}
-_SET_FOR_EACH_RUN = (
-    "seed",
-    "run_dir",
-    "save_dir",
-    "resume_if_exists",
-    "max_minutes",
-    "accept_edits",
-)
+_OF_EACH_RUN = ("seed", "run_dir", "save_dir", "resume_if_exists", "max_minutes", "accept_edits")
 _Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
 _Values = Annotated[list[Any], Field(min_length=1)]
 
 
-class _StudyFile(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
-
-    seeds: Any = None  # a condition may have its own, so they are checked there
+class _StudyFile(BaseModel, strict=True, extra="forbid"):
+    seeds: Any = None  # these two may differ between conditions, and are checked for each
+    level: Any = 0.9
     base: Table = Field({}, description="a table of settings")
     conditions: dict[str, Table] = Field({}, description="a table for each condition")
     tasks: dict[str, Table] = Field({}, description="a table for each task")
@@ -53,22 +44,31 @@ class _StudyFile(BaseModel):
     )
     paired: bool = Field(False, description="true or false")
     correction: Literal["holm", "none"] = Field("holm", description="holm or none")
-    figure: Table = Field({}, description="a table of options")
     margin: float = Field(0.05, ge=0, le=1, description="a number from 0 to 1")
-    level: float = Field(0.9, ge=0, le=1, description="a number from 0 to 1")
+    figure: Table = Field({}, description="a table of options")
+
+
+class _Merged(BaseModel, strict=True, extra="allow"):
+    """All that the file says of one condition. Its other keys are settings."""
+
+    seeds: list[NonNegativeInt] = Field(min_length=1, description="a list, as in seeds = [1, 2, 3]")
+    level: float = Field(ge=0, le=1, description="a number from 0 to 1")
+    ranks: PositiveInt = Field(1, description="a whole number from 1 up")
+    preset: str = Field("reference", description="the name of a preset")
 
 
 def read_study(path: Path) -> Study:
     with toml_table(path) as table:
-        file = _validated(table)
-        levels = {name: _level(task, file.level) for name, task in file.tasks.items()}
-        conditions = tuple(_conditions(file))
-        if doubled := _doubled([one.name for one in conditions]):
-            raise InputError(f"two conditions are named {doubled[0]!r}.")
-        if (panels := len({one.panel for one in conditions})) > MOST_PANELS:
-            raise InputError(f"its figures would have {panels} panels. The limit is {MOST_PANELS}.")
+        if settings := (table := _by_name(table)).keys() & {*FIELDS, "preset", "ranks"} - {"seed"}:
+            raise InputError(f"a study has no key {min(settings)!r}. Put it under [base].")
+        file = validated(_StudyFile, table, "a study")
         if file.paired and file.measure in ("solved", "time"):
             raise InputError(f"the measure {file.measure} is compared unpaired. Drop `paired`.")
+        conditions = tuple(_conditions(file))
+        _require_distinct((one.name for one in conditions), "two conditions are named {!r}.")
+        _require_at_most(sum(len(one.seeds) for one in conditions), MOST_RUNS, "runs")
+        _require_at_most(len({one.panel for one in conditions}), MOST_PANELS, "panels")
+        budgets = [Budget(_BUDGET_COLUMNS[unit], amount) for unit, amount in file.budget.items()]
         # Runs with the same updates may have few steps in common, or none.
         is_by_updates = file.measure == "area" and "updates" in file.budget
         return Study(
@@ -77,142 +77,73 @@ def read_study(path: Path) -> Study:
             comparisons=tuple(dict.fromkeys(_comparisons(file.compare, conditions))),
             measure="area_by_updates" if is_by_updates else file.measure,
             margin=file.margin,
-            levels={one.task: levels.get(one.task, file.level) for one in conditions},
-            budget=_budget(file, conditions),
+            budget=budgets[0] if budgets else None,
             is_paired=file.paired,
             is_corrected=file.correction == "holm",
-            style=Style.of(
-                {field_name(key): value for key, value in file.figure.items()},
-                dict.fromkeys(one.line for one in conditions),
-            ),
+            style=Style.of(_by_name(file.figure), dict.fromkeys(one.line for one in conditions)),
         )
-
-
-def _level(task: Table, default: float) -> float:
-    """Takes it out of the task's table, where all else is a setting."""
-    own = {key: task.pop(key) for key in list(task) if field_name(key) == "level"}
-    return _validated(own).level if own else default
-
-
-def _budget(file: _StudyFile, conditions: tuple[Condition, ...]) -> Budget | None:
-    if not file.budget:
-        return None
-    ((unit, amount),) = file.budget.items()
-    for condition in conditions:
-        config = condition.config
-        is_known = not config.total_steps and config.n_batches != "auto"
-        updates = config.n_epochs * config.n_cycles * int(config.n_batches) if is_known else None
-        if (length := config.total_steps if unit == "steps" else updates) and length < amount:
-            raise InputError(f"{condition.name!r} ends at {length:,} {unit}, before the budget.")
-    return Budget(_BUDGET_COLUMNS[unit], amount)
-
-
-def _validated(table: Table) -> _StudyFile:
-    if doubled := _doubled([field_name(key) for key in table]):
-        raise InputError(f"{doubled[0]} is set twice.")
-    table = {field_name(key): value for key, value in table.items()}
-    if settings := [
-        name for name in table if name in (*FIELDS, "preset", "ranks") and name != "seed"
-    ]:
-        raise InputError(f"a study has no key {settings[0]!r}. Put it under [base].")
-    return validated(_StudyFile, table, "a study")
 
 
 def _conditions(file: _StudyFile) -> Iterator[Condition]:
     """Each named condition, on each of its tasks, at each point of the grid."""
-    base, grid = _settings(file.base, "[base]"), _settings(file.grid, "[grid]")
-    base.setdefault("seeds", file.seeds)
+    base = {"seeds": file.seeds, "level": file.level} | _settings(file.base, "[base]")
+    grid, named = _settings(file.grid, "[grid]"), list(_on_tasks(file))
+    _require_at_most(len(named) * math.prod(map(len, grid.values())), MOST_RUNS, "conditions")
     panels = list(by_field_name(dict.fromkeys(file.panels)))
-    named = list(_on_tasks(file))
-    n_runs = sum(_n_runs(changes.get("seeds", base["seeds"]), grid) for *_, changes in named)
-    if n_runs > MOST_RUNS:
-        raise InputError(f"it has {n_runs:,} runs, and the limit of a study is {MOST_RUNS:,}.")
-    for label, task, changes in named:
-        if both := sorted(changes.keys() & grid.keys()):
-            raise InputError(
-                f"the condition {_name([label, task])!r} and the grid both set {both[0]}."
-            )
-        for values in itertools.product(*grid.values()):
-            point = dict(zip(grid, values, strict=True))
-            name, settings = _name([label, task], point), overlay(overlay(base, changes), point)
-            try:
-                seeds = _seeds(settings.pop("seeds"))
-                config, ranks = _config_and_ranks(settings)
-            except InputError as error:
-                raise InputError(f"the condition {name!r}: {error}") from error
-            shown = task or current_id(config.env_name)
-            yield Condition(
-                name=name,
-                config=config,
-                ranks=ranks,
-                task=shown,
-                method=_name([label], point, without=["env_name"]),
-                panel=_name([shown], {setting: getattr(config, setting) for setting in panels}),
-                line=_name([label], point, without=["env_name", *panels]),
-                seeds=seeds,
-            )
+    for (label, task, changes), *values in itertools.product(named, *grid.values()):
+        point = dict(zip(grid, values, strict=True))
+        name = _name([label, task], point)
+        try:
+            if both := changes.keys() & grid.keys():
+                raise InputError(f"it and the grid both set {min(both)}.")
+            merged = validated(_Merged, overlay(overlay(base, changes), point), "it")
+            _require_distinct(merged.seeds, "list different seeds. It has {} twice.")
+            config = _config(merged, file)
+        except InputError as error:
+            raise InputError(f"the condition {name!r}: {error}") from error
+        shown = task or current_id(config.env_name)
+        yield Condition(
+            name=name,
+            config=config,
+            ranks=merged.ranks,
+            seeds=tuple(merged.seeds),
+            task=shown,
+            level=merged.level,
+            method=_name([label], point, without=["env_name"]),
+            panel=_name([shown], {setting: getattr(config, setting) for setting in panels}),
+            line=_name([label], point, without=["env_name", *panels]),
+        )
 
 
 def _on_tasks(file: _StudyFile) -> Iterator[tuple[str, str, Table]]:
     """The names of a condition and a task, and what the two change in the base."""
-    tasks = {name: _settings(one, f"the task {name!r}") for name, one in file.tasks.items()}
+    tasks = {name: _settings(one, f"[tasks.{name}]", "level") for name, one in file.tasks.items()}
     for label, table in (file.conditions or {"": {}}).items():
-        own = [table.pop(key) for key in list(table) if field_name(key) == "tasks"]
-        changes, chosen = _settings(table, f"the condition {label!r}"), own[0] if own else [*tasks]
-        if not isinstance(chosen, list) or (own and not chosen):
-            raise InputError(f"the condition {label!r}: tasks lists names from [tasks].")
-        for name in chosen:
-            if not isinstance(name, str) or name not in tasks:
-                raise InputError(f"[tasks] has no {name!r}.{did_you_mean(str(name), tasks)}")
-            yield label, name, overlay(tasks[name], changes)
-        if not tasks:
+        changes = _settings(table, f"[conditions.{label}]", "tasks")
+        if not tasks and "tasks" not in changes:
             yield label, "", changes
+        elif not isinstance(chosen := changes.pop("tasks", [*tasks]), list) or not chosen:
+            raise InputError(f"the condition {label!r}: tasks lists names from [tasks].")
+        else:
+            yield from ((label, x, overlay(tasks[_one_of(tasks, x)], changes)) for x in chosen)
 
 
-def _name(labels: list[str], values: Table | None = None, without: Collection[str] = ()) -> str:
-    kept = [assignment(*one) for one in (values or {}).items() if one[0] not in without]
-    return ", ".join(filter(None, [*labels, *kept])) or "base"
-
-
-def _n_runs(seeds: Any, grid: Table) -> int:
-    n_seeds = sum(len(one) if isinstance(one, list) else 1 for one in grid.get("seeds", [seeds]))
-    return n_seeds * math.prod(len(values) for name, values in grid.items() if name != "seeds")
-
-
-def _config_and_ranks(settings: Table) -> tuple[Config, int]:
-    preset, ranks = settings.pop("preset", "reference"), settings.pop("ranks", 1)
-    if type(ranks) is not int or ranks < 1:
-        raise InputError(f"ranks is a whole number from 1 up, not {ranks!r}.")
-    config = Config.from_preset(preset, **settings)
+def _config(merged: _Merged, file: _StudyFile) -> Config:
+    settings = merged.model_extra or {}
+    config = Config.from_preset(merged.preset, **settings)
     if config.num_workers is None:
-        config = Config.from_preset(preset, **settings, num_workers=ranks)
-    elif ranks > config.num_workers:
-        raise InputError(f"ranks is from 1 to its {config.num_workers} worker(s), not {ranks}.")
+        config = Config.from_preset(merged.preset, **settings, num_workers=merged.ranks)
+    elif merged.ranks > config.num_workers:
+        raise InputError(f"ranks is from 1 to its {config.num_workers} worker(s).")
     if not config.n_test_rollouts:
         raise InputError("--n-test-rollouts must be at least 1: a study compares evaluations.")
-    return config, ranks
-
-
-def _seeds(value: Any) -> tuple[int, ...]:
-    is_list = isinstance(value, list) and all(type(one) is int and one >= 0 for one in value)
-    if not is_list or not value or _doubled(value):
-        raise InputError("list different seeds, as in seeds = [1, 2, 3].")
-    return tuple(value)
-
-
-def _settings(table: Table, where: str) -> Table:
-    beside = {key: field_name(key) for key in table if field_name(key) in _BESIDE_SETTINGS}
-    if misplaced := [key for key in table if key in _StudyFile.model_fields and key not in beside]:
-        raise InputError(f"{where}: Put {misplaced[0]} above the first table.")
-    try:
-        settings = by_field_name({key: table[key] for key in table if key not in beside})
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from error
-    if taken := [name for name in _SET_FOR_EACH_RUN if name in settings]:
-        raise InputError(f"{where} sets {taken[0]}, which the study sets for each run.")
-    if "n_epochs" in settings and "total_steps" in settings:
-        raise InputError(f"{where} sets n_epochs and total_steps. Give one.")
-    return {**settings, **{name: table[key] for key, name in beside.items()}}
+    lengths = {"steps": config.total_steps}
+    if not config.total_steps and config.n_batches != "auto":
+        lengths["updates"] = config.n_epochs * config.n_cycles * config.n_batches
+    for unit, amount in file.budget.items():
+        if (lengths.get(unit) or amount) < amount:
+            raise InputError(f"it ends at {lengths[unit]:,} {unit}, before the budget.")
+    return config
 
 
 def _comparisons(
@@ -222,23 +153,49 @@ def _comparisons(
     if pairs is None:
         firsts = {one.panel: one.name for one in reversed(conditions)}
         yield from ((c.name, firsts[c.panel]) for c in conditions if c.name != firsts[c.panel])
-        return
-    names = [name for one in conditions for name in (one.name, one.method)]
-    for pair in pairs:
-        if unknown := [name for name in pair if name not in names]:
-            raise InputError(
-                f"there is no condition {unknown[0]!r}.{did_you_mean(unknown[0], names)}"
-            )
-        firsts, seconds = (
-            {one.task: one.name for one in conditions if name in (one.name, one.method)}
-            for name in pair
-        )
+    by_name: dict[str, dict[str, str]] = {}  # then by task
+    for one in conditions:
+        for name in (one.name, one.method):
+            by_name.setdefault(name, {})[one.task] = one.name
+    for pair in pairs or ():
+        firsts, seconds = (by_name[_one_of(by_name, name, "condition")] for name in pair)
         if not firsts.keys() & seconds.keys():
-            raise InputError(
-                f"{pair[0]!r} and {pair[1]!r} are on different tasks, so do not compare."
-            )
+            raise InputError(f"{pair[0]!r} and {pair[1]!r} have no task in common to compare on.")
         yield from ((firsts[task], seconds[task]) for task in firsts if task in seconds)
 
 
-def _doubled(items: list[Any]) -> list[Any]:
-    return [item for item, count in Counter(items).items() if count > 1]
+def _settings(table: Table, where: str, *own_keys: str) -> Table:
+    for name in (table := _by_name(table)):
+        if name in _StudyFile.model_fields and name not in ("seeds", *own_keys):
+            raise InputError(f"{where}: Put {name} above the first table.")
+        if name in _OF_EACH_RUN:
+            raise InputError(f"{where} sets {name}, which the study sets for each run.")
+    if "n_epochs" in table and "total_steps" in table:
+        raise InputError(f"{where} sets n_epochs and total_steps. Give one.")
+    return table
+
+
+def _by_name(table: Table) -> Table:
+    _require_distinct(map(field_name, table), "{} is set twice.")
+    return {field_name(key): value for key, value in table.items()}
+
+
+def _name(labels: list[str], values: Table, without: Collection[str] = ()) -> str:
+    kept = (assignment(name, value) for name, value in values.items() if name not in without)
+    return joined(*labels, *kept) or "base"
+
+
+def _one_of(known: Collection[str], name: object, kind: str = "task") -> str:
+    if not isinstance(name, str) or name not in known:
+        raise InputError(f"there is no {kind} {name!r}.{did_you_mean(str(name), known)}")
+    return name
+
+
+def _require_distinct(items: Iterable[object], message: str) -> None:
+    if doubled := [item for item, count in Counter(items).items() if count > 1]:
+        raise InputError(message.format(doubled[0]))
+
+
+def _require_at_most(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise InputError(f"it has {count:,} {what}, and the limit of a study is {most:,}.")

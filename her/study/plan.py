@@ -1,16 +1,21 @@
-"""What a study is: conditions, seeds, and the runs that they multiply out to."""
+"""What a study is: conditions, seeds, and the runs and folders that they multiply out to."""
 
-import dataclasses
+import hashlib
+import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from her.analysis.loading import condition_in
 from her.analysis.style import Style
 from her.config.settings import Config
-from her.config.units import in_paper_units
-from her.study.folders import condition_folders, has_runs_from_before_measuring
+from her.config.units import has_no_auto, in_paper_units, needs_measuring
+from her.store.folder import MANIFEST
+from her.store.manifest import read_manifest
 
+REPORT = "report"
+_LONGEST_NAME = 255  # in bytes
 _QUICK = {"n_epochs": 2, "total_steps": None, "n_cycles": 1, "n_batches": 2, "n_test_rollouts": 2}
 
 
@@ -19,15 +24,12 @@ class Condition:
     name: str
     config: Config
     ranks: int
+    seeds: tuple[int, ...]
     task: str  # its name under [tasks], or else its id
+    level: float  # the success rate that counts as solved on the task
     method: str  # its name without the task
     panel: str  # of the report's figures
     line: str  # its name without what the panel says
-    seeds: tuple[int, ...]
-
-    @property
-    def cores(self) -> int:
-        return self.ranks * self.config.threads
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,7 @@ class PlannedRun:
 
     @property
     def config(self) -> Config:
-        return dataclasses.replace(self.condition.config, seed=self.seed)
-
-    # These lie beside the run folder, which must be empty until the run starts.
-    @property
-    def output_file(self) -> Path:
-        return self.folder.with_suffix(".log")
+        return replace(self.condition.config, seed=self.seed)
 
     @property
     def failure_file(self) -> Path:
@@ -66,41 +63,56 @@ class Study:
     comparisons: tuple[tuple[str, str], ...]  # the first condition of each, minus the second
     measure: str  # the one that decides
     margin: float  # a difference in it that is smaller than this counts as none
-    levels: dict[str, float]  # by task, the success rate that counts as solved
     budget: Budget | None  # up to which the logs are read
     is_paired: bool
     is_corrected: bool
     style: Style
 
+    @property
+    def levels(self) -> dict[str, float]:
+        return {one.task: one.level for one in self.conditions}
+
     def runs(self, folder: Path) -> list[PlannedRun]:
         """Seed by seed, so that a study which is cut short has runs of every condition."""
-        folders = condition_folders({one.name: one.config for one in self.conditions}, folder)
+        folders = _folders([one.name for one in self.conditions], folder)
         # New runs must be comparable with the stored ones on their task.
         unmeasured = {
             one.config.env_name
             for one in self.conditions
-            if has_runs_from_before_measuring(folders[one.name], one.config)
+            if needs_measuring(one.config) and _has_the_papers_units(folders[one.name])
         }
         by_seed = defaultdict(list)
-        for condition in self.conditions:
-            if condition.config.env_name in unmeasured:
-                condition = dataclasses.replace(condition, config=in_paper_units(condition.config))
-            for seed in condition.seeds:
-                by_seed[seed].append(condition)
-        pairs = [(condition, seed) for seed in by_seed for condition in by_seed[seed]]
-        return [
-            PlannedRun(number, condition, seed, folders[condition.name] / f"seed{seed}")
-            for number, (condition, seed) in enumerate(pairs)
-        ]
+        for one in self.conditions:
+            if one.config.env_name in unmeasured:
+                one = replace(one, config=in_paper_units(one.config))
+            for seed in one.seeds:
+                by_seed[seed].append((one, seed, folders[one.name] / f"seed{seed}"))
+        runs = [run for same_seed in by_seed.values() for run in same_seed]
+        return [PlannedRun(number, *run) for number, run in enumerate(runs)]
 
     def quick(self) -> "Study":
         """Every condition on one seed, for a few updates: a test of the file, and no result."""
         conditions = tuple(
-            dataclasses.replace(
-                one, config=Config(**{**vars(one.config), **_QUICK}), seeds=one.seeds[:1]
-            )
+            replace(one, config=Config(**vars(one.config) | _QUICK), seeds=one.seeds[:1])
             for one in self.conditions
         )
-        return dataclasses.replace(
-            self, name=f"{self.name}-quick", conditions=conditions, budget=None
-        )
+        return replace(self, name=f"{self.name}-quick", conditions=conditions, budget=None)
+
+
+def _folders(names: list[str], study_folder: Path) -> dict[str, Path]:
+    """Each name made plain, or with a hash if that is taken. A stored condition chooses first."""
+    stored = {one.name: condition_in(one) for one in study_folder.glob("*/")}
+    plain = {name: re.sub(r"[^\w.=+-]+", "_", name).strip("._") for name in names}
+    folders, taken = {}, {"", REPORT}
+    for name in sorted(names, key=lambda name: stored.get(plain[name]) != name):
+        short, digest = plain[name], hashlib.sha256(name.encode()).hexdigest()[:10]
+        hashed = f"{short[:50] or 'condition'}~{digest}"
+        is_free = short.lower() not in taken and len(short.encode()) <= _LONGEST_NAME
+        folders[name] = study_folder / (short if is_free and hashed not in stored else hashed)
+        taken.add(folders[name].name.lower())  # some file systems ignore case
+    return folders
+
+
+def _has_the_papers_units(folder: Path) -> bool:
+    manifest = next(folder.glob(f"seed*/{MANIFEST}"), None)
+    return manifest is not None and has_no_auto(read_manifest(manifest.parent)[0])

@@ -1,12 +1,12 @@
 """One run of a study, as a `her train` process of its own."""
 
-import dataclasses
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from her.base.errors import InputError
@@ -28,7 +28,7 @@ _SIDE_BY_SIDE = {
 }
 
 
-@dataclasses.dataclass(eq=False)
+@dataclass(eq=False)
 class RunProcess:
     run: PlannedRun
     _process: subprocess.Popen[bytes]
@@ -36,25 +36,21 @@ class RunProcess:
     _output_start: int
 
     @classmethod
-    def start(
-        cls, run: PlannedRun, max_minutes: float | None, job_mark: str
-    ) -> "RunProcess | None":
+    def start(cls, run: PlannedRun, minutes: float | None, job_mark: str) -> "RunProcess | None":
         """Start the run or resume it, unless another job has it."""
-        try:
-            run.output_file.parent.mkdir(parents=True, exist_ok=True)
-            if run.folder.parent.name != run.condition.name:
-                (run.folder.parent / CONDITION).write_text(f"{run.condition.name}\n", "utf-8")
-            output = run.output_file.open("ab")
-        except OSError as error:
-            raise InputError(f"Cannot write {error.filename}: {error.strerror}.") from error
-        with output:
+        job = {"run_dir": str(run.folder), "resume_if_exists": True, "max_minutes": minutes}
+        flags, mark = _flags(Config(**vars(run.config) | job)), f"{job_mark}{run.number}/"
+        run.folder.parent.mkdir(parents=True, exist_ok=True)
+        if run.folder.parent.name != run.condition.name:
+            (run.folder.parent / CONDITION).write_text(f"{run.condition.name}\n", "utf-8")
+        with run.folder.with_suffix(".log").open("ab") as output:
             # The process inherits the lock with the file, and so holds it for as long as it lives.
             if not try_lock(output):
                 return None
             run.failure_file.unlink(missing_ok=True)
-            earlier_output, mark = output.tell(), f"{job_mark}{run.number}/"
+            output_start = output.tell()
             process = subprocess.Popen(
-                _command(run, max_minutes),
+                [*launcher(run.condition.ranks), *ranks.TRAIN, *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -63,34 +59,26 @@ class RunProcess:
                 # Until the run listens for it, the request to stop would kill it.
                 preexec_fn=lambda: signal.signal(signal.SIGUSR1, signal.SIG_IGN),
             )
-        return cls(run, process, mark, earlier_output)
+        return cls(run, process, mark, output_start)
 
     def has_ended(self) -> bool:
         """If it has ended in an error or was killed, the cause is written beside its folder."""
         status = self._process.poll()
         if status and status != UNFINISHED_STATUS:
             ranks.kill(self._mark)  # those that a killed launcher left
-            output = self.run.output_file.read_bytes()[self._output_start :]
+            output = self.run.folder.with_suffix(".log").read_bytes()[self._output_start :]
             record_failure(self.run, status, output.decode(errors="replace"))
         return status is not None
 
 
-def find_mpirun() -> str:
-    """The launcher of the library that mpi4py will load: a wheel's wins, unless overridden."""
+def launcher(n_ranks: int) -> list[str]:
+    """The mpirun of the library that mpi4py will load: a wheel's wins, unless overridden."""
     wheels = None if "MPI4PY_LIBMPI" in os.environ else Path(sys.executable).parent
-    found = shutil.which("mpirun", path=wheels) or shutil.which("mpirun")
-    if found is None:
+    if n_ranks == 1:
+        return []
+    if not (mpirun := shutil.which("mpirun", path=wheels) or shutil.which("mpirun")):
         raise InputError("A condition asks for ranks, but there is no mpirun. See `her doctor`.")
-    return found
-
-
-def _command(run: PlannedRun, max_minutes: float | None) -> list[str]:
-    config = dataclasses.replace(
-        run.config, run_dir=str(run.folder), resume_if_exists=True, max_minutes=max_minutes
-    )
-    n_ranks = run.condition.ranks
-    launcher = [find_mpirun(), "-np", str(n_ranks)] if n_ranks > 1 else []
-    return [*launcher, *ranks.TRAIN, *_flags(config)]
+    return [mpirun, "-np", str(n_ranks)]
 
 
 def _flags(config: Config) -> list[str]:

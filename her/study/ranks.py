@@ -1,6 +1,6 @@
-"""Finds and stops the processes of a study's runs, which a launcher may not do for us.
+"""Stops the processes of a study's runs, which a launcher may not do for us.
 
-As a program, it outlives a study that is killed, and stops what the study left running.
+It runs as a program of its own, so that it does so even if the study is killed.
 """
 
 import os
@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -16,69 +16,55 @@ import psutil
 # -P keeps the working directory from shadowing a library, as it is for the `her` command.
 TRAIN = [sys.executable, "-P", "-m", "her", "train"]
 MARK = "HER_STUDY_RUN"  # in the environment of a run's processes: "<job>/<run>/"
-SECONDS_BETWEEN_SIGNALS = 1.0
 _SECONDS_TO_LAUNCH = 20
-_SECONDS_TO_SAVE = 600
-
-
-def ask_to_stop(mark: str) -> bool:
-    """Signal the ranks whose mark starts so. False if they and their launchers have all ended.
-
-    Ask until then: a rank ignores the signal as it starts. Intel MPI's mpirun forwards none.
-    """
-    runs: dict[str, list[psutil.Process]] = {}
-    for run, process in _marked(mark):
-        runs.setdefault(run, []).append(process)
-    for processes in runs.values():
-        ranks = [one for one in processes if one.info["cmdline"][1:5] == TRAIN[1:]]
-        for process in ranks or processes:
-            with suppress(psutil.Error):
-                # A launcher that has no ranks here by now has them on other hosts.
-                if ranks or time.time() > process.create_time() + _SECONDS_TO_LAUNCH:
-                    process.send_signal(signal.SIGUSR1)
-    return bool(runs)
-
-
-def kill(mark: str) -> None:
-    for _, process in _marked(mark):
-        with suppress(psutil.Error):
-            process.kill()
 
 
 @contextmanager
-def watched() -> Iterator[str]:
-    """The start of a mark. Runs that have it are stopped when the block or this process ends."""
+def watched() -> Iterator[tuple[str, Callable[[], None]]]:
+    """The start of a mark, and a function that asks the runs which have it to save and stop.
+
+    The function closes the watcher's input, as the end of the block or of this process does too.
+    """
     mark = f"{os.getpid()}-{time.time_ns()}/"
-    # Leaving the block closes its input, as our death would, and waits for it.
+    command = [sys.executable, "-P", "-m", __name__, mark]
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, mark],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ):
+        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as watcher:
+        assert watcher.stdin
         try:
-            yield mark
+            yield mark, watcher.stdin.close
         except KeyboardInterrupt:  # the second, which does not wait for checkpoints
             kill(mark)
             raise
 
 
-def _marked(mark: str) -> Iterator[tuple[str, psutil.Process]]:
+def kill(mark: str) -> None:
+    for process in _marked(mark):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _marked(mark: str) -> Iterator[psutil.Process]:
+    """The ranks and the launchers whose mark starts so."""
     for process in psutil.process_iter(["cmdline"]):
         with suppress(psutil.Error):
             is_train = " ".join(TRAIN[1:]) in " ".join(process.info["cmdline"] or [])
-            if is_train and (run := process.environ().get(MARK, "")).startswith(mark):
-                yield run, process
+            if is_train and process.environ().get(MARK, "").startswith(mark):
+                yield process
 
 
-def _stop_when_input_ends(mark: str) -> None:
-    sys.stdin.read()
-    deadline = time.monotonic() + _SECONDS_TO_SAVE
-    while ask_to_stop(mark) and time.monotonic() < deadline:
-        time.sleep(SECONDS_BETWEEN_SIGNALS)
-    kill(mark)
+def _ask_until_all_have_stopped(mark: str) -> None:
+    """A rank ignores the signal as it starts, and Intel MPI's mpirun forwards none."""
+    while processes := list(_marked(mark)):
+        for process in processes:
+            with suppress(psutil.Error):
+                is_rank = process.info["cmdline"][1:5] == TRAIN[1:]
+                # Only a launcher can reach the ranks on other hosts, once they are running.
+                if is_rank or time.time() > process.create_time() + _SECONDS_TO_LAUNCH:
+                    process.send_signal(signal.SIGUSR1)
+        time.sleep(1)
 
 
 if __name__ == "__main__":
-    _stop_when_input_ends(sys.argv[1])
+    sys.stdin.read()
+    _ask_until_all_have_stopped(sys.argv[1])

@@ -3,41 +3,65 @@
 import fcntl
 import math
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
-from her.analysis.plotting import figure_bytes
+from her.analysis.plotting import Panel, figure_bytes, plot_panels
 from her.analysis.statistics import ALPHA
-from her.base.errors import InputError
 from her.base.files import write_whole
-from her.study.figures import figures_of
 from her.study.formats import Escape, csv_table, for_markdown, latex_table, piped_table
 from her.study.plan import Study
 from her.study.results import SCORES, TO_SOLVE, Results
 
-_TABLES = ("conditions", "differences", "overall")
-_FILES = {
-    "runs.csv",
-    *(f"{name}.{kind}" for name in _TABLES for kind in ("csv", "tex")),
-    *(f"{name}.{kind}" for name in ("steps", "updates", "diagnostics") for kind in ("png", "pdf")),
-}
+_TABLES, _FIGURES = ("conditions", "differences", "overall"), ("steps", "updates", "diagnostics")
+_FILES = [("runs", "csv"), *product(_TABLES, ("csv", "tex")), *product(_FIGURES, ("png", "pdf"))]
+_DIAGNOSTICS = r"^goal_(moved|unreached)_rate$|^(actor|critic)_(grad_norm|step_size|eps_share)$"
+_WORDS = {"nan": "-", "inf": "never"}
+_INTERQUARTILE_MEAN = (
+    "Each is the interquartile mean: that of the middle half of the runs, with the same weight for "
+    "each task. Only rows with the same tasks compare."
+)
 
 
 def write_report(results: Results, folder: Path) -> Path:
-    files = _files(results)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / ".lock").open("ab") as lock:
-            with suppress(OSError):  # where the file system has no locks
-                fcntl.flock(lock, fcntl.LOCK_EX)  # jobs of an array may finish at once
-            for name, content in files.items():
-                write_whole(folder / name, content)
-            for stale in _FILES - files.keys():
-                (folder / stale).unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {error.filename}: {error.strerror}.") from error
+    files, text = {}, markdown(results)
+    if not results.logs.empty:
+        files["runs.csv"] = csv_table(results.runs)
+        for name in _TABLES:
+            if len(table := getattr(results, name)):
+                files[f"{name}.csv"] = csv_table(table)
+                files[f"{name}.tex"] = latex_table(_readable(table, results.study.measure))
+        for name, figure in figures_of(results).items():
+            files |= {f"{name}.{kind}": figure_bytes(figure, kind) for kind in ("png", "pdf")}
+            text += f"\n![{name}]({name}.png)\n"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("ab") as lock:
+        with suppress(OSError):  # where the file system has no locks
+            fcntl.flock(lock, fcntl.LOCK_EX)  # jobs of an array may finish at once
+        for name, content in {**files, "report.md": text.encode()}.items():
+            write_whole(folder / name, content)
+        for stale in set(map(".".join, _FILES)) - files.keys():
+            (folder / stale).unlink(missing_ok=True)
     return folder / "report.md"
+
+
+def figures_of(results: Results) -> dict[str, Figure]:
+    lines: dict[str, dict[str, pd.DataFrame]] = {}  # by panel
+    for one in results.study.conditions:
+        if len(rows := results.logs[results.logs["condition"] == one.name]):
+            lines.setdefault(one.panel, {})[one.line] = rows
+    style = results.study.style
+    figures = {
+        name: plot_panels([Panel(one, x, "success_rate", lines[one]) for one in lines], style)
+        for name, x in (("steps", "env_steps"), ("updates", "updates"))
+    }
+    if diagnostics := list(results.logs.filter(regex=_DIAGNOSTICS)):
+        panels = [Panel(one, "env_steps", y, lines[one]) for one in lines for y in diagnostics]
+        figures["diagnostics"] = plot_panels(panels, style.model_copy(update={"size": None}))
+    return figures
 
 
 def markdown(results: Results, escape: Escape = for_markdown) -> str:
@@ -49,22 +73,15 @@ def markdown(results: Results, escape: Escape = for_markdown) -> str:
             "diverged, and counts with no success from then on. The others do not count yet.",
             piped_table(open_runs.drop(columns="task"), escape),
         ]
-    if results.logs.empty:
-        return "\n\n".join(parts) + "\n"
-    parts += [piped_table(_readable(results.conditions, study), escape), _measures(results, escape)]
-    if len(results.overall):
-        parts += [
-            "## Over tasks",
-            piped_table(_readable(results.overall, study), escape),
-            "Each is the interquartile mean: that of the middle half of the runs, with the same "
-            "weight for each task. Only rows with the same tasks compare.",
-        ]
-    if len(results.differences):
-        parts += [
-            f"## Differences, {'paired by seed' if study.is_paired else 'unpaired'}",
-            piped_table(_readable(results.differences, study), escape),
-            _verdicts(study),
-        ]
+    if not results.logs.empty:
+        pairing = "paired by seed" if study.is_paired else "unpaired"
+        sections = (
+            ("Conditions", results.conditions, _measures(results, escape)),
+            ("Over tasks", results.overall, _INTERQUARTILE_MEAN),
+            (f"Differences, {pairing}", results.differences, _verdicts(study)),
+        )
+        for title, table, note in (one for one in sections if len(one[1])):
+            parts += [f"## {title}", piped_table(_readable(table, study.measure), escape), note]
     return "\n\n".join(parts) + "\n"
 
 
@@ -102,35 +119,21 @@ def _verdicts(study: Study) -> str:
     )
 
 
-def _files(results: Results) -> dict[str, bytes]:
-    files, text = {}, markdown(results)
-    if not results.logs.empty:
-        files["runs.csv"] = csv_table(results.runs)
-        for name in _TABLES:
-            if len(table := getattr(results, name)):
-                files[f"{name}.csv"] = csv_table(table)
-                files[f"{name}.tex"] = latex_table(_readable(table, results.study))
-        for name, figure in figures_of(results).items():
-            files |= {f"{name}.{kind}": figure_bytes(figure, kind) for kind in ("png", "pdf")}
-            text += f"\n![{name}]({name}.png)\n"
-    return {**files, "report.md": text.encode()}
-
-
-def _readable(table: pd.DataFrame, study: Study) -> pd.DataFrame:
-    """Numbers as text, each score with its interval, and without the columns that say nothing."""
-    shown, idle = table.astype(object), {"time", "solved"} - {study.measure}
+def _readable(table: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """Numbers as text, each score with its interval. Two scores show only if they decide."""
+    shown = table.filter(regex="(?<!_low)(?<!_high)$").astype(object)
     for name in table.filter(SCORES):
-        columns = [name, f"{name}_low", f"{name}_high"]
-        shown[name] = [_interval(*values) for values in table[columns].to_numpy()]
-        idle |= set(columns[1:])
-    if "failed" in table:
-        counts = table["solved"].astype(str) + " of " + table["seeds"].astype(str)
-        bounds = shown.pop("solved").str.replace(r"^\S+", "", regex=True)
-        shown.insert(3, "solved", counts if "solved" in idle else counts + bounds)
-        shown[list(TO_SOLVE)] = table[list(TO_SOLVE)].map(_duration)
-        idle = idle - {"solved"} | ({"seeds"} if table["failed"].any() else {"seeds", "failed"})
+        shown[name] = list(map(_interval, table[name], table[f"{name}_low"], table[f"{name}_high"]))
     for name in table.filter(["p", "p_within_margin"]):
         shown[name] = ["-" if math.isnan(p) else f"{p:.2g}" for p in table[name]]
+    for name in table.filter(TO_SOLVE):
+        shown[name] = [_WORDS.get(text, text) for text in table[name].map("{:,.0f}".format)]
+    idle = {"time", "solved"} - {measure}
+    if "failed" in table:  # the table of conditions, where solved is a count
+        counts = table["solved"].astype(str) + " of " + shown.pop("seeds").astype(str)
+        bounds = shown.pop("solved").str.replace(r"^\S+", "", regex=True)
+        shown.insert(1, "solved", counts if "solved" in idle else counts + bounds)
+        idle.discard("solved")
     shown = shown.drop(columns=list(idle), errors="ignore")
     return shown.rename(columns=lambda name: name.replace("_", " "))
 
@@ -139,7 +142,3 @@ def _interval(mean: float, low: float, high: float) -> str:
     if math.isnan(mean):
         return "-"
     return f"{mean:z.3f}" if math.isnan(low) else f"{mean:z.3f} [{low:z.3f}, {high:z.3f}]"
-
-
-def _duration(value: float) -> str:
-    return "-" if math.isnan(value) else "never" if math.isinf(value) else f"{value:,.0f}"

@@ -39,7 +39,7 @@ class Results:
     @classmethod
     def load(cls, study: Study, folder: Path) -> "Results":
         found = [(run, status_of(run)) for run in study.runs(folder)]
-        require_one_version([run for run, _ in found])
+        require_one_version([run for run, _ in found], with_files=False)
         rows, logs = [], []
         for run, status in found:
             task, name, log = run.condition.task, run.condition.name, status.log

@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from her.analysis.progress_file import read_progress
+from her.analysis.loading import read_progress
 from her.base.errors import InputError, NonFiniteError
 from her.base.files import read_text, write_whole
-from her.store.folder import PROGRESS, holds_run
-from her.study.folders import require_same_experiment
+from her.config.settings import experiment_of
+from her.job.resuming import resumed_config
+from her.store.folder import holds_run
 from her.study.plan import PlannedRun
 
 _ERROR_STARTS = ("error: ", "rank ")  # of the line in which `her train` says why it ends
@@ -22,25 +23,25 @@ class RunStatus(NamedTuple):
 
     state: Literal["done", "failed", "unfinished", "not started"]
     fraction_done: float
-    log: pd.DataFrame  # up to the study's budget
+    log: pd.DataFrame  # up to the condition's length
     cause: str = ""  # of its early end
     has_error: bool = False  # which would come again, as a kill would not
 
 
 def status_of(run: PlannedRun) -> RunStatus:
-    config, log, done = run.condition.config, pd.DataFrame(), 0.0
+    """A stored run with other settings is an error."""
+    config, done = run.condition.config, 0.0
     if has_started := holds_run(run.folder):
         try:
-            require_same_experiment(run.folder, run.config)
+            resumed_config(run.folder, experiment_of(vars(run.config)), allow_import=False)
         except InputError as error:
             raise InputError(f"The study does not match its {run}. {error}") from error
-    if (path := run.folder / PROGRESS).exists() and not (log := read_progress(path)).empty:
+    if len(log := read_progress(run.folder)):
         if "success_rate" not in log or log["success_rate"].isna().any():
-            raise InputError(f"{path} needs a success_rate in every row, to be part of a study.")
-        budget = config.total_steps or config.n_epochs
+            raise InputError(f"The log of {run.folder} needs a success_rate in every row.")
+        length = config.total_steps or config.n_epochs
         spent = log["env_steps" if config.total_steps else "epoch"]
-        log = log[spent.shift(fill_value=0) < budget]
-        done = min(1.0, spent.max() / budget)
+        log, done = log[spent.shift(fill_value=0) < length], min(1.0, spent.max() / length)
     if done == 1:
         return RunStatus("done", done, log)
     if not run.failure_file.exists():

@@ -61,11 +61,9 @@ def _started(
     runs: Sequence[PlannedRun], with_files: bool
 ) -> list[tuple[PlannedRun, Sources, Sources]]:
     """Each with its stored digests, and with those of its files as they are now."""
-    started, behaviours, now = (
-        [],
-        dict[tuple[str, str], str | None](),
-        defaultdict[str, Sources](dict),
-    )
+    started = []
+    behaviours: dict[tuple[str, str], str | None] = {}  # by task
+    now: dict[str, Sources] = defaultdict(dict)  # by condition
     for run in (run for run in runs if holds_run(run.folder)):
         config, name = run.condition.config, run.condition.name
         stored, task = stored_sources(run.folder, config), (config.env_name, task_key(config))

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 import her
 from her.analysis import labels
-from her.analysis.curves import curves_of, mean_curve
 from her.store.manifest import write_manifest
 
 HEADER = "epoch,env_steps,episodes,updates,success_rate,wall_time,replica_hash\n"
@@ -29,6 +28,14 @@ def make_run(folder, log=LOG, **settings):
 def labels_of(axes):
     legend = axes.get_legend() or axes.figure.legends[0]
     return [text.get_text() for text in legend.get_texts()]
+
+
+def drawn(table, **options):
+    """The x of the one line, its y, and the lower and the upper edge of its band."""
+    table = pd.DataFrame(table).assign(env_name="task", seed=0)
+    axes = her.plot_runs(table, "x", "y", ax=Figure().add_subplot(), **options)
+    band = pd.DataFrame(axes.collections[0].get_paths()[0].vertices).groupby(0)[1]
+    return np.array([*axes.lines[0].get_data(), band.min(), band.max()])
 
 
 def with_column(name, *cells):
@@ -71,7 +78,7 @@ def test_a_log_that_went_through_a_spreadsheet_gives_the_same_table(saved):
         (LOG.replace("0.25", "25"), "not between 0 and 1"),
         (LOG.replace("0.5", "#REF!"), "no plain number"),
         (LOG[:-15], "line 3: wall_time is ''"),
-        (LOG.replace("2,10000", "1,10000"), "epoch 1 twice"),
+        (LOG.replace("2,10000", "1,10000"), "line 3: epoch is '1', which is there twice"),
         (LOG.replace("updates", "score"), "has no column updates"),
         ("a,b\n1,2\n", "no log of her's"),
         (HEADER, "No run has finished an epoch"),
@@ -92,7 +99,7 @@ def test_the_band_is_the_standard_error_or_the_range(band, half_width):
     runs = pd.DataFrame(
         {"run": [*"aabbcc"], "x": [0, 2, 0, 4, 0, 2], "y": [0.0, 0.1, 0.0, 0.4, 0.0, 0.3]}
     )
-    curve = mean_curve(curves_of(runs, "x", "y"), band)
+    curve = drawn(runs, band=band)
     # At x = 2 the runs have 0.1, 0.2 (interpolated) and 0.3.
     expected = [[0, 2], [0, 0.2], [0, 0.2 - half_width], [0, 0.2 + half_width]]
     np.testing.assert_allclose(curve, expected, atol=1e-9)
@@ -101,8 +108,10 @@ def test_the_band_is_the_standard_error_or_the_range(band, half_width):
 @pytest.mark.parametrize("count", [2, 3, 5])
 def test_a_band_stays_within_0_and_1_where_seeds_take_off_or_stay_flat(count):
     took_off = np.random.default_rng(count).integers(0, 2, (count, 200))
-    curve = mean_curve([np.column_stack([range(200), one]) for one in took_off], "error")
-    assert (curve.low.min(), curve.high.max()) == pytest.approx((0, 1), abs=1e-12)
+    *_, low, high = drawn(
+        pd.DataFrame(took_off).stack().rename_axis(["run", "x"]).reset_index(name="y")
+    )
+    assert (low.min(), high.max()) == pytest.approx((0, 1), abs=1e-12)
 
 
 def test_seeds_of_one_setting_share_a_line_and_the_legend_names_the_band():
@@ -113,7 +122,7 @@ def test_seeds_of_one_setting_share_a_line_and_the_legend_names_the_band():
     figure = her.plot_runs(her.load_runs("runs"))
     pyplot.close(figure)
     push, reach = figure.axes
-    lines = ["1 seed", "grad_reduce=mean (1 seed)", "grad_reduce=sum (3 seeds)"]
+    lines = ["1 run", "grad_reduce=mean (1 run)", "grad_reduce=sum (3 runs)"]
     assert (labels_of(reach), reach.get_legend(), len(figure.legends)) == (lines, None, 1)
     assert "standard error" in figure.legends[0].get_title().get_text()
     assert (push.get_title(), len(push.lines)) == ("FetchPush-v4", 1)
@@ -133,7 +142,7 @@ def test_a_condition_is_named_by_its_study_or_else_by_its_settings():
 def test_runs_of_other_settings_never_share_a_line_whatever_their_condition():
     tables = [her.load_runs(make_run(f"{gamma}", gamma=gamma)) for gamma in (0.5, 0.6)]
     axes = her.plot_runs(pd.concat(tables).assign(condition="mine"), ax=Figure().add_subplot())
-    assert labels_of(axes) == ["mine, gamma=0.5 (1 seed)", "mine, gamma=0.6 (1 seed)"]
+    assert labels_of(axes) == ["mine, gamma=0.5 (1 run)", "mine, gamma=0.6 (1 run)"]
 
 
 def test_a_figure_takes_labels_an_order_colours_and_smoothing_for_all_its_panels():
@@ -144,7 +153,7 @@ def test_a_figure_takes_labels_an_order_colours_and_smoothing_for_all_its_panels
     figure = her.plot_runs(her.load_runs("runs"), smooth=3, band="none", each_run=False, **options)
     pyplot.close(figure)
     push, reach = figure.axes
-    assert labels_of(push) == ["c (3 seeds)", "ours (2 to 3 seeds)", "a (2 seeds)"]
+    assert labels_of(push) == ["c (3 runs)", "ours (2 to 3 runs)", "a (2 runs)"]
     assert [line.get_color() for line in push.lines + reach.lines] == ["C1", "teal", "C0", "C1"]
     assert (list(push.lines[0].get_ydata()), len(push.collections)) == ([0.375, 0.375], 0)
     assert figure.legends[0].get_title().get_text() == "line: mean; smoothed over 3 epochs"
@@ -200,8 +209,8 @@ def test_runs_are_drawn_on_the_callers_axes_beside_what_is_there():
     one.axhline(0.9, label="paper")
     assert her.plot_runs(reach, x="time", ax=one) is one
     her.plot_runs(both, x="updates", ax=one)
-    tasks = [f"env_name=Fetch{name}-v4 (1 seed)" for name in ("Push", "Reach")]
-    assert labels_of(one) == ["1 seed", *tasks, "paper"]
+    tasks = [f"env_name=Fetch{name}-v4 (1 run)" for name in ("Push", "Reach")]
+    assert labels_of(one) == [*tasks, "paper", "1 run"]
     assert [list(line.get_xdata()) for line in one.lines[1:3]] == [[1.125, 2.5], [2000, 4000]]
     assert len({line.get_color() for line in one.lines}) == 4
     assert one.get_xlim()[1] >= 4000
@@ -219,7 +228,7 @@ def test_a_column_is_drawn_for_the_runs_and_epochs_that_have_it():
     make_run("runs/c", gamma=0.6, seed=2)
     make_run("runs/d", gamma=0.7)
     axes = her.plot_runs(her.load_runs("runs"), y="learning_rate", ax=Figure().add_subplot())
-    assert labels_of(axes) == ["gamma=0.5 (1 seed)", "gamma=0.6 (1 seed)"]
+    assert labels_of(axes) == ["gamma=0.5 (1 run)", "gamma=0.6 (1 run)"]
     assert [list(line.get_ydata()) for line in axes.lines] == [[0.002, 0.001], [0.003]]
     assert axes.get_ylim()[1] < 0.01
 
@@ -228,24 +237,27 @@ def test_lines_are_in_the_order_of_their_values_of_any_type():
     for number, limit in enumerate(["auto", 100, 20]):
         make_run(f"runs/{number}", clip_return=limit)
     axes = her.plot_runs(her.load_runs("runs"), ax=Figure().add_subplot())
-    assert labels_of(axes) == [f"clip_return={one} (1 seed)" for one in (20.0, 100.0, "auto")]
+    assert labels_of(axes) == [f"clip_return={one} (1 run)" for one in (20.0, 100.0, "auto")]
 
 
-def test_plugins_are_labelled_by_their_classes_unless_two_share_a_name():
-    plugins = [(), ("a:Energy", "b:Tqc"), ("c:Tqc",), ("d:Tqc",)]
-    options = ["{}", '{"Energy": {"width": 2}}', "{}", "{}"]
-    table = pd.DataFrame({"run": [*"wxyz"], "plugins": plugins, "plugin_kwargs": options})
-    short = ["plugins=none", "plugins=Energy+Tqc, Energy.width=2", "plugins=Tqc"]
-    assert list(labels.conditions(table[:3])) == short
-    assert list(labels.conditions(table[2:])) == ["plugins=c:Tqc", "plugins=d:Tqc"]
+def test_runs_that_differ_in_many_settings_are_labelled_by_their_folders():
+    make_run("runs/plain/1")
+    make_run("runs/other/1", gamma=0.5, polyak=0.5, n_batches=1, hidden_sizes=(4,))
+    make_run("runs/other/2", gamma=0.5, polyak=0.5, n_batches=1, hidden_sizes=(4,), seed=2)
+    assert set(labels.conditions(her.load_runs("runs"))) == {"1", "other"}
+
+
+def test_plugins_are_labelled_by_their_names():
+    table = pd.DataFrame({"run": [*"xyz"], "seed": 1, "plugins": [(), ("a:A", "b:B"), ("c:B",)]})
+    assert list(labels.conditions(table)) == ["plugins=none", "plugins=a:A+b:B", "plugins=c:B"]
 
 
 def test_many_runs_that_test_at_different_times_share_a_bounded_grid():
     times = np.random.default_rng(0).uniform(0, 1, (100, 100)).cumsum(axis=1).ravel()
     runs = pd.DataFrame({"run": np.repeat(range(100), 100), "x": times, "y": 2 * times})
-    curve = mean_curve(curves_of(runs, "x", "y"), "error")
-    assert len(curve.x) == 2000
-    np.testing.assert_allclose(curve.mean, 2 * curve.x)
+    x, mean, *_ = drawn(runs)
+    assert len(x) == 2000
+    np.testing.assert_allclose(mean, 2 * x)
 
 
 @pytest.mark.filterwarnings("error")

@@ -12,9 +12,8 @@ from markdown_it import MarkdownIt
 from written_runs import write_run
 
 from her.analysis.measures import area
-from her.study.figures import figures_of
 from her.study.file import read_study
-from her.study.report import markdown
+from her.study.report import figures_of, markdown
 from her.study.results import Results
 from her.study.status import record_failure, status_of
 
@@ -180,7 +179,7 @@ def test_a_suite_has_a_level_and_a_panel_for_each_task_and_a_mean_over_them(cli,
     assert (row["tasks"], row["final"]) == ("easy, hard", pytest.approx((0.6 + 0.8) / 2))
     figure = figures_of(results)["steps"]
     assert [axes.get_title() for axes in figure.axes] == ["easy", "hard"]
-    assert figure.legends[0].get_texts()[0].get_text() == "ours (2 seeds)"
+    assert figure.legends[0].get_texts()[0].get_text() == "ours (2 runs)"
     assert "90% success on easy, 50% success on hard" in cli("study", "s.toml", "--report-only")[1]
 
 
@@ -317,5 +316,5 @@ def test_names_come_out_as_typed_in_every_format(cli):
     ]
 
     legend = figures_of(results)["steps"].legends[0].get_texts()
-    assert [text.get_text() for text in legend] == [f"{name} (1 seed)" for name in NAMES]
+    assert [text.get_text() for text in legend] == [f"{name} (1 run)" for name in NAMES]
     assert not any(text.get_parse_math() for text in legend)

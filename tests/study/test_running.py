@@ -100,7 +100,7 @@ def test_no_more_runs_start_than_fit_in_memory(cli, monkeypatch, at_once):
     monkeypatch.setattr("her.study.cost.check_memory", lambda *_: 2**30)
     write_study(seeds=range(5))
     status, _, err = cli("study", "s.toml", "--cores", 8)
-    assert (status, max(at_once), err.count("would need 3.0 GiB")) == (0, 2, 1)
+    assert (status, max(at_once), err.count("2.5 GiB of memory may not hold")) == (0, 2, 1)
 
 
 @pytest.mark.process

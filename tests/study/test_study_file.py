@@ -25,6 +25,11 @@ def runs_by_name(**gammas):
     return {run.condition.name: run for run in runs}
 
 
+def store(run):
+    write_run(run, [1])
+    (run.folder.parent / "condition.txt").write_text(f"{run.condition.name}\n")
+
+
 def test_conditions_and_grid_multiply_and_compare_within_a_panel():
     study = study_of(
         'seeds = [7, 8]\npanels = ["num-workers"]\n[base]\npreset = "tuned"\ngamma = 0.5\n'
@@ -79,7 +84,7 @@ def test_workers_that_are_not_stated_come_from_the_preset_or_the_ranks():
         ),
         (f"seeds = [1]\n{BASE}seed = 3", "which the study sets"),
         (f"seeds = [1]\n{BASE}ranks = 3", "from 1 to its 2 worker(s)"),
-        ("seeds = [1]\n[base]\nranks = 0", "ranks is a whole number"),
+        ("seeds = [1]\n[base]\nranks = 0", "ranks takes a whole number"),
         (
             f"seeds = [1]\n{BASE}[grid]\ngamma = 0.5",
             "a list of values for each setting, not {'gamma'",
@@ -90,7 +95,10 @@ def test_workers_that_are_not_stated_come_from_the_preset_or_the_ranks():
         (f'seeds = [1]\ncompare = [["sum", "men"]]\n{BASE}[conditions.sum]', "no condition 'men'"),
         (f'seeds = [1]\n{BASE}env_name = "FetchPsh-v4"', "Did you mean FetchPush-v4?"),
         (f"seeds = {list(range(20_001))}", "20,001 runs, and the limit of a study is 20,000"),
-        (f"seeds = [1]\n[grid]\nn_step = {THOUSAND}\nn_cycles = {THOUSAND}", "1,000,000 runs"),
+        (
+            f"seeds = [1]\n[grid]\nn_step = {THOUSAND}\nn_cycles = {THOUSAND}",
+            "1,000,000 conditions",
+        ),
         (f"[grid]\nn_step = {THOUSAND}\nseeds = [{THOUSAND}]", "1,000,000 runs"),
         (f"seeds = [1]\npanels = ['n_step']\n[grid]\nn_step = {THOUSAND[:101]}", "101 panels"),
     ],
@@ -113,11 +121,16 @@ def test_every_name_gets_a_folder_of_its_own():
 
 
 def test_a_stored_condition_keeps_its_folder_as_its_namesakes_come_and_go():
-    write_run(runs_by_name(_base=0.5)["_base"], [1])
+    store(runs_by_name(_base=0.5)["_base"])
     both = runs_by_name(base=0.6, _base=0.5)
     assert both["_base"].folder == Path("out/base/seed1") != both["base"].folder
-    write_run(both["base"], [1])
+    store(both["base"])
     assert runs_by_name(base=0.6)["base"].folder == both["base"].folder
+
+
+def test_a_folder_that_does_not_name_its_condition_is_found_by_the_plain_name():
+    write_run(runs_by_name(**{"a, b": 0.5})["a, b"], [1])
+    assert runs_by_name(**{"other": 0.6, "a, b": 0.5})["a, b"].folder == Path("out/a_b/seed1")
 
 
 def test_a_condition_may_have_fewer_seeds():
