@@ -110,7 +110,7 @@ def plot_panels(
     width, height = (4.2 * columns, 3.1 * rows) if len(panels) > 1 else (5.6, 3.6)
     figure = figure or Figure()  # without pyplot, which would look for a screen
     figure.set(size_inches=style.size or (width, height + legends), layout_engine="constrained")
-    lines = {}
+    lines: dict[str, Line2D] = {}
     for number, panel in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, number)
         own = _draw_panel(axes, panel, style, labels if is_shared else style.labels_of(panel.lines))
@@ -170,6 +170,7 @@ def _draw_panel(axes: Axes, panel: Panel, style: Style, labels: list[Any]) -> di
     axes.set(xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS.get(y, y))
     if re.search(FRACTIONS, y):
         axes.set_ylim(-0.02, 1.02)
+    axes.update_datalim([(0, 0)], updatey=False)  # a curve starts where training did
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)

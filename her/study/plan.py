@@ -93,7 +93,7 @@ class Study:
     def quick(self) -> "Study":
         """Every condition on one seed, for a few updates: a test of the file, and no result."""
         conditions = tuple(
-            replace(one, config=Config(**vars(one.config) | _QUICK), seeds=one.seeds[:1])
+            replace(one, config=Config(**{**vars(one.config), **_QUICK}), seeds=one.seeds[:1])
             for one in self.conditions
         )
         return replace(self, name=f"{self.name}-quick", conditions=conditions, budget=None)

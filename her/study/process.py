@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from her.base.errors import InputError
@@ -38,8 +38,8 @@ class RunProcess:
     @classmethod
     def start(cls, run: PlannedRun, minutes: float | None, job_mark: str) -> "RunProcess | None":
         """Start the run or resume it, unless another job has it."""
-        job = {"run_dir": str(run.folder), "resume_if_exists": True, "max_minutes": minutes}
-        flags, mark = _flags(Config(**vars(run.config) | job)), f"{job_mark}{run.number}/"
+        folder, mark = str(run.folder), f"{job_mark}{run.number}/"
+        config = replace(run.config, run_dir=folder, resume_if_exists=True, max_minutes=minutes)
         run.folder.parent.mkdir(parents=True, exist_ok=True)
         if run.folder.parent.name != run.condition.name:
             (run.folder.parent / CONDITION).write_text(f"{run.condition.name}\n", "utf-8")
@@ -50,7 +50,7 @@ class RunProcess:
             run.failure_file.unlink(missing_ok=True)
             output_start = output.tell()
             process = subprocess.Popen(
-                [*launcher(run.condition.ranks), *ranks.TRAIN, *flags],
+                [*launcher(run.condition.ranks), *ranks.TRAIN, *_flags(config)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -72,7 +72,7 @@ def test_a_dry_run_lists_the_runs_and_their_cost_and_writes_nothing(cli, refusal
     assert (status, last[:6]) == (0, ["3", "episodes_per_worker=5", "2", "1", "900", "24"])
     assert "core-hours" in out
     assert "from 0 to 3" in refusal("study", "s.toml", "--only", 4)
-    write_study("[conditions]\nvast.buffer_size = 1e13")
+    write_study("[conditions]\nvast = { buffer_size = 1e13, n_epochs = 1e12 }")
     assert "'vast'" in refusal("study", "s.toml")
     assert not Path("runs").exists()
 
