@@ -133,7 +133,7 @@ def test_cycles_keep_to_their_steps_and_each_epoch_has_an_episode(per_cycle, ste
 
 def lengths_under_patience(pause):
     task = {"env_name": "toy_tasks:Delayed-v0", "env_kwargs": {"pause": pause}}
-    trainer = collected(tiny(**task, patience=3, random_eps=1, buffer_size=5000), cycles=40)
+    trainer = collected(tiny(**task, patience=3, random_eps=1, buffer_size=5000), cycles=120)
     assert trainer.team.workers[0].sample(200).discounts.all()
     steps = trainer.team.workers[0].buffer.steps_since(0)
     return steps.length[steps.t == 0]
@@ -146,7 +146,7 @@ def test_patience_waits_for_a_task_that_is_slow_to_respond():
 def test_patience_cuts_most_episodes_at_a_pause_and_lets_some_run_on():
     lengths = lengths_under_patience([1, 8])
     assert set(lengths) == {4, 15}
-    assert 11 * (lengths == 15).sum() / lengths.sum() == pytest.approx(0.1, abs=0.03)
+    assert 11 * (lengths == 15).sum() / lengths.sum() == pytest.approx(1 / 30, abs=0.015)
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from her.envs.building.make import Env
 from her.plugins.plugin import Plugin
 
 # Some episodes run on, so that what takes a longer wait is still learnt.
-_FRACTION_OF_STEPS_PAST_A_CUT = 0.1
+_FRACTION_OF_STEPS_PAST_A_CUT = 1 / 30
 WAS_CUT = "was_cut_by_patience"  # in the last info
 
 
