@@ -14,6 +14,8 @@ from her.envs.goal_functions import GoalFunction, Pairs, agree
 from her.envs.scales import is_within
 from her.envs.task import Task
 
+POINTS_IN_AN_OCTAVE = 4
+_FRACTIONS_OF_THE_WAY = np.logspace(-16, 0, 16 * POINTS_IN_AN_OCTAVE + 1, base=2)
 _ADD_REWARD = "Define compute_reward(achieved_goal, desired_goal, info), or use her.GoalWrapper."
 
 
@@ -43,6 +45,17 @@ class Judge:
     @property
     def reads_info(self) -> bool:
         return self.rewards.reads_info or bool(self.terminations and self.terminations.reads_info)
+
+    def rewards_on_the_way(self, pairs: Pairs) -> tuple[Array, Array]:
+        """Offsets that grow from each achieved goal to its desired one, and the rewards there.
+
+        The shapes are (pairs, points, goal size) and (pairs, points).
+        """
+        offsets = _FRACTIONS_OF_THE_WAY[:, None] * (pairs.desired - pairs.achieved)[:, None]
+        goals = pairs.achieved[:, None] + offsets
+        rows = np.repeat(np.arange(len(goals)), goals.shape[1])
+        rewards = self.rewards(*pairs.take(rows, np.concatenate(goals)))
+        return offsets, rewards.reshape(goals.shape[:2])
 
     def with_successes(self, episode: Episode, endings: Endings) -> Episode:
         """By the task's `info` if that says, else by the declared tolerance, else by the reward."""

@@ -72,9 +72,10 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
     else:
         for message in idle_settings(config):
             warn(message)
-        config, task, inputs = (
-            inherit(config) if config.init_from else (config, checked_task(config), None)
-        )
+        if config.init_from:
+            config, task, inputs = inherit(config)
+        else:
+            task, inputs = checked_task(config), None
         config, task = _settled(config, task)
         config = replace(config, precision=settled_precision(config, bf16_is_native=bf16_is_native))
     task = _in_units_of(config, task)

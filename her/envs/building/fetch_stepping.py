@@ -38,7 +38,7 @@ class DirectFetch(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self._fetch = env
         model, data = self._model, self._data = env.model, env.data
-        self._seconds_per_step = env.dt
+        self._dt = env.dt
 
         # Views into the simulator's memory, which stay valid across resets.
         wrist = data.body("robot0:gripper_link")
@@ -83,12 +83,7 @@ class DirectFetch(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self._fetch.compute_reward(achieved, desired, info)
 
     def _observe(self) -> Array:
-        model, data, jacobians, dt = (
-            self._model,
-            self._data,
-            self._jacobians,
-            self._seconds_per_step,
-        )
+        model, data, jacobians, dt = self._model, self._data, self._jacobians, self._dt
         grip, fingers, finger_speeds = self._grip.xpos, self._fingers, self._finger_speeds * dt
         mujoco.mj_jacSite(model, data, jacobians[0], None, self._grip.id)
         if self._object is None:

@@ -5,7 +5,6 @@ from contextlib import suppress
 import numpy as np
 
 from her.base.arrays import Array
-from her.envs.checks.rewards import rewards_on_the_way
 from her.envs.episodes import Episode
 from her.envs.goal_functions import Pairs
 from her.envs.judge import Judge
@@ -35,7 +34,7 @@ def measure_scales(task: Task, judge: Judge, episodes: list[Episode]) -> Scales:
     lines = pairs.in_hindsight().take(slice(None, None, 8))
     usual_info = Pairs.of([max(episodes, key=len)], layout).take([0] * len(lines.achieved)).infos
     lines = lines._replace(infos=usual_info)
-    offsets, rewards = rewards_on_the_way(judge, lines)
+    offsets, rewards = judge.rewards_on_the_way(lines)
     levels = np.unique(rewards)
     if 2 < len(levels) <= _MOST_LEVELS_OF_A_SPARSE_REWARD:  # it rewards each part of a goal
         unit = float(np.median(np.diff(levels)))
@@ -74,10 +73,8 @@ def measure_scales(task: Task, judge: Judge, episodes: list[Episode]) -> Scales:
 def _motion(task: Task, episodes: list[Episode], tolerances: Array) -> tuple[Array, Array, float]:
     """The least move of each entry, the entries that must first be set in motion, as an object's
     must, and the tolerances that a step crosses if there are none."""
-    paths, pairs = (
-        [one.states[:, task.layout.achieved] for one in episodes],
-        Pairs.of(episodes, task.layout),
-    )
+    pairs = Pairs.of(episodes, task.layout)
+    paths = [episode.states[:, task.layout.achieved] for episode in episodes]
     moves = abs(np.concatenate([np.diff(path, axis=0) for path in paths]))
     move = np.median(moves, axis=0)
     drift = np.median(abs(np.concatenate([path[1:] - path[0] for path in paths])), axis=0)

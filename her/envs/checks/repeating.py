@@ -10,7 +10,6 @@ import numpy as np
 
 from her.base.notices import warn
 from her.envs.building.make import Env
-from her.envs.checks.rewards import rewards_on_the_way
 from her.envs.checks.rollouts import random_episode
 from her.envs.goal_functions import Pairs
 from her.envs.judge import Judge
@@ -56,7 +55,7 @@ def behaviour_of(task: Task) -> str:
     with task.build() as env:
         episode, judge = random_episode(task, env, 0, _STEPS_OF_A_DIGEST), Judge(task, env)
         judge.examine(pairs := Pairs.of([episode], task.layout))
-        _, rewards = rewards_on_the_way(judge, pairs.take(slice(None, None, 5)))
+        _, rewards = judge.rewards_on_the_way(pairs.take(slice(None, None, 5)))
     moves = episode.states - episode.states[0]
     outcomes = [len(episode), episode.terminated, episode.successes.sum()]
     sums = abs(moves).sum(axis=0), moves.sum(axis=0), [episode.rewards.sum()], rewards.sum(axis=1)

@@ -28,11 +28,8 @@ class Finding(NamedTuple):
 def examine(task: Task, env: Env) -> Iterator[Finding]:
     """It takes a task that has passed the start-up check."""
     judge, at_random = Judge(task, env), [random_episode(task, env, n) for n in (3, 2, 1, 0)]
-    has_changed, episodes, has_ever_changed = (
-        watch_answers(judge, at_random[-1]),
-        at_random[:],
-        False,
-    )
+    has_changed = watch_answers(judge, at_random[-1])
+    episodes, has_ever_changed = at_random.copy(), False
     for episode in _on_purpose(task.cut_to(_LONGEST_EPISODE), env, at_random):
         episodes.append(episode)
         has_ever_changed |= has_changed()
