@@ -1,12 +1,13 @@
 """Classes, functions, flat environments and tasks of the old gym."""
 
+import re
 import sys
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
-from support import log_of, timeless_log, tiny, tiny_flags
+from support import ROOT, log_of, timeless_log, tiny, tiny_flags
 from toy_tasks import Point
 
 import her
@@ -158,3 +159,14 @@ def test_the_goal_wrapper_refuses_parts_that_do_not_fit(changes, message):
         her.GoalWrapper(
             Flat(), **{"achieved": [0, 1], "desired": [2, 3], "tolerance": 1, **changes}
         )
+
+
+def test_the_guides_reacher_is_the_shipped_one_and_its_achieved_goal_is_the_fingertip(cli):
+    guide = (ROOT / "docs/guides/tasks.md").read_text()
+    exec(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)[1], example := {})
+    name = f"{ROOT}/experiments/tasks/reacher.py:make"
+    env = her.make_env(name)
+    seen, _ = env.reset(seed=0)
+    np.testing.assert_equal(example["make"]().reset(seed=0)[0], seen)
+    np.testing.assert_allclose(seen["achieved_goal"], env.unwrapped.get_body_com("fingertip")[:2])
+    assert cli("check", "--env-name", name)[0] == 0
