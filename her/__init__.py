@@ -8,12 +8,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from her.agent.algorithm import Algorithm as Algorithm
+    from her.agent.ddpg import DDPG as DDPG
     from her.agent.inputs import Inputs as Inputs
     from her.agent.losses import Batch as Batch
     from her.agent.losses import Networks as Networks
     from her.agent.losses import loss as loss
     from her.agent.networks import Mlp as Mlp
     from her.agent.networks import Shapes as Shapes
+    from her.agent.sac import SAC as SAC
+    from her.agent.td3 import TD3 as TD3
+    from her.agent.tqc import TQC as TQC
     from her.analysis.loading import load_runs as load_runs
     from her.analysis.plotting import plot_runs as plot_runs
     from her.base.arrays import Array as Array
@@ -35,6 +40,11 @@ if TYPE_CHECKING:
     from her.training.trained import load_policy as load_policy
 
 _NAMES_BY_HOME = {
+    "agent.algorithm": ["Algorithm"],
+    "agent.ddpg": ["DDPG"],
+    "agent.sac": ["SAC"],
+    "agent.td3": ["TD3"],
+    "agent.tqc": ["TQC"],
     "agent.inputs": ["Inputs"],
     "agent.losses": ["Batch", "Networks", "loss"],
     "agent.networks": ["Mlp", "Shapes"],

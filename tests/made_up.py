@@ -95,3 +95,10 @@ def write_demos(**changes):
     arrays |= {"action": np.zeros((3, 4, 2)), **changes}
     np.savez("demos.npz", **{name: one for name, one in arrays.items() if one is not None})
     return {"demos": "demos.npz", "demo_batch_size": 8}
+
+
+def algorithm_with(kind, *options, **settings):
+    """An algorithm outside any run."""
+    algorithm = kind(*options)
+    algorithm.run = Fakes(config=Fakes(**{"action_l2": 0} | settings), scales=Scales())
+    return algorithm

@@ -129,3 +129,75 @@ def negated(env):
     return gymnasium.wrappers.TransformObservation(
         env, lambda seen: {key: -x for key, x in seen.items()}, env.observation_space
     )
+
+
+class LayeredCritic(nn.Module):
+    """Random layers, stateful ones, and a buffer that is assigned anew in each pass."""
+
+    def __init__(self, shapes):
+        super().__init__()
+        first = nn.utils.parametrizations.spectral_norm(
+            nn.Linear(shapes.inputs + shapes.actions, 8)
+        )
+        self.body = nn.Sequential(first, nn.BatchNorm1d(8), nn.Dropout(0.2), nn.RReLU())
+        self.memory, self.head = nn.GRU(8, 4), nn.utils.spectral_norm(nn.Linear(4, 1))
+        self.register_buffer("level", torch.zeros(()))
+        self.register_buffer("ceiling", torch.tensor(torch.inf))
+
+    def forward(self, inputs, actions):
+        hidden = self.memory(self.body(torch.cat([inputs, actions], 1))[None])[0][0]
+        if self.training:
+            self.level = 0.9 * self.level + 0.1 * hidden.detach().mean()
+        return self.head(hidden - self.level).squeeze(1).minimum(self.ceiling)
+
+
+class Layered(her.DDPG):
+    def actor(self, shapes):
+        hidden = nn.Linear(shapes.inputs, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.ReLU()
+        return nn.Sequential(*hidden, nn.Linear(8, shapes.actions), nn.Tanh())
+
+    def critic(self, shapes):
+        return LayeredCritic(shapes)
+
+    def explore(self, actor, inputs, noise):
+        return actor(inputs + 0.1 * torch.randn_like(inputs))
+
+    def targets(self, networks, batch):
+        return super().targets(networks, batch) + 0.1 * torch.randn_like(batch.rewards)
+
+
+class Recurrent(her.Plugin):
+    def networks(self, shapes):
+        return {"memory": nn.LSTM(shapes.inputs, shapes.actions)}
+
+    @her.loss(trains=("memory", "actor"))
+    def memory_loss(self, networks, batch):
+        return (networks["memory"](batch.inputs)[0] - networks.actor(batch.inputs)).square().mean()
+
+
+class Counting(her.Plugin):
+    """Counts each cycle's steps in four ways, and a loss's rows."""
+
+    of_the_class = []  # noqa: RUF012
+
+    def __init__(self):
+        self.lengths, self.steps, self.scale = [], 0, np.ones(1)
+
+    def store(self, episode, rng):
+        self.lengths.append(len(episode))
+        self.of_the_class.append(len(episode))
+        self.steps += len(episode)
+
+    def columns(self):
+        return {"ever": sum(self.of_the_class), "scale": self.scale[0]}
+
+    @her.loss(trains=())
+    def rows(self, networks, batch):
+        return batch.rewards.new_tensor(len(batch.rewards))
+
+    def end_cycle(self, controls):
+        listed, added = sum(map(sum, controls.of_workers("lengths"))), controls.of_workers("steps")
+        self.lengths, self.steps = [], 0
+        self.scale[0] *= 2
+        controls.noise.noise_eps = 20 / listed
+        return {"listed": listed, "added": sum(added)}

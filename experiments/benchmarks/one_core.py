@@ -1,13 +1,11 @@
 """Timings in one process."""
 
-from contextlib import ExitStack, nullcontext
-from unittest.mock import patch
+from contextlib import ExitStack
 
 import her
 from benchmarks import release, subjects
 from benchmarks.release import COMMIT
 from benchmarks.timing import Subject, heading, interleave, report
-from her.agent import recorded
 from her.agent.products import has_native_bf16
 from her.envs.task import build_env
 
@@ -55,14 +53,15 @@ def plugin(rounds: int) -> None:
     idea = f"{release.ROOT}/experiments/ideas/bilinear.py:Bilinear"
 
     def updates(*, are_recorded: bool) -> Subject:
-        trainer = subjects.trainer(preset="fast", num_workers=1, plugins=[idea])
+        trainer = subjects.trainer(
+            preset="fast", num_workers=1, plugins=[idea], eager=not are_recorded
+        )
         trainer.run_cycle()
         learner, batches = trainer.replica.learner, trainer.sampler.sample(80).updates
 
         def run() -> None:
-            with nullcontext() if are_recorded else patch.object(recorded, "record", _nothing):
-                for one in batches:
-                    learner.update(one, trainer.counters.stopwatch)
+            for one in batches:
+                learner.update(one, trainer.counters.stopwatch)
             learner.move_targets()  # so that each round records afresh
 
         return run
@@ -72,10 +71,6 @@ def plugin(rounds: int) -> None:
     for name, values in seconds.items():
         report(name, 1e3 * values, "ms")
     report("speed against plain autograd", seconds["plain autograd"] / seconds["her"])
-
-
-def _nothing(*_: object, **__: object) -> None:
-    pass
 
 
 def step(rounds: int) -> None:

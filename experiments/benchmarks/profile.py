@@ -43,7 +43,9 @@ def _of_the_updates(trainer: Any, rounds: int) -> Any:
         return [one for n in trainer.sampler.sizes() for one in trainer.sampler.sample(n).updates]
 
     (batch,) = trainer.sampler.sample(1).updates[0]
-    steps = record(lambda: learner.compute_gradient(tuple(learner.losses), batch), is_foreign=False)
+    steps, _ = record(
+        lambda: learner.compute_gradient(tuple(learner.losses), batch), is_watched=False
+    )
     assert steps
     kinds = list(map(_kind_of, steps))
     for _ in range(rounds):

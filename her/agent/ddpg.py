@@ -4,40 +4,22 @@ The critic learns Q(x, a) towards r + gamma Q'(x', pi'(x')), where primes mark t
 and the next state. The actor learns to raise Q(x, pi(x)). x is a state together with its goal.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
-
 import torch
 from torch import Tensor, nn
 
-from her.agent.losses import Batch, Networks, loss
-from her.agent.networks import Actor, Shapes
-from her.base.arrays import Array
+from her.agent.algorithm import Algorithm
+from her.agent.losses import Batch, Networks, loss, over_heads
+from her.agent.networks import Critic, Shapes
+from her.config.units import per_reward_unit
 
 
-@dataclass(frozen=True)
-class DDPG:
-    action_l2: float
+class DDPG(Algorithm):
+    @property
+    def action_l2(self) -> float:
+        return per_reward_unit(self.run.config, "action_l2", self.run.scales.reward)
 
-    needs_noise: ClassVar[bool] = False  # in its batches
-    adds_action_noise: ClassVar[bool] = True
-    values_are_returns: ClassVar[bool] = True  # and so the rewards bound them
-
-    def stock_actor(self, shapes: Shapes) -> nn.Module:
-        return Actor(shapes.inputs, shapes.actions, shapes.hidden_sizes)
-
-    def networks(self, actor: nn.Module, critic: Callable[[], nn.Module]) -> dict[str, nn.Module]:
-        return {"actor": actor, "critic": critic()}
-
-    def act(self, actor: nn.Module, inputs: Tensor, noise: Sequence[Array]) -> Tensor:
-        """In a training episode. `noise` is standard normal, for an actor that draws its action."""
-        actions: Tensor = actor(inputs)
-        return actions
-
-    def is_due(self, network: str, update: int) -> bool:
-        """Whether the network learns in this update."""
-        return True
+    def critic(self, shapes: Shapes) -> nn.Module:
+        return Critic(shapes.inputs, shapes.actions, shapes.hidden_sizes, shapes.layer_norm)
 
     @loss(trains="critic")
     def critic_loss(self, networks: Networks, batch: Batch) -> Tensor:
@@ -68,6 +50,6 @@ class DDPG:
         """It keeps the actor's tanh unsaturated."""
         return self.action_l2 * (actions * actions).mean()
 
-    def columns(self, networks: Networks) -> dict[str, float]:
-        """For the log, beside the losses."""
-        return {}
+    def td_errors(self, networks: Networks, batch: Batch) -> Tensor:
+        values = networks.critic(batch.inputs, batch.actions)
+        return over_heads(self.targets(networks, batch) - values)

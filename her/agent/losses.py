@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from her.agent.networks import TwinCritic
+from her.agent.networks import Ensemble
+from her.base.errors import InputError
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -59,24 +60,33 @@ class Batch:
         """A copy on the device."""
         return self._with({name: one.to(device, copy=True) for name, one in self.tensors().items()})
 
+    def detached(self) -> "Batch":
+        return self._with({name: one.detach() for name, one in self.tensors().items()})
+
     def _with(self, tensors: dict[str, Any]) -> "Batch":
         extras = {name: tensors.pop(f"extras.{name}") for name in self.extras}
         return Batch(**tensors, return_bounds=self.return_bounds, extras=extras)
 
 
 class Networks:
-    """The networks as one loss sees them: a gradient reaches only those that it trains."""
+    """The networks by name. In a loss, a gradient reaches only those that it trains."""
 
     def __init__(self, modules: Mapping[str, Any], target: "Networks | None" = None) -> None:
-        self._modules, self.actor, self.critic = modules, modules["actor"], modules["critic"]
+        self._modules, self.actor = modules, modules["actor"]
         self.target: Networks = target or self  # the moving averages, which nothing trains
+
+    @property
+    def critic(self) -> Any:
+        if "critic" not in self._modules:
+            raise InputError("this algorithm has no critic.")
+        return self._modules["critic"]
 
     def __getitem__(self, name: str) -> Any:
         return self._modules[name]
 
     def value(self, inputs: Tensor, actions: Tensor) -> Tensor:
         """One number a row: of twin critics the first's, and of several heads their mean."""
-        critic = self.critic.twins[0] if isinstance(self.critic, TwinCritic) else self.critic
+        critic = self.critic.twins[0] if isinstance(self.critic, Ensemble) else self.critic
         return over_heads(critic(inputs, actions))
 
 
@@ -103,11 +113,11 @@ def loss(*, trains: str | Sequence[str]) -> Callable[[Method], Method]:
     return marked
 
 
-def losses_of(owner: object) -> dict[str, Loss]:
-    """The marked methods, in the order in which they were first defined."""
-    names = dict.fromkeys(name for kind in reversed(type(owner).__mro__) for name in vars(kind))
+def marked_losses(kind: type) -> dict[str, tuple[str, ...]]:
+    """What each loss of a class trains. A method that overrides a loss needs no mark of its own."""
     return {
-        name: Loss(getattr(owner, name), trains)
-        for name in names
-        if isinstance(trains := getattr(getattr(type(owner), name, None), "trains", None), tuple)
+        name: member.trains
+        for base in reversed(kind.__mro__)
+        for name, member in vars(base).items()
+        if hasattr(member, "trains") and callable(getattr(kind, name))
     }

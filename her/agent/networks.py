@@ -78,21 +78,24 @@ class Critic(nn.Module):
         action_size: int,
         hidden_sizes: Sequence[int],
         layer_norm: bool = False,
+        heads: int | None = None,
     ) -> None:
+        """Its values are (rows,), or with `heads` (heads, rows)."""
         super().__init__()
-        self.body = Mlp([input_size + action_size, *hidden_sizes, 1], layer_norm)
+        self.heads = heads
+        self.body = Mlp([input_size + action_size, *hidden_sizes, heads or 1], layer_norm)
 
     def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
         values: Tensor = self.body(torch.cat([inputs, actions], dim=-1))
-        return values.squeeze(-1)
+        return values.T if self.heads else values.squeeze(-1)
 
 
-class TwinCritic(nn.Module):
-    """Two critics. Their values come as two rows."""
+class Ensemble(nn.Module):
+    """Several critics. Their values are stacked along a new first axis."""
 
-    def __init__(self, first: nn.Module, second: nn.Module) -> None:
+    def __init__(self, critics: Sequence[nn.Module]) -> None:
         super().__init__()
-        self.twins = nn.ModuleList([first, second])
+        self.twins = nn.ModuleList(critics)
 
     def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
         return torch.stack([twin(inputs, actions) for twin in self.twins])

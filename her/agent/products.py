@@ -19,7 +19,7 @@ def faster_product(
         return None
     (*bias, left, right), (result,) = arguments, results
     is_large = left.numel() * right.shape[1] >= _SMALLEST_ONEDNN_PRODUCT
-    is_linear = all(one.shape == right.shape[1:] for one in bias)
+    is_linear = all(one.shape == right.shape[1:] and one.is_contiguous() for one in bias)
     if not (onednn_is_faster() and is_large and is_linear and left.dtype is torch.float32):
         return None
     operands: Any = (left, right.T, bias[0] if bias else None, "none", [], "")

@@ -12,39 +12,120 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from her.agent.device import seeded_torch
 from her.agent.losses import Batch
+from her.agent.products import onednn_is_faster
 from her.agent.tape import Step, record
+from her.base.errors import InputError
+
+_RECORDINGS_BETWEEN_CHECKS = 20  # of the same operators with the same constants
 
 
 class Recorded:
     """Takes batches from host memory. The function must write its result into a fixed tensor."""
 
-    def __init__(
-        self, function: Callable[[Batch], object], device: torch.device, *, is_foreign: bool
-    ) -> None:
-        self._function, self._device, self._is_foreign = function, device, is_foreign
-        self._form: object = None
-        self._kept: list[Tensor] = []
-        self._replay: Step
+    _is_watched = False
 
-    def __call__(self, batch: Batch) -> None:
-        tensors = batch.tensors()
+    def __init__(
+        self, function: Callable[[Batch], object], device: torch.device, is_eager: bool
+    ) -> None:
+        self._function, self._device, self._is_eager = function, device, is_eager
+        self._form: object = None
+        self._outline: object = None  # the operators and constants, where they are known
+
+    def __call__(self, batch: Batch, seed: int) -> None:
+        """The stock losses draw no random numbers, so only `Checked` uses the seed."""
+        self._prepare(batch)
+        self._run(batch)
+
+    def forget(self) -> None:
+        self._form = None
+
+    def _prepare(self, batch: Batch) -> bool:
+        """Record the function if the last record does not fit. Returns whether it tried to."""
         # A record holds the bounds, which are plain numbers, and the shapes as constants.
-        form = batch.return_bounds, [(name, one.shape) for name, one in tensors.items()]
-        if form != self._form:
-            kept = batch.to(self._device)
-            self._form, self._kept = form, list(kept.tensors().values())
-            plain = partial(self._function, kept)
-            self._replay = self._record(plain) or plain
-        for kept_tensor, fresh in zip(self._kept, tensors.values(), strict=True):
-            kept_tensor.copy_(fresh, non_blocking=True)
+        form = batch.return_bounds, [(name, one.shape) for name, one in batch.tensors().items()]
+        if self._is_eager or form == self._form:
+            return False
+        kept = batch.to(self._device)
+        self._form, self._kept = form, list(kept.tensors().values())
+        plain = partial(self._function, kept)
+        if self._device.type == "cuda":
+            self._replay = _graph_of(plain, self._device)
+        else:
+            steps, self._outline = record(plain, is_watched=self._is_watched)
+            self._replay = None if steps is None else partial(_play, steps)
+        self._is_eager = self._replay is None
+        return True
+
+    def _run(self, batch: Batch) -> None:
+        if self._is_eager or self._replay is None:
+            self._function(batch.to(self._device))
+            return
+        for kept, fresh in zip(self._kept, batch.tensors().values(), strict=True):
+            kept.copy_(fresh, non_blocking=True)
         self._replay()
 
-    def _record(self, function: Step) -> Step | None:
-        if self._device.type == "cuda":
-            return _graph_of(function, self._device)
-        steps = record(function, is_foreign=self._is_foreign)
-        return None if steps is None else partial(_play, steps)
+
+class Checked(Recorded):
+    """For a user's code. A record must give what plain autograd gives, or it is dropped for good.
+
+    A new kind of record is compared on its own batch and on the next, and so is every twentieth.
+    """
+
+    _is_watched = True
+
+    def __init__(
+        self,
+        function: Callable[[Batch], object],
+        device: torch.device,
+        is_eager: bool,
+        out: Tensor,
+        report: Callable[[str], None],
+    ) -> None:
+        super().__init__(function, device, is_eager)
+        self._out, self._report, self._n_recordings, self._checks_due = out, report, 0, 0
+
+    def __call__(self, batch: Batch, seed: int) -> None:
+        fault = None
+        if not self._is_eager:
+            try:
+                fault = self._replay_with_checks(batch, seed)
+            except Exception as error:  # if it is the user's own, the plain call raises it again
+                fault = f"recording or replaying the gradient raised {type(error).__name__}"
+        if self._is_eager or fault:
+            self._is_eager = True
+            with seeded_torch(seed, self._device):
+                self._run(batch)
+        if fault:
+            self._report(fault)
+
+    def _replay_with_checks(self, batch: Batch, seed: int) -> str | None:
+        """Returns what is wrong with the record, if anything."""
+        outline = self._outline
+        with seeded_torch(seed, self._device) as reseed:
+            if self._prepare(batch):
+                if self._is_eager:
+                    return "a loss reads a number, has shapes that vary, or has an opaque operator"
+                self._n_recordings += 1
+                is_new = outline is None or outline != self._outline
+                if is_new or self._n_recordings % _RECORDINGS_BETWEEN_CHECKS == 0:
+                    self._checks_due = 2
+                reseed()
+            if not self._checks_due:
+                self._run(batch)
+                return None
+            self._checks_due -= 1
+            self._function(batch.to(self._device))
+            expected = self._out.clone()
+            self._out.fill_(torch.nan)
+            reseed()
+            self._run(batch)
+        # Only a GPU and oneDNN's products may round otherwise than the plain call.
+        slack = 1e-4 * (self._device.type == "cuda" or onednn_is_faster())
+        floor = slack * float(expected.nan_to_num(0, 0, 0).abs().mean())
+        agrees = torch.allclose(self._out, expected, rtol=slack, atol=floor, equal_nan=True)
+        return None if agrees else "the replayed gradient differed from autograd's"
 
 
 def _play(steps: list[Step]) -> None:
@@ -75,7 +156,7 @@ def _waits_for_values(function: Step) -> bool:
         torch.cuda.set_sync_debug_mode("error")
         try:
             function()
-        except RuntimeError:
+        except (RuntimeError, InputError):  # a plugin's errors come with its name on them
             return True
         finally:
             torch.cuda.set_sync_debug_mode(mode)

@@ -18,12 +18,12 @@ from her.agent.products import faster_product
 
 Step = Callable[[], object]
 _aten = torch.ops.aten
-_LEAVE_TORCH = ("numpy", "tolist", "__array__", "__dlpack__", "data_ptr", "untyped_storage")
-_UNREPEATABLE = {
-    torch.Tag.data_dependent_output,
-    torch.Tag.dynamic_output_shape,
-    torch.Tag.nondeterministic_seeded,
-}
+_NUMBERS = (bool, int, float)
+_LEAVE_TORCH = (
+    *("numpy", "tolist", "__array__", "__dlpack__", "data_ptr", "untyped_storage"),
+    *("__float__", "__int__", "__index__"),  # torch.Tensor([a, b]) calls these, and no operator
+)
+_UNREPEATABLE = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _BINDINGS: dict[object, Any] = {}
 
 
@@ -34,15 +34,22 @@ class _Call(NamedTuple):
     results: list[Any]
 
 
-def record(function: Callable[[], object], *, is_foreign: bool) -> list[Step] | None:
-    """None if what the function does depends on its numbers, as with `.item()` or a boolean index.
+def record(function: Step, *, is_watched: bool) -> tuple[list[Step] | None, object]:
+    """The steps, and an outline that is equal for tapes of the same operators and numbers.
 
-    Foreign code is also watched for numbers that leave torch without an operator.
+    There are no steps if what the function does depends on its data, as with `.item()` or a
+    boolean index. A user's code is also watched for numbers that leave torch without an operator.
     """
-    with _Recorder() as recorder, _Watcher(recorder) if is_foreign else nullcontext():
+    with _Recorder() as recorder, _Watcher(recorder) if is_watched else nullcontext():
         function()
+    calls = recorder.calls
+    # NumPy pins the memory that it has seen. That shows in a backward pass too, where no mode does.
+    made = (one for call in calls if not call.operator._schema.is_mutable for one in call.results)
+    if not recorder.can_repeat or any(_is_pinned(one) for one in made):
+        return None, None
+    outline = [(x.operator, [one for one in x.arguments if type(one) in _NUMBERS]) for x in calls]
     with torch.inference_mode():
-        return list(_steps(recorder.calls)) if recorder.can_repeat else None
+        return list(_steps(calls)), outline
 
 
 class _Recorder(TorchDispatchMode):
@@ -58,8 +65,10 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if func is _aten.lift_fresh.default:  # from torch.tensor, and perhaps changed later
-            self.calls.append(_Call(_aten.clone.default, (result.clone(),), {}, [_alias(result)]))
-        elif not _only_views(func):
+            source, result = result.clone(), result.clone()
+            self.calls.append(_Call(_aten.clone.default, (source,), {}, [_alias(result)]))
+        # In inference mode, `to` and `reshape` arrive whole and call themselves views, copy or not.
+        elif not (_may_view(func) and _memory_of(result) <= _memory_of(args)):
             results = list(result) if isinstance(result, tuple | list) else [result]
             self.can_repeat &= _can_repeat(func, args, results)
             # Aliases keep the shapes of this moment, whatever is squeezed in place later.
@@ -73,31 +82,43 @@ class _Watcher(TorchFunctionMode):
         self._recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # torch.tensor([a, b]) reads its tensors' numbers directly, too.
-        listed = func in (torch.tensor, torch.as_tensor, Tensor.new_tensor) and any(
-            isinstance(one, list | tuple) and _memory_of(one) for one in args
-        )
-        if listed or getattr(func, "__name__", "") in _LEAVE_TORCH:
+        # torch.tensor([a, b]) and x[:, [i, j]] read their tensors' numbers directly, too.
+        name, lists = getattr(func, "__name__", ""), tuple[Any, ...]()
+        if name in ("tensor", "as_tensor", "asarray", "new_tensor"):
+            lists = args
+        elif name in ("__getitem__", "__setitem__"):
+            lists = args[1] if isinstance(args[1], tuple) else args[1:2]
+        if name in _LEAVE_TORCH or _memory_of([x for x in lists if isinstance(x, list | tuple)]):
             self._recorder.can_repeat = False
         return func(*args, **(kwargs or {}))
 
 
 def _steps(calls: list[_Call]) -> Iterator[Step]:
-    changed = _memory_of([one.results for one in calls if one.operator._schema.is_mutable])
+    changed = _memory_of([*map(_changed_by, calls)])
     constants: set[int] = set()
     for call in calls:
         operator, arguments, options, results = call
         read, written = _memory_of([arguments, [*options.values()]]), _memory_of(results)
         name = operator.overloadpacket.__name__
         reads_only_a_shape = name.endswith("_like") or name.startswith("new_")
+        is_random = torch.Tag.nondeterministic_seeded in operator.tags
         if operator._schema.is_mutable:
-            yield _bound(operator, arguments, options)
-        elif written <= read:
-            continue  # a view that does not declare itself one
-        elif (reads_only_a_shape or read <= constants) and not written & changed:
+            yield (
+                _bound(operator, arguments, options) if written <= read else _writing_in_place(call)
+            )
+        elif written <= read or "empty" in name:
+            continue  # a view that does not declare itself one, or memory that is yet to be filled
+        elif (reads_only_a_shape or read <= constants) and not (is_random or written & changed):
             constants |= written
         else:
             yield faster_product(*call) or _writing_in_place(call)
+
+
+def _changed_by(call: _Call) -> list[Any]:
+    """The arguments that the operator works on in place."""
+    declared = call.operator._schema.arguments
+    given = dict(zip((one.name for one in declared), call.arguments, strict=False)) | call.options
+    return [given.get(one.name) for one in declared if one.alias_info and one.alias_info.is_write]
 
 
 def _writing_in_place(call: _Call) -> Step:
@@ -106,7 +127,7 @@ def _writing_in_place(call: _Call) -> Step:
         return functools.partial(Tensor.copy_, results[0], arguments[0])
     twin, outs = _out_form(operator)
     # A loss would first grow its `out` from one number to the size of the batch.
-    is_loss = operator.overloadpacket.__name__.endswith("_loss")
+    is_loss = any(one.name == "reduction" for one in operator._schema.arguments)
     if len(outs) == len(results) and not is_loss and all(one is not None for one in results):
         return _bound(twin, arguments, options | dict(zip(outs, results, strict=True)))
 
@@ -127,7 +148,8 @@ def _bound(operator: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -
         for home in (torch._C._VariableFunctions, torch._C.TensorBase):
             with suppress(AttributeError, TypeError, RuntimeError):
                 # On copies, since the operator may change its arguments.
-                getattr(home, name)(*_alias(arguments, torch.clone), **options)
+                copies = {key: _alias(one, torch.clone) for key, one in options.items()}
+                getattr(home, name)(*_alias(arguments, torch.clone), **copies)
                 _BINDINGS[kinds] = getattr(home, name)
                 break
     return functools.partial(_BINDINGS[kinds], *arguments, **options)
@@ -149,17 +171,23 @@ def _out_form(operator: Any) -> tuple[Any, list[str]]:
 
 
 @functools.cache
-def _only_views(operator: Any) -> bool:
+def _may_view(operator: Any) -> bool:
     return bool(operator.is_view or torch.Tag.inplace_view in operator.tags)
 
 
 def _can_repeat(operator: Any, arguments: Any, results: list[Any]) -> bool:
     if operator is _aten.index.Tensor:
         return all(one is None or one.dtype in (torch.int32, torch.int64) for one in arguments[1])
+    if "mkldnn_rnn" in operator.name():  # its workspace exists only while autograd is on
+        return False
     are_dense = (
         x is None or (isinstance(x, Tensor) and x.layout == torch.strided) for x in results
     )
     return _UNREPEATABLE.isdisjoint(operator.tags) and all(are_dense)
+
+
+def _is_pinned(tensor: Tensor | None) -> bool:
+    return tensor is not None and not tensor.untyped_storage().resizable()
 
 
 def _alias(value: Any, how: Callable[[Tensor], Tensor] = Tensor.detach) -> Any:

@@ -11,6 +11,7 @@ from her.base.imports import Reference, name_in
 from her.config.fields import References, about, checked, flag_name, setting
 from her.config.presets import preset_values
 
+ALGORITHMS = ("ddpg", "td3", "sac", "tqc")
 STRATEGIES = ("future", "final", "episode", "random", "none")
 # What each `auto` stands for on the paper's own tasks. On any other, her measures the units.
 PAPER_UNITS = {
@@ -22,7 +23,7 @@ PAPER_UNITS = {
     "std_floor": 0.01,
     "min_move": 0.001,
 }
-CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins")
+CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins", "algorithm")
 Auto = Literal["auto"]
 MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
 
@@ -35,7 +36,7 @@ LEARNING = "learning"
 REPLAY = "replay"
 EXPLORATION = "exploration"
 TD3 = "td3"
-SAC = "sac"
+SAC = "sac and tqc"
 DEMOS = "demonstrations"
 EXTRAS = "additions to DDPG + HER, for any task"
 FETCH = "additions that know about Fetch"
@@ -101,7 +102,10 @@ class Config:
     )
     exact: bool = setting(False, WORKERS, "give the same bits on any number of ranks")
 
-    algorithm: Literal["ddpg", "td3", "sac"] = setting("ddpg", LEARNING, "beneath HER")
+    algorithm: str = setting(
+        "ddpg", LEARNING, f"{', '.join(ALGORITHMS)}, or module:Name of a subclass of her.Algorithm"
+    )
+    algorithm_kwargs: dict[str, Any] = setting({}, LEARNING, "options of tqc or your own, as JSON")
     batch_size: int = setting(256, LEARNING, "transitions a worker in each update", at_least=1)
     hidden_sizes: tuple[int, ...] = setting(
         (256, 256, 256), LEARNING, "widths of the hidden layers", at_least=1
@@ -242,22 +246,25 @@ class Config:
     save_interval: int = setting(1, JOB, "epochs between checkpoints", at_least=1)
     threads: int = setting(1, JOB, "compute threads a rank", at_least=1, at_most=1024)
     device: Literal["cpu", "cuda"] = setting("cpu", JOB, "where the updates are computed")
+    eager: bool = setting(False, JOB, "use plain autograd, so that a breakpoint in a loss works")
     tensorboard: bool = setting(False, JOB, "write the log for TensorBoard too")
 
     def __post_init__(self) -> None:
-        if callable(self.env_name):
-            object.__setattr__(self, "env_name", Reference.to(self.env_name))
+        for name in ("env_name", "algorithm"):
+            if callable(named := getattr(self, name)):
+                object.__setattr__(self, name, Reference.to(named))
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
         if self.resume_if_exists and self.run_dir is None:
             raise InputError("--resume-if-exists needs --run-dir, to know where to look.")
         if self.exact and self.threads > 1:
             raise InputError("--exact needs --threads 1: more threads add in another order.")
-        if ":" not in self.replay_strategy and self.replay_strategy not in STRATEGIES:
-            raise InputError(
-                f"--replay-strategy takes {', '.join(STRATEGIES)} or module:name, not "
-                f"{self.replay_strategy!r}.{did_you_mean(self.replay_strategy, STRATEGIES)}"
-            )
+        for name, words in (("algorithm", ALGORITHMS), ("replay_strategy", STRATEGIES)):
+            if ":" not in (named := getattr(self, name)) and named not in words:
+                raise InputError(
+                    f"{flag_name(name)} takes {', '.join(words)} or module:name, not "
+                    f"{named!r}.{did_you_mean(named, words)}"
+                )
         if self.demos and self.demo_batch_size >= self.batch_size:
             raise InputError("--demo-batch-size is a part of --batch-size, and must be smaller.")
         self._refuse_idle_settings()
@@ -265,8 +272,8 @@ class Config:
     def _refuse_idle_settings(self) -> None:
         """A setting that would do nothing, or harm, is a mistake that must not pass in silence."""
         unmet = {
-            TD3: self.algorithm != "td3" and "--algorithm td3",
-            SAC: self.algorithm != "sac" and "--algorithm sac",
+            TD3: self.algorithm in ("ddpg", "sac", "tqc") and "--algorithm td3",
+            SAC: self.algorithm in ("ddpg", "td3") and "--algorithm sac or tqc",
             DEMOS: not self.demos and "a run with --demos",
         }
         for group, need in unmet.items():

@@ -13,7 +13,7 @@ def in_paper_units(config: Config) -> Config:
     unit = 1.0 if config.reward_unit == "auto" else config.reward_unit
     relative = config.relative_action_l2
     values["action_l2"] = relative if relative == "auto" else relative * unit
-    values["initial_temperature"] *= unit if config.algorithm == "sac" else 1
+    values["initial_temperature"] *= 1 if config.algorithm in ("ddpg", "td3") else unit
     values["bc_weight"] *= unit if config.demos else 1
     values = {name: value for name, value in values.items() if getattr(config, name) == "auto"}
     return dataclasses.replace(config, **values, relative_action_l2=1.0)

@@ -55,7 +55,11 @@ class Console:
     def show_end(self, *, finished: bool) -> None:
         folder, counters = shlex.quote(str(self._run.folder)), self._run.trainer.counters
         config, own_actor = self._config, self._run.trainer.replica.policy.own_actor
-        needs_code = own_actor if finished else config.plugins or ":" in config.replay_strategy
+        needs_code = (
+            own_actor
+            if finished
+            else config.plugins or ":" in config.replay_strategy + config.algorithm
+        )
         consent = " --allow-import" * bool(
             needs_code or config.env_wrappers or ":" in config.env_name
         )
@@ -110,8 +114,8 @@ def summary(run: Run) -> str:
         f"gradient {config.grad_reduce}, {config.precision}",
         "algorithm": f"{config.algorithm}, on {config.device}",
         "an epoch": f"{_collected(config, task)}, {updates:,} updates",
-        "learning rates": f"actor {rates['actor']:g}, critic {rates['critic']:g} "
-        f"({config.optimizer}, scaling {config.lr_scaling})",
+        "learning rates": ", ".join(f"{x} {rates[x]:g}" for x in ("actor", "critic") if x in rates)
+        + f" ({config.optimizer}, scaling {config.lr_scaling})",
         "wrappers": ", ".join(config.env_wrappers),
         "test task": json.dumps(config.test_env_kwargs) if config.test_env_kwargs else "",
         "plugins": ", ".join(config.plugins),

@@ -84,7 +84,7 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
     requested = {name: old for name, old in vars(asked).items() if old != vars(config)[name]}
     demos = _read_demos(config, task, stored)
     plan = Plan(config, requested, task, _test_task(config, task), demos, inputs)
-    if config.plugins and not (stored or config.init_from):  # those take no step unasked
+    if (config.plugins or ":" in config.algorithm) and not (stored or config.init_from):
         rehearse(config, task, plan.plugins())
     return plan
 

@@ -18,7 +18,12 @@ from her.store.notes import Found
 from her.store.sources import Sources, edited, sources_of, stored_sources
 
 # These belong to one job. A later one does not inherit them.
-_FOR_ONE_JOB = {"max_minutes": None, "resume_if_exists": False, "accept_edits": False}
+_FOR_ONE_JOB = {
+    "max_minutes": None,
+    "resume_if_exists": False,
+    "accept_edits": False,
+    "eager": False,
+}
 
 
 def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bool) -> Config:

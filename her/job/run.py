@@ -104,6 +104,8 @@ class Run:
         }
 
     def _measures(self, episode: Episode) -> dict[str, float]:
+        if "critic" not in self.trainer.replica.learner.trained:
+            return measures_of(episode, self.plan.test_task)
         values = self.trainer.replica.run.values(episode.states[:-1], episode.actions)
         if not math.isfinite(values.sum()):
             raise NonFiniteError("NaN or infinity in the critic's values of a test episode.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from her.agent.inputs import Inputs
 from her.agent.policy import Policy
@@ -121,11 +122,16 @@ def warm_start(replica: Replica, path: Path) -> None:
         for own in (weights, targets):
             own |= _fitting("actor", own, theirs, path)
         replica.normalizer.start_from(policy.normalizer)
-        # A critic that knows nothing would undo the actor within a few cycles.
-        cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
-        learner.actor_rests_for = cycles * int(config.n_batches)
-        notice(f"The critic starts afresh, so the actor is frozen for the first {cycles} cycles.")
-    learner.load_named_weights(weights, targets)
+        if "critic" in learner.trained:
+            # A critic that knows nothing would undo the actor within a few cycles.
+            cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
+            learner.actor_frozen_for = cycles * int(config.n_batches)
+            notice(
+                f"The critic starts afresh, so the actor is frozen for the first {cycles} cycles."
+            )
+    with learner.editing():
+        for networks, arrays in ((learner.trained, weights), (learner.targets, targets)):
+            networks.load_state_dict({name: torch.tensor(one) for name, one in arrays.items()})
 
 
 def _fitting(

@@ -1,6 +1,8 @@
 """Makes plugins' instances and calls their hooks, so that every mistake has a name on it."""
 
+import collections
 import copy
+import inspect
 import random
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,16 +12,27 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
+from her.agent.device import seeded_torch
+from her.agent.losses import marked_losses
 from her.base.arrays import Array, State
 from her.base.errors import InputError, NonFiniteError
 from her.base.seeding import Purpose, draw_seeds, stream
 from her.plugins.loading import HOOKS, Recipe
-from her.plugins.state import UnsavableError, decode, encode, mark_constants
+from her.plugins.state import (
+    UnsavableError,
+    changed_since,
+    decode,
+    encode,
+    mark_constants,
+    snapshot,
+)
 from her.plugins.views import RunView
 from her.store.log import is_own_column
 
 _WITH_ONE_ANSWER = ("choose_goal", "draw", "relabel", "demos", "actor", "critic")
+_MUTABLE = (list, dict, set, collections.deque, np.ndarray, torch.Tensor, np.random.Generator)
 
 
 class PluginError(InputError):
@@ -27,11 +40,16 @@ class PluginError(InputError):
 
 
 class Instance:
+    is_dry_run = False  # then every hook is watched for the use of a global generator
+
     def __init__(self, recipe: Recipe, run: RunView) -> None:
-        self.recipe, self.plugin = recipe, recipe.kind.__new__(recipe.kind)
+        self.recipe, self.plugin, self._run = recipe, object.__new__(recipe.kind), run
         vars(self.plugin)["run"] = run
+        for name, default in inspect.getmembers_static(recipe.kind):
+            if isinstance(default, _MUTABLE) and not name.startswith("__"):
+                vars(self.plugin)[name] = copy.deepcopy(default)  # or workers would share it
         options = recipe.options if recipe.is_built_in else copy.deepcopy(recipe.options)
-        with seeded_globals(stream(run.config.seed, Purpose.PLUGINS)):
+        with seeded_globals(stream(run.config.seed, Purpose.PLUGINS), run.device):
             self.call("__init__", **options)
         mark_constants(self.plugin)
 
@@ -42,6 +60,9 @@ class Instance:
 
     @contextmanager
     def blamed(self, hook: str) -> Iterator[None]:
+        is_loss = self.is_dry_run and hook in marked_losses(self.recipe.kind)
+        is_watched = self.is_dry_run and hook != "end_cycle"
+        before = is_watched and _global_random_state(with_torch=not is_loss)
         try:
             yield
         except (PluginError, NonFiniteError):
@@ -51,6 +72,28 @@ class Instance:
                 raise
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             raise PluginError(f"{self.recipe}.{hook}{place_of(error)}: {kind}{error}") from error
+        if is_watched and before != _global_random_state(with_torch=not is_loss):
+            raise PluginError(
+                f"{self.recipe}.{hook} draws from a global generator, so the run would not repeat. "
+                + ("Use torch's, as torch.rand does." if is_loss else "Use the hook's rng.")
+            )
+
+    @contextmanager
+    def noting_changes(self) -> Iterator[set[str]]:
+        """Yields a set that afterwards names the attributes that were assigned or changed."""
+        names = vars(self.plugin)["_assigned"] = set[str]()
+        before = snapshot(self.plugin)
+        yield names
+        names |= changed_since(before, self.plugin)
+        del vars(self.plugin)["_assigned"]
+
+    def copy_from(self, other: "Instance", names: set[str], networks: nn.Module) -> None:
+        """Take copies of these attributes. The run and its networks are never copied."""
+        kept = (self._run, *networks.modules(), *networks.parameters(), *networks.buffers())
+        memo = {id(one): one for one in kept} | {id(other.plugin): self.plugin}
+        values = {x: one for x, one in vars(other.plugin).items() if x in names or id(one) in memo}
+        with self.blamed(f"{min(names, default='')}, which must be copied to each worker"):
+            vars(self.plugin).update(copy.deepcopy(values, memo))
 
     def wrong(self, hook: str, expected: str, found: Any) -> PluginError:
         return PluginError(f"{self.recipe}.{hook} must {expected}, not {_described(found)}.")
@@ -86,7 +129,7 @@ class Instance:
 
     def load_state_dict(self, state: State) -> None:
         if state:
-            self.call("load_state_dict", decode(state))
+            self.call("load_state_dict", decode(state, self._run.device))
 
 
 class Instances:
@@ -139,24 +182,23 @@ def columns_from(instances: Sequence[tuple[Instance, Any]], hook: str) -> dict[s
 
 
 @contextmanager
-def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
+def seeded_globals(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     """Seeds the global generators for a while, and leaves the caller's as they were."""
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()  # type: ignore[no-untyped-call]
     (seed,), pythons, numpys = draw_seeds(rng, 1), random.getstate(), np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(devices=gpus):
-        (torch.manual_seed if gpus else torch.default_generator.manual_seed)(seed)
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        try:
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        with seeded_torch(seed, device):
             yield
-        finally:
-            random.setstate(pythons)
-            np.random.set_state(numpys)  # noqa: NPY002
+    finally:
+        random.setstate(pythons)
+        np.random.set_state(numpys)  # noqa: NPY002
 
 
-def global_random_state() -> object:
-    legacy: Any = np.random.get_state()  # noqa: NPY002
-    return random.getstate(), legacy[1].tobytes(), legacy[2:], bytes(torch.get_rng_state().numpy())
+def _global_random_state(*, with_torch: bool) -> object:
+    numpys: Any = np.random.get_state()  # noqa: NPY002
+    torchs = with_torch and torch.get_rng_state().numpy().tobytes()
+    return random.getstate(), numpys[1].tobytes(), numpys[2:], torchs
 
 
 def place_of(error: Exception) -> str:

@@ -1,26 +1,29 @@
-"""Finds the user's plugins, and refuses those that are written or called wrongly."""
+"""Finds the algorithm and the user's plugins, and refuses those that are written wrongly."""
 
+import difflib
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
-from types import CodeType
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from her.agent.algorithm import Algorithm
+from her.agent.algorithms import STOCK_ALGORITHMS
+from her.agent.losses import marked_losses
 from her.base.errors import InputError, did_you_mean
-from her.base.imports import find
+from her.base.imports import Reference, find
 from her.config.settings import Config
 from her.plugins.plugin import Plugin
 
 HOOKS = tuple(
     name
     for name, member in vars(Plugin).items()
-    if inspect.isfunction(member) and not name.endswith("state_dict")
+    if inspect.isfunction(member) and not name.endswith(("state_dict", "__"))
 )
 
 
 class Recipe(NamedTuple):
-    """How to make a plugin's instances."""
+    """How to make the instances of a plugin, or that of an algorithm."""
 
-    kind: type[Plugin]
+    kind: type[Any]
     options: Mapping[str, Any]
     source: str  # what asked for it: module:Name, or a built-in's flag
 
@@ -36,7 +39,9 @@ class Recipe(NamedTuple):
 
 
 def user_recipes(config: Config) -> list[Recipe]:
-    recipes = [recipe_for(reference, config.plugin_kwargs) for reference in config.plugins]
+    """The plugins that the algorithm brings along, and then those of --plugins."""
+    references = (*map(Reference.to, algorithm_recipe(config).kind.plugins), *config.plugins)
+    recipes = [recipe_for(reference, config.plugin_kwargs) for reference in references]
     names = [str(recipe) for recipe in recipes]
     if doubled := [name for name in names if names.count(name) > 1]:
         raise InputError(f"--plugins has {doubled[0]} twice. Subclass it for a second one.")
@@ -49,19 +54,29 @@ def user_recipes(config: Config) -> list[Recipe]:
     return recipes
 
 
+def algorithm_recipe(config: Config) -> Recipe:
+    if kind := STOCK_ALGORITHMS.get(name := config.algorithm):
+        return _checked(Recipe(kind, config.algorithm_kwargs, f"--algorithm {name}"), Algorithm)
+    return _checked(Recipe(_subclass(name, Algorithm), config.algorithm_kwargs, name), Algorithm)
+
+
 def recipe_for(reference: str, options_by_class: Mapping[str, Any]) -> Recipe:
-    kind = find(reference)
-    if not (inspect.isclass(kind) and issubclass(kind, Plugin)):
-        raise InputError(f"{reference} is no plugin: it must be a subclass of her.Plugin.")
+    kind = _subclass(reference, Plugin)
     recipe = Recipe(kind, options_by_class.get(kind.__name__, {}), reference)
-    _check_options(recipe)
-    _check_methods(recipe)
-    return recipe
-
-
-def _check_options(recipe: Recipe) -> None:
     if not isinstance(recipe.options, dict):
         raise InputError(f"In --plugin-kwargs, the options of {recipe} must be a JSON object.")
+    if recipe.has("state_dict") != recipe.has("load_state_dict"):
+        raise InputError(f"To resume, {recipe} needs both state_dict and load_state_dict.")
+    return _checked(recipe, Plugin)
+
+
+def _subclass(reference: str, base: type) -> type:
+    if not (inspect.isclass(kind := find(reference)) and issubclass(kind, base)):
+        raise InputError(f"{reference} must be a subclass of her.{base.__name__}.")
+    return kind
+
+
+def _checked(recipe: Recipe, base: type) -> Recipe:
     signature = inspect.signature(recipe.kind)
     try:
         signature.bind(**recipe.options)
@@ -69,47 +84,39 @@ def _check_options(recipe: Recipe) -> None:
         known = list(signature.parameters)
         hints = (did_you_mean(name, known) for name in recipe.options if name not in known)
         raise InputError(
-            f"{recipe} does not take these --plugin-kwargs: {error}. "
+            f"{recipe} does not take these --{base.__name__.lower()}-kwargs: {error}. "
             f"Its options are: {', '.join(known) or 'none'}.{next(hints, '')}"
         ) from None
-
-
-def _check_methods(recipe: Recipe) -> None:
-    kinds = [kind for kind in recipe.kind.__mro__ if kind not in Plugin.__mro__]
-    members = [member for kind in kinds for member in vars(kind).values()]
-    functions = (getattr(one, "fget", None) or inspect.unwrap(one) for one in members)
-    mentioned = set(_names_in(one.__code__ for one in functions if inspect.isfunction(one)))
-    methods = {
-        name: member
-        for name, member in inspect.getmembers_static(recipe.kind, inspect.isfunction)
-        if member is not vars(Plugin).get(name) and not name.startswith("_")
-    }
-    if recipe.has("state_dict") != recipe.has("load_state_dict"):
-        raise InputError(f"To resume, {recipe} needs both state_dict and load_state_dict.")
+    losses, methods = marked_losses(recipe.kind), _methods_of(recipe.kind)
+    hooks = {name: [*inspect.signature(one).parameters] for name, one in _methods_of(base).items()}
+    expected = hooks | {name: ["self", "networks", "batch"] for name in losses}
+    unused = [name for name in hooks if methods.get(name) is getattr(base, name)]
     for name, method in methods.items():
-        if hasattr(method, "trains"):
-            _check_arguments(recipe, method, name, ["self", "networks", "batch"])
-        elif name in vars(Plugin):
-            expected = inspect.signature(vars(Plugin)[name]).parameters
-            _check_arguments(recipe, method, name, list(expected))
-        elif name not in mentioned:
-            hint = did_you_mean(name, HOOKS) or f" The hooks are: {', '.join(HOOKS)}."
-            if "loss" in name:
-                hint = " Mark a loss with @her.loss(trains=...)."
+        if name in expected:
+            if not _takes(method, expected[name]):
+                raise InputError(f"{recipe}.{name} must take ({', '.join(expected[name])}).")
+        elif name in ("actor_loss", "critic_loss") or (name.endswith("_loss") and not losses):
             raise InputError(
-                f"{recipe}.{name} is no hook, and the class never calls it.{hint} "
-                "If it is a helper for other code, start its name with an underscore."
+                f"{recipe}.{name} is not used. Mark a loss with @her.loss(trains=...)."
             )
+        elif (near := difflib.get_close_matches(name, unused, 1, 0.8)) and _takes(
+            method, hooks[near[0]]
+        ):
+            raise InputError(
+                f"{recipe}.{name} is no hook. Did you mean {near[0]}? "
+                "If it is a helper, start its name with an underscore."
+            )
+    return recipe
 
 
-def _check_arguments(recipe: Recipe, method: Any, name: str, expected: list[str]) -> None:
+def _methods_of(kind: type) -> dict[str, Any]:
+    members = inspect.getmembers_static(kind, inspect.isfunction)
+    return {name: method for name, method in members if not name.startswith("_")}
+
+
+def _takes(method: Any, arguments: list[str]) -> bool:
     try:
-        inspect.signature(method).bind(*expected)
+        inspect.signature(method).bind(*arguments)
     except TypeError:
-        raise InputError(f"{recipe}.{name} must take ({', '.join(expected)}).") from None
-
-
-def _names_in(codes: Iterable[CodeType]) -> Iterator[str]:
-    for code in codes:
-        yield from code.co_names
-        yield from _names_in(one for one in code.co_consts if isinstance(one, CodeType))
+        return False
+    return True

@@ -1,34 +1,42 @@
 """The networks' stages: what the plugins answer, checked, or else what the algorithm has."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.agent.ddpg import DDPG
+from her.agent.algorithm import Algorithm
 from her.agent.inputs import Inputs
-from her.agent.losses import Batch, Loss, Networks, losses_of
-from her.agent.networks import Critic, Shapes
-from her.base.errors import InputError, did_you_mean
+from her.agent.losses import Batch, Loss, Networks, marked_losses
+from her.agent.networks import Ensemble, Shapes
+from her.base.errors import did_you_mean
 from her.plugins.instances import Instance, Instances, PluginError, merged
+from her.plugins.loading import Recipe, algorithm_recipe
 from her.plugins.plugin import Demos
+from her.plugins.views import RunView
 from her.replay.buffer import ReplayBuffer
 
 _TRIAL_ROWS = 7
-# What they compute depends on a rank's own batch or generator.
-_UNEQUAL_ON_RANKS = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm, nn.RReLU)
 
 
 class NetworkHooks(Instances):
+    def __init__(self, recipes: Sequence[Recipe], run: RunView) -> None:
+        super().__init__(recipes, run)
+        self.algorithm = Instance(algorithm_recipe(run.config), run)
+
     @property
-    def are_foreign(self) -> bool:
-        """Whether a user's plugin has a hand in the gradient."""
-        hooks = ("actor", "critic", "networks", "end_cycle")
-        own = (one for one in self.all if not one.recipe.is_built_in)
-        return any(losses_of(one.plugin) or any(map(one.recipe.has, hooks)) for one in own)
+    def has_user_code(self) -> bool:
+        """Whether a user's code takes part in the gradient."""
+        own = (one.recipe for one in self.all if not one.recipe.is_built_in)
+        return not self.algorithm.recipe.is_built_in or any(
+            marked_losses(one.kind) or any(map(one.has, ("actor", "critic", "networks")))
+            for one in own
+        )
+
+    def builder_of(self, network: str) -> Instance:
+        return self.answering(network) or self.algorithm
 
     def demos(self, batch_size: int) -> Demos | None:
         if (one := self.answering("demos")) is None:
@@ -54,96 +62,108 @@ class NetworkHooks(Instances):
                 raise PluginError(f"{one.recipe}.inputs must use columns 0 to {state_size - 1}.")
         return inputs
 
-    def networks(self, algorithm: DDPG, shapes: Shapes) -> nn.ModuleDict:
+    def networks(self, shapes: Shapes) -> nn.ModuleDict:
         """All that is trained."""
-        networks = algorithm.networks(self.actor(algorithm, shapes), partial(self.critic, shapes))
+        algorithm, builder = self.algorithm.plugin, self.builder_of("actor")
+        networks = {"actor": build_actor(builder, shapes)}
+        inputs, noise = _trial_rows(shapes.inputs), _trial_rows(shapes.actions)
+        with builder.blamed("actor"), torch.no_grad():
+            explored = self.algorithm.call("explore", networks["actor"], inputs, noise)
+        if getattr(explored, "shape", None) != noise.shape:
+            raise self.algorithm.wrong("explore", f"give {tuple(noise.shape)} actions", explored)
+        builder = self.builder_of("critic")
+        if builder.recipe.kind.critic is not Algorithm.critic:
+            critics = [build_critic(builder, shapes) for _ in range(algorithm.n_critics)]
+            networks["critic"] = Ensemble(critics) if len(critics) > 1 else critics[0]
         claims = []
-        for one in self.having["networks"]:
+        for one in (self.algorithm, *self.having["networks"]):
             further = one.mapping("networks", one.call("networks", shapes), "modules")
             for name, module in further.items():
                 if name in networks or hasattr(nn.ModuleDict(), name) or not name.isidentifier():
                     raise PluginError(f"{one.recipe}.networks cannot name a network {name!r}.")
-                _check_module(one, "networks", module)
+                _checked_module(one, "networks", module)
             claims.append((one, further))
         trained = nn.ModuleDict(networks | merged(claims, "network"))
-        if len([*trained.parameters()]) < len([*trained.named_parameters(remove_duplicate=False)]):
+        parts = [part for one in trained.values() for part in getattr(one, "twins", [one])]
+        owned = [id(weight) for part in parts for weight in part.parameters()]
+        if len(set(owned)) < len(owned):
             raise PluginError(
-                f"The networks of {', '.join(str(one.recipe) for one in self.all)} share weights. "
-                "Build a new module in each call, and make a shared part a network of its own."
+                f"Two of the networks {', '.join(trained)} share weights. Build a new module in "
+                "each call, and make a shared part a network of its own."
             )
         return trained
 
-    def actor(self, algorithm: DDPG, shapes: Shapes) -> nn.Module:
-        if (one := self.answering("actor")) is None:
-            return algorithm.stock_actor(shapes)
-        actor = _check_module(one, "actor", one.call("actor", shapes))
-        inputs, shape = _trial_rows(shapes.inputs), (_TRIAL_ROWS, shapes.actions)
-        with one.blamed("actor"), torch.no_grad():
-            # Far beyond the normaliser's limit, so that a missing tanh shows.
-            answers = [_repeatably(actor, 1000 * inputs)]
-            answers.append(algorithm.act(actor, inputs, [*np.zeros(shape)]))
-        for actions in answers:
-            if not isinstance(actions, Tensor) or actions.shape != shape:
-                raise one.wrong("actor", f"give a module whose actions are {shape}", actions)
-            if actions.abs().max() > 1:
-                raise PluginError(f"{one.recipe}.actor must keep actions in [-1, 1], as tanh does.")
-        return actor
-
-    def losses(self, algorithm: DDPG, networks: Collection[str]) -> dict[str, Loss]:
+    def losses(self, networks: Collection[str]) -> dict[str, Loss]:
         """The algorithm's, where no plugin has one of the same name, and then the others."""
-        claims = [(one, losses_of(one.plugin)) for one in self.all]
-        for one, losses in claims:
-            for name, loss in losses.items():
-                if name not in losses_of(algorithm) and not one.recipe.is_built_in:
-                    one.require_free_column(name, name)
-                if unknown := [network for network in loss.trains if network not in networks]:
-                    raise PluginError(
-                        f"{one.recipe}.{name} trains {unknown[0]!r}, but the networks are "
-                        f"{', '.join(networks)}.{did_you_mean(unknown[0], networks)}"
-                    )
-                losses[name] = Loss(partial(_checked_loss, one, name), loss.trains)
-        return losses_of(algorithm) | merged(claims, "loss")
+        stock, *claims = [(one, _losses_of(one, networks)) for one in (self.algorithm, *self.all)]
+        if not (losses := stock[1] | merged(claims, "loss")):
+            raise PluginError(
+                f"{stock[0].recipe} has no loss. Mark one with @her.loss(trains=...)."
+            )
+        return losses
 
-    def critic(self, shapes: Shapes) -> nn.Module:
-        if (one := self.answering("critic")) is None:
-            return Critic(shapes.inputs, shapes.actions, shapes.hidden_sizes, shapes.layer_norm)
-        critic = _check_module(one, "critic", one.call("critic", shapes))
-        with one.blamed("critic"), torch.no_grad():
-            values = _repeatably(critic, _trial_rows(shapes.inputs), _trial_rows(shapes.actions))
-        is_tensor = isinstance(values, Tensor)
-        if not (is_tensor and values.ndim in (1, 2) and values.shape[-1] == _TRIAL_ROWS):
-            expected = f"({_TRIAL_ROWS},) or (heads, {_TRIAL_ROWS}) for {_TRIAL_ROWS} rows"
-            raise one.wrong("critic", f"give a module whose values are {expected}", values)
-        return critic
+
+def build_actor(one: Instance, shapes: Shapes) -> nn.Module:
+    actor = _checked_module(one, "actor", one.call("actor", shapes))
+    with one.blamed("actor"), torch.no_grad():
+        # Far beyond the normaliser's limit, so that a missing tanh shows.
+        actions, again = (actor(1000 * _trial_rows(shapes.inputs)) for _ in range(2))
+    if getattr(actions, "shape", None) != (shape := (_TRIAL_ROWS, shapes.actions)):
+        raise one.wrong("actor", f"give a module whose actions are {shape}", actions)
+    if actions.abs().max() > 1:
+        raise PluginError(f"{one.recipe}.actor must keep actions in [-1, 1], as tanh does.")
+    if not torch.equal(actions, again):
+        raise PluginError(
+            f"{one.recipe}.actor is the greedy policy, but it is random in eval mode. "
+            "Sample only if `self.training`, or in another method."
+        )
+    return actor
+
+
+def build_critic(one: Instance, shapes: Shapes) -> nn.Module:
+    critic = _checked_module(one, "critic", one.call("critic", shapes))
+    with one.blamed("critic"), torch.no_grad():
+        values = critic(_trial_rows(shapes.inputs), _trial_rows(shapes.actions))
+    if not (
+        isinstance(values, Tensor) and values.ndim in (1, 2) and values.shape[-1] == _TRIAL_ROWS
+    ):
+        expected = f"({_TRIAL_ROWS},) or (heads, {_TRIAL_ROWS}) for {_TRIAL_ROWS} rows"
+        raise one.wrong("critic", f"give a module whose values are {expected}", values)
+    return critic
 
 
 def _trial_rows(size: int) -> Tensor:
     return torch.arange(_TRIAL_ROWS * size).sin().reshape(_TRIAL_ROWS, size)
 
 
-def _repeatably(module: nn.Module, *arguments: Tensor) -> Any:
-    before, result = torch.get_rng_state(), module(*arguments)
-    if not torch.equal(before, torch.get_rng_state()):
-        raise InputError("its module draws random numbers, as dropout does, so ranks would differ.")
-    return result
-
-
-def _check_module(one: Instance, hook: str, module: Any) -> nn.Module:
+def _checked_module(one: Instance, hook: str, module: Any) -> nn.Module:
+    """It is returned in eval mode, in which a trial leaves running statistics alone."""
     if not isinstance(module, nn.Module) or not [*module.parameters()]:
         raise one.wrong(hook, "give a torch module with parameters", module)
-    for part in module.modules():
-        if isinstance(part, _UNEQUAL_ON_RANKS):
-            raise PluginError(
-                f"{one.recipe}.{hook} has a {type(part).__name__}, with which each rank would "
-                "compute another function. LayerNorm is fine."
-            )
     if any(weight.dtype != torch.float32 for weight in module.parameters()):
         raise PluginError(f"{one.recipe}.{hook} must keep its parameters in float32.")
-    return module
+    return module.cpu().eval()
+
+
+def _losses_of(one: Instance, networks: Collection[str]) -> dict[str, Loss]:
+    losses = {}
+    for name, trains in marked_losses(one.recipe.kind).items():
+        if name not in ("actor_loss", "critic_loss"):
+            one.require_free_column(name, name)
+        if unknown := [network for network in trains if network not in networks]:
+            raise PluginError(
+                f"{one.recipe}.{name} trains {unknown[0]!r}, but the networks are "
+                f"{', '.join(networks)}.{did_you_mean(unknown[0], networks)}"
+            )
+        checked = partial(_checked_loss, one, name)
+        losses[name] = Loss(
+            getattr(one.plugin, name) if one.recipe.is_built_in else checked, trains
+        )
+    return losses
 
 
 def _checked_loss(one: Instance, name: str, networks: Networks, batch: Batch) -> Tensor:
-    value = one.call(name, networks, batch)
+    value = one.call(name, networks, batch.detached())  # a gradient penalty marks its inputs
     if not isinstance(value, Tensor) or value.ndim:
         raise one.wrong(name, "return its mean over the batch, as a tensor with no axes", value)
     return value.float()

@@ -36,10 +36,16 @@ class Plugin:
     """Override the hooks that your idea changes, and take its options as keyword arguments.
 
     her makes one instance for the networks, and one for each worker. It saves their attributes.
+    What a networks' hook sets is copied to each worker's instance, and nothing is copied back.
     To add or replace a loss, mark a method with `@her.loss(trains=...)`.
     """
 
     run: RunView  # there from `__init__` on
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A reset to the value that it had must reach the workers too, and no comparison shows one.
+        vars(self).get("_assigned", set()).add(name)
+        super().__setattr__(name, value)
 
     @property
     def worker(self) -> WorkerView:
@@ -58,7 +64,7 @@ class Plugin:
     # A worker's hooks, in the order in which a step meets them.
 
     def wrap(self, env: Env) -> Env:
-        """The environment to train in. Tests do not use it."""
+        """The environment to train in. Evaluation does not use it."""
         raise NotImplementedError
 
     def choose_goal(self, state: Array, rng: Generator) -> Array | None:
@@ -70,7 +76,7 @@ class Plugin:
         raise NotImplementedError
 
     def store(self, episode: Episode, rng: Generator) -> Mapping[str, Array] | None:
-        """See a new episode. Returns notes to keep with it: by name, a row for each step."""
+        """See a new episode. Returns arrays to store with it, by name, with a row for each step."""
         raise NotImplementedError
 
     def draw(self, buffer: ReplayBuffer, count: int, rng: Generator) -> Steps:
@@ -124,7 +130,7 @@ class Plugin:
         raise NotImplementedError
 
     def end_cycle(self, controls: Controls) -> Mapping[str, float] | None:
-        """Change weights, rates or noise between cycles. Returns numbers for the log."""
+        """Change weights, learning rates or noise between cycles. Returns metrics for the log."""
         raise NotImplementedError
 
     # Only for attributes that are no plain data.

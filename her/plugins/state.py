@@ -4,7 +4,9 @@ import collections
 import dataclasses
 import functools
 import inspect
+import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
@@ -12,9 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from her.agent.device import CPU
+from her.agent.networks import Shapes
 from her.base.arrays import State
 
-_GIVEN_BY_HER = ("run", "_worker", "_constants")
+_GIVEN_BY_HER = ("run", "_worker", "_constants", "_assigned")
 _SCALARS = (type(None), bool, int, float, str)
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS: dict[str, Any] = {
@@ -28,7 +32,7 @@ class UnsavableError(TypeError):
 
 
 def mark_constants(owner: object) -> None:
-    """After `__init__`. What it made, and nothing can change, a resume will make again."""
+    """After building. What that made, and nothing can change, a resume will make again."""
     vars(owner)["_constants"] = {name: one for name, one in vars(owner).items() if _is_fixed(one)}
 
 
@@ -66,8 +70,27 @@ def encode(state: Mapping[str, Any]) -> State:
     return encoded
 
 
-def decode(state: State) -> State:
-    return {name: _decode(value) for name, value in state.items()}
+def encode_what_can_be(state: Mapping[str, Any]) -> State:
+    encoded: State = {}
+    for name, value in state.items():
+        with suppress(UnsavableError):
+            encoded |= encode({name: value})
+    return encoded
+
+
+def snapshot(owner: object) -> dict[str, bytes]:
+    """The attributes' contents, only ever to compare with an earlier snapshot."""
+    encoded = encode_what_can_be(saved_attributes(owner))
+    return {name: pickle.dumps(value) for name, value in encoded.items()}
+
+
+def changed_since(before: Mapping[str, bytes], owner: object) -> set[str]:
+    return {name for name, content in snapshot(owner).items() if before.get(name) != content}
+
+
+def decode(state: State, device: torch.device = CPU) -> State:
+    """Tensors that were on a GPU go to `device`."""
+    return {name: _decode(value, device) for name, value in state.items()}
 
 
 def _encode(value: Any) -> Any:
@@ -79,7 +102,9 @@ def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
         return {"array": [value.reshape(-1).copy(), value.shape]}
     if isinstance(value, torch.Tensor):
-        return {"tensor": _encode(value.detach().cpu().numpy())}
+        return {
+            "tensor" if value.is_cpu else "device_tensor": _encode(value.detach().cpu().numpy())
+        }
     if isinstance(value, np.random.Generator):
         return {"generator": _encode(value.bit_generator.state)}
     if kind is collections.deque:
@@ -93,37 +118,35 @@ def _encode(value: Any) -> Any:
     raise UnsavableError(kind.__name__)
 
 
-def _decode(node: Any) -> Any:
+def _decode(node: Any, device: torch.device) -> Any:
     if not isinstance(node, dict):
         return node
-    ((kind, content),) = node.items()
+    ((kind, content),), decoded = node.items(), functools.partial(_decode, device=device)
     match kind:
         case "array":
             return np.reshape(*content)
-        case "tensor":
-            return torch.from_numpy(_decode(content))
+        case "tensor" | "device_tensor":
+            return torch.from_numpy(decoded(content)).to(CPU if kind == "tensor" else device)
         case "generator":
-            state = _decode(content)
+            state = decoded(content)
             bits = {one.__name__: one for one in np.random.BitGenerator.__subclasses__()}
             generator = np.random.Generator(bits[state["bit_generator"]]())
             generator.bit_generator.state = state
             return generator
         case "deque":
-            return collections.deque(_decode(content[0]), content[1])
+            return collections.deque(decoded(content[0]), content[1])
         case "defaultdict":
-            return collections.defaultdict(_FACTORIES[content[0]], _decode(content[1]))
-        case "as_it_is":  # a strategy's state from format 1
-            return content
+            return collections.defaultdict(_FACTORIES[content[0]], decoded(content[1]))
         case "part":
-            return _PartState(_decode(content))
+            return _PartState(decoded(content))
     if kind in _MAPPINGS:
-        return _MAPPINGS[kind]({_decode(key): _decode(one) for key, one in content})
-    return _SEQUENCES[kind](map(_decode, content))
+        return _MAPPINGS[kind]({decoded(key): decoded(one) for key, one in content})
+    return _SEQUENCES[kind](map(decoded, content))
 
 
 def _is_fixed(value: Any) -> bool:
     if isinstance(value, tuple | frozenset):
-        return all(map(_is_fixed, value))
+        return isinstance(value, Shapes) or all(map(_is_fixed, value))
     kinds = (*_SCALARS, np.generic, np.ufunc, slice, range, type, functools.partial, Enum, PurePath)
     is_frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
     return isinstance(value, kinds) or inspect.isroutine(value) or is_frozen

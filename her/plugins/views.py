@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from her.agent.device import CPU, seeded_torch
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.envs.endings import Endings
@@ -30,9 +31,16 @@ class RunView:
     """`self.run` of a plugin. All of it is the same on every rank."""
 
     def __init__(
-        self, config: Config, layout: Layout, horizon: int, scales: Scales, counts: Any = None
+        self,
+        config: Config,
+        layout: Layout,
+        horizon: int,
+        scales: Scales,
+        counts: Any = None,
+        device: torch.device = CPU,
     ) -> None:
         self.config, self.layout, self.horizon, self.scales = config, layout, horizon, scales
+        self.device = device  # of the networks
         self._counts = counts or SimpleNamespace(env_steps=0, updates=0, epoch=0)
         self.endings = Endings()  # of all workers' episodes so far
         self._built: tuple[Policy, Learner] | None = None
@@ -57,23 +65,21 @@ class RunView:
 
     @property
     def networks(self) -> Networks:
-        """As they stand, and with no gradient."""
+        """As they stand, in eval mode and with no gradient."""
         return self._parts()[1].networks
 
     def inputs(self, states: Array) -> Tensor:
         """What the networks take for these states, on their device."""
-        policy, learner = self._parts()
-        return policy.tensor_of(states).to(learner.device)
+        return self._parts()[0].tensor_of(states).to(self.device)
 
     def actions(self, states: Array) -> Array:
         """The actor's, in [-1, 1]."""
-        with torch.no_grad():
-            actions: Array = self.networks.actor(self.inputs(states)).cpu().numpy()
+        actions: Array = self.networks.actor(self.inputs(states)).cpu().numpy()
         return actions
 
     def values(self, states: Array, actions: Array | None = None) -> Array:
         """The critic's, of these actions or else of the actor's, in the task's rewards."""
-        with torch.no_grad():
+        with seeded_torch(self.updates, self.device):  # a critic may sample even in eval mode
             inputs = self.inputs(states)
             taken = self.networks.actor(inputs) if actions is None else inputs.new_tensor(actions)
             values: Array = self.networks.value(inputs, taken).cpu().numpy()

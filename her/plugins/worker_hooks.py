@@ -67,7 +67,9 @@ class WorkerHooks(Instances):
         if (one := self.answering("relabel")) is None or not len(steps):
             return future(steps, rng)
         shape = (len(steps), self._layout.goal_size)
-        return one.array("relabel", one.call("relabel", steps, rng), shape, "a goal for each step")
+        return one.array(
+            "relabel", one.call("relabel", steps, rng), shape, "a finite goal for each step"
+        )
 
     def reshape(self, step: Transitions) -> None:
         for one in self.having["reshape"]:

@@ -1,31 +1,30 @@
 """What users' wrappers remember from one episode to the next, such as a curriculum's level."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import gymnasium
 
 from her.base.arrays import State
 from her.envs.building.make import Env
 from her.plugins.plugin import Plugin
-from her.plugins.state import UnsavableError, decode, encode, restore_attributes
+from her.plugins.state import decode, encode_what_can_be, restore_attributes
 
 
 def saved_wrappers(env: Env) -> list[State]:
     """Their plain attributes. The rest, such as a simulator, is made again when a run resumes."""
-    states: list[State] = []
-    for wrapper in _users_wrappers(env):
-        states.append({})
-        for name, value in vars(wrapper).items():
-            if not (isinstance(value, Plugin) or name == "_cached_spec"):
-                with suppress(UnsavableError):
-                    states[-1] |= encode({name: value})
-    return states
+    return [
+        encode_what_can_be({x: one for x, one in vars(wrapper).items() if _is_own(x, one)})
+        for wrapper in _users_wrappers(env)
+    ]
 
 
 def restore_wrappers(env: Env, states: list[State]) -> None:
     for wrapper, state in zip(_users_wrappers(env), states, strict=True):
         restore_attributes(wrapper, decode(state))
+
+
+def _is_own(name: str, value: object) -> bool:
+    return not (isinstance(value, Plugin) or name == "_cached_spec")
 
 
 def _users_wrappers(env: Env) -> Iterator[Env]:

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,11 @@ def _shared_from_2(state: State, snapshot: Path) -> State:
     miss = (scales.get("hit_and_miss") or [0, -math.inf])[1]
     endings = {"lowest_ending_in_success": ending, "highest_going_on": going_on}
     _upgrade_network(replica["own_critic"])
+    learner = replica["learner"]
+    learner["buffers"], learner["actor_frozen_for"] = (
+        learner["constants"],
+        learner["actor_rests_for"],
+    )
     replica |= {"scales": scales, "reward_range": _range_from_2(extremes)}
     return {**state, "replica": {**replica, "endings": {**endings, "lowest_going_on": miss}}}
 
@@ -139,29 +145,37 @@ def _worker_from_1(state: State) -> State:
     return {
         **state,
         "buffer": {**state["buffer"], "notes": {}},
-        "plugins": {"--replay-strategy": {"own": {"as_it_is": own}}}
+        "plugins": {"--replay-strategy": {"own": _tagged(own)}}
         if "own" in state["strategy"]
         else {},
         "wrappers": [],
     }
 
 
+def _tagged(value: Any) -> Any:
+    """A strategy's state, with the tags for types that a plugin's state has."""
+    if isinstance(value, dict):
+        return {"dict": [[key, _tagged(one)] for key, one in value.items()]}
+    if isinstance(value, list):
+        return {"list": [*map(_tagged, value)]}
+    return {"array": [value.ravel(), value.shape]} if isinstance(value, np.ndarray) else value
+
+
 def _stock_shapes(config: Config, normalizer: State, n_weights: int) -> dict[str, Any]:
     """Format 1 has only the stock networks, and only the size of an action is not in the file."""
-    import torch  # reading a manifest must not import it
-    from torch import nn
-
-    from her.agent.algorithms import algorithm_for
-    from her.agent.networks import Critic, Shapes
-
-    algorithm, n_inputs = algorithm_for(config), len(normalizer["totals"]) // 2
+    n_inputs, is_sac = len(normalizer["totals"]) // 2, config.algorithm == "sac"
+    critics = ["critic"] if config.algorithm == "ddpg" else ["critic.twins.0", "critic.twins.1"]
 
     def shapes_with(n_actions: int) -> dict[str, Any]:
-        sizes = (n_inputs, n_actions, config.hidden_sizes)
-        with torch.random.fork_rng(devices=[]):
-            actor = algorithm.stock_actor(Shapes(*sizes, config.layer_norm, [], []))
-            networks = nn.ModuleDict(algorithm.networks(actor, lambda: Critic(*sizes)))
-        return {name: one.shape for name, one in networks.named_parameters()}
+        ends = {"actor": (n_inputs, n_actions * (1 + is_sac))}
+        ends |= dict.fromkeys(critics, (n_inputs + n_actions, 1))
+        shapes = {
+            f"{network}.body.layers.{depth}.{name}": shape
+            for network, (first, last) in ends.items()
+            for depth, (n_in, n_out) in enumerate(pairwise([first, *config.hidden_sizes, last]))
+            for name, shape in (("weight", (n_out, n_in)), ("bias", (n_out,)))
+        }
+        return shapes | ({"temperature.logarithm": ()} if is_sac else {})
 
-    one, two = (sum(shape.numel() for shape in shapes_with(n).values()) for n in (1, 2))
+    one, two = (sum(map(math.prod, shapes_with(n).values())) for n in (1, 2))
     return shapes_with(1 + (n_weights - one) // (two - one))

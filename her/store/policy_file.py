@@ -28,7 +28,7 @@ from her.store.migrations import upgraded_policy
 
 _METADATA_KEY = "her"
 _FOREIGN_SUFFIXES = (".pt", ".pth")
-# From what the file says of a plugin's actor, to a module that can take its weights.
+# From what the file says of a user's actor, to a module that can take its weights.
 BuildActor = Callable[[dict[str, Any], Layout, Inputs], torch.nn.Module]
 
 
@@ -36,7 +36,7 @@ def policy_bytes(policy: Policy) -> bytes:
     """The content of a policy file."""
     weights = {name: one.numpy() for name, one in policy.actor.state_dict().items()}
     if not (architecture := policy.own_actor):
-        # Of SAC's actor, only the means are kept. So every algorithm has the same kind of file.
+        # Of SAC's actor, only the means are kept. So all stock algorithms have one kind of file.
         for name in list(weights)[-2:]:
             weights[name] = weights[name][: policy.layout.action_size]
         architecture = {"hidden_sizes": [len(bias) for bias in list(weights.values())[1:-1:2]]}
@@ -75,7 +75,7 @@ def read_policy(
     env_kwargs: dict[str, Any] | None = None,
     build_actor: BuildActor | None = None,
 ) -> Policy:
-    """From a policy file, or a run folder. With no `build_actor`, a plugin's actor is left out."""
+    """From a policy file, or a run folder. With no `build_actor`, a user's actor is left out."""
     if file.is_dir():
         file /= LATEST_POLICY
     if file.suffix.lower() in _FOREIGN_SUFFIXES and file.is_file():
@@ -152,7 +152,15 @@ def _assemble(
     name, kwargs = str(description["env_name"]), dict(description["env_kwargs"])
     wrappers = tuple(map(str, description["env_wrappers"]))
     return Policy(
-        name, kwargs, layout, inputs, normalizer, actor, wrappers, own_actor, description["facts"]
+        name,
+        kwargs,
+        layout,
+        inputs,
+        normalizer,
+        actor.eval(),
+        wrappers,
+        own_actor,
+        description["facts"],
     )
 
 

@@ -30,7 +30,7 @@ def sources_of(
     task = () if behaviour else (config.env_name, *config.env_wrappers)
     sources = {
         str(one): {"source": digest}
-        for one in (*task, *config.plugins, config.replay_strategy)
+        for one in (*task, *config.plugins, config.replay_strategy, config.algorithm)
         if ":" in one and (digest := _digest(_source_of(one)))
     }
     if behaviour:
@@ -49,7 +49,13 @@ def sources_of(
 
 def stored_sources(folder: Path, config: Config) -> Sources:
     """Under the names that `config` has for them, since a project may have moved."""
-    named = (config.env_name, *config.env_wrappers, *config.plugins, config.replay_strategy)
+    named = (
+        config.env_name,
+        *config.env_wrappers,
+        *config.plugins,
+        config.replay_strategy,
+        config.algorithm,
+    )
     stored, today = sources_in(read_manifest(folder)[1]), {name_in(x): str(x) for x in named}
     return {x if x in named else today.get(name_in(x), x): parts for x, parts in stored.items()}
 

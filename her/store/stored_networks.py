@@ -23,12 +23,13 @@ class StoredNetworks(NamedTuple):
     targets: dict[str, Array]
     normalizer: State
     scales: Scales
+    horizon: int
     ends_at_goal: bool
-    own_critic: State | None  # how to build it again, if a plugin supplied it
+    own_critic: State | None  # how to build it again, if a user's code supplied it
 
 
 def read_networks(folder: Path) -> StoredNetworks:
-    config, _ = read_manifest(folder)
+    config, facts = read_manifest(folder)
     if not has_checkpoint(folder):
         raise InputError(f"{folder} has no checkpoint, and only that holds the critic.")
     policy = read_policy(folder, build_actor=None)
@@ -38,8 +39,8 @@ def read_networks(folder: Path) -> StoredNetworks:
 
     def named(vector: Array) -> dict[str, Array]:
         parts = zip(shapes.items(), np.split(vector, ends[:-1]), strict=True)
-        constants = {name: np.asarray(one) for name, one in learner["constants"].items()}
-        return {name: part.reshape(shape) for (name, shape), part in parts} | constants
+        buffers = {name: np.asarray(one) for name, one in learner["buffers"].items()}
+        return {name: part.reshape(shape) for (name, shape), part in parts} | buffers
 
     weights, targets = named(learner["weights"]), named(learner["target_weights"])
     return StoredNetworks(
@@ -49,6 +50,7 @@ def read_networks(folder: Path) -> StoredNetworks:
         targets,
         replica["normalizer"],
         Scales(**replica["scales"]),
+        facts["task"].get("horizon", 0),
         Endings(**replica["endings"]).ends_at_goal,
         replica["own_critic"],
     )

@@ -31,16 +31,13 @@ def let_plugins_act(replica: Replica, team: Team, sampler: Sampler) -> dict[str,
             of_workers=partial(team.attribute_of_workers, place),
             reset_momentum=partial(_reset_momentum, learner),
         )
-        before, parameters = dict(vars(one.plugin)), [*map(id, learner.trained.parameters())]
-        with seeded_globals(rng), torch.no_grad():
+        parameters = [*map(id, learner.trained.parameters())]
+        with seeded_globals(rng, run.device), learner.editing(), one.noting_changes() as names:
             answers.append((one, one.call("end_cycle", controls)))
-        if fault := _fault_in(controls, parameters):
-            raise PluginError(f"{one.recipe}.end_cycle must {fault}.")
-        learner.adopt_changes()
-        # All ranks have set the same values, so the workers may have them too.
-        changed = {name: x for name, x in vars(one.plugin).items() if before.get(name) is not x}
+            if fault := _fault_in(controls, parameters):
+                raise PluginError(f"{one.recipe}.end_cycle must {fault}.")
         for worker in team.workers:
-            vars(worker.hooks.all[place].plugin).update(changed)
+            worker.hooks.all[place].copy_from(one, names, learner.trained)
     return columns_from(answers, "end_cycle")
 
 

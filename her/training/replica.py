@@ -3,10 +3,10 @@
 import dataclasses
 import hashlib
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 import numpy as np
 
-from her.agent.algorithms import algorithm_for
 from her.agent.device import device_for
 from her.agent.inputs import NO_CLIP, Inputs
 from her.agent.learner import Learner
@@ -21,7 +21,9 @@ from her.envs.task import Task
 from her.plugins.instances import seeded_globals
 from her.plugins.loading import Recipe
 from her.plugins.network_hooks import NetworkHooks
+from her.plugins.state import mark_constants
 from her.plugins.views import Noise, RunView
+from her.plugins.worker_hooks import WorkerHooks
 from her.replay.rewards import RewardRange
 from her.training.counters import Counters
 from mpi_utils.world import World
@@ -31,28 +33,25 @@ class Replica:
     def __init__(
         self, config: Config, task: Task, world: World, plugins: Sequence[Recipe], counts: Counters
     ) -> None:
-        layout, algorithm = task.layout, algorithm_for(config, task.scales.reward)
+        layout, device = task.layout, device_for(config, world)
         horizon = task.cut_to(config.train_horizon).horizon
-        self.run = run = RunView(config, layout, horizon, task.scales, counts)
+        self.run = run = RunView(config, layout, horizon, task.scales, counts, device)
         run.endings.merge(task.endings.as_row())
         self.reward_range = RewardRange()  # of all workers, up to the latest episodes
         self.hooks = hooks = NetworkHooks(plugins, run)
         clip = NO_CLIP if config.clip_obs == "auto" else config.clip_obs
         plain = Inputs.plain(layout, clip, with_achieved=task.sees_achieved_goal)
-        inputs = hooks.inputs(plain, layout.state_size)
-        shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
-        with seeded_globals(stream(config.seed, Purpose.NETWORKS)):
-            trained = hooks.networks(algorithm, shapes)
-        losses = hooks.losses(algorithm, list(trained))
-        self.learner = Learner(
-            config,
-            world,
-            algorithm,
-            trained,
-            losses,
-            device_for(config, world),
-            is_foreign=hooks.are_foreign,
-        )
+        with ExitStack() as building:
+            self._set_in_building = [building.enter_context(x.noting_changes()) for x in hooks.all]
+            inputs = hooks.inputs(plain, layout.state_size)
+            shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
+            with seeded_globals(stream(config.seed, Purpose.NETWORKS), device):
+                trained = hooks.networks(shapes)
+            self.demos = hooks.demos(config.batch_size)
+        for one in hooks.all:
+            mark_constants(one.plugin)
+        parts = hooks.algorithm.plugin, trained, hooks.losses(list(trained)), device
+        self.learner = Learner(config, world, *parts, has_user_code=hooks.has_user_code)
         self.normalizer = Normalizer.for_task(inputs, task.scales, config.clip_range)
         self.noise = Noise(float(config.noise_eps), float(config.random_eps))
         self.policy = Policy(
@@ -66,13 +65,20 @@ class Replica:
             own_actor=self._recipe_for("actor"),
         )
         tested = self.learner.average_actor if config.average_policy else self.learner.actor
-        self.result = dataclasses.replace(self.policy, actor=tested)  # is tested and saved
+        self.result = dataclasses.replace(self.policy, actor=tested)  # is evaluated and saved
         run.attach(self.policy, self.learner)
-        self.demos = hooks.demos(config.batch_size)
         if self.demos:
             steps = self.demos.buffer.steps_since(0)
             raw = self.policy.raw_inputs(steps.states_at(steps.t))
             self.normalizer.add(self.normalizer.sums_of(raw))
+
+    def hand_over(self, hooks: WorkerHooks) -> None:
+        """Give a new worker's plugins the attributes that were set in building the networks."""
+        for own, theirs, names in zip(
+            self.hooks.all, hooks.all, self._set_in_building, strict=True
+        ):
+            theirs.copy_from(own, names, self.learner.trained)
+            mark_constants(theirs.plugin)
 
     def return_bounds(self) -> tuple[float, float]:
         """The interval that the critic's targets are clipped to."""
@@ -85,10 +91,12 @@ class Replica:
     def digest(self) -> str:
         """Of the networks and the normaliser. It must be equal on all ranks."""
         digest = hashlib.sha256()
-        weights, targets = self.learner.weights.numpy(), self.learner.target_weights.numpy()
-        for values in (weights, targets, self.normalizer.totals):
+        state = self.learner.state_dict()
+        for values in (state["weights"], state["target_weights"], self.normalizer.totals):
             if not np.isfinite(values).all():
                 raise NonFiniteError("NaN or infinity in the weights or the normaliser.")
+            digest.update(values.tobytes())
+        for values in state["buffers"].values():
             digest.update(values.tobytes())
         return f"h{digest.hexdigest()[:16]}"
 
@@ -113,8 +121,10 @@ class Replica:
         vars(self.noise).update(state["noise"])
 
     def _recipe_for(self, network: str) -> State | None:
-        """What it takes to build the network again, if a plugin supplied it."""
-        if (one := self.hooks.answering(network)) is None:
+        """What it takes to build the network again, if a user's code supplied it."""
+        one = self.hooks.builder_of(network)
+        is_stock = getattr(one.recipe.kind, network).__module__.startswith("her.agent.")
+        if one is self.hooks.algorithm and is_stock:
             return None
         settings = experiment_of(vars(self.run.config))
         return {

@@ -20,7 +20,7 @@ _ROWS_PER_SAMPLE = 2048
 
 
 class Sample(NamedTuple):
-    updates: list[list[Batch]]  # for each update, one batch, or one for each worker if exact
+    updates: list[list[Batch]]  # for each update, a batch for each worker, or one joined batch
     own_rows: dict[Worker, tuple[Steps, Batch]]  # without the demonstrations
 
 
@@ -54,7 +54,8 @@ class Sampler:
             self._n_unreached += sum(int(np.count_nonzero(~one.is_reached)) for one in drawn)
             parts.append([self._batch(one, rng, is_demo=one is not drawn[0]) for one in drawn])
             own_rows[worker] = drawn[0].steps, parts[-1][0]
-        groups = parts if self._config.exact else [[part for own in parts for part in own]]
+        joined = [part for own in parts for part in own]
+        groups = [joined] if self._replica.learner.joins_batches else parts
         by_group = [Batch.dealt(group, n_updates) for group in groups]
         return Sample(list(map(list, zip(*by_group, strict=True))), own_rows)
 
@@ -96,9 +97,7 @@ class Sampler:
         }
         if drawn.steps.weights is not None:
             arrays["weights"] = drawn.steps.weights
-        if (
-            self._replica.learner.algorithm.needs_noise
-        ):  # a loss that drew its own would differ by rank
+        if self._replica.learner.algorithm.needs_noise:
             shape = (2, *drawn.actions.shape)
             arrays["noise"], arrays["next_noise"] = rng.standard_normal(shape, np.float32)
         return Batch(

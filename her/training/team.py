@@ -1,5 +1,6 @@
 """The workers of one rank, which roll out their episodes together."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from her.agent.device import seeded_torch
 from her.base.arrays import Array
 from her.config.settings import Config, workers_of
 from her.envs.building.make import Env
@@ -35,9 +37,7 @@ class Team:
     ) -> None:
         self._config, self._task, self._world, self._replica = config, task, world, replica
         self._policy, self._algorithm = replica.policy, replica.learner.algorithm
-        self.workers = [
-            Worker(i, task, plugins, replica.run) for i in world.share(workers_of(config))
-        ]
+        self.workers = [Worker(i, task, plugins, replica) for i in world.share(workers_of(config))]
         # A group shares its calls to the actor. That is faster, but the last bits of a row depend
         # on the rows around it, so in exact mode each worker is a group of its own.
         is_one_group = task.instances == "side by side" and not config.exact
@@ -73,8 +73,9 @@ class Team:
         return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
 
     def attribute_of_workers(self, place: int, name: str) -> list[Any]:
-        """Of the plugin at this place in the list. Collective."""
-        return self.of_all([getattr(one.hooks.all[place].plugin, name) for one in self.workers])
+        """Copies, from the plugin at this place in the list. Collective."""
+        own = [getattr(one.hooks.all[place].plugin, name) for one in self.workers]
+        return self.of_all(copy.deepcopy(own))
 
     def of_all(self, own: list[Any]) -> list[Any]:
         """A value of every worker, from those of this rank's. Collective."""
@@ -93,16 +94,17 @@ class Team:
             going = [explorations[slot] for slot in running]
             for one, state in zip(going, states, strict=True):
                 one.aim(t, state)
-            normal = [one.normal[t] for one in going]
+            normal = torch.from_numpy(np.array([one.normal[t] for one in going], np.float32))
             with torch.inference_mode():
                 inputs = self._policy.tensor_of(states)
-                actions = self._algorithm.act(self._policy.actor, inputs, normal).numpy()
+                actions = self._algorithm.explore(self._policy.actor, inputs, normal).numpy()
             return np.array(
                 [one(t, *pair) for one, *pair in zip(going, states, actions, strict=True)]
             )
 
         keep_infos = any(one.judge.reads_info or one.hooks.having["store"] for one in workers)
-        episodes = run_episodes(self._task, envs, seeds, act, keep_infos=keep_infos)
+        with seeded_torch(seeds[0]):  # for an `explore` that samples by itself
+            episodes = run_episodes(self._task, envs, seeds, act, keep_infos=keep_infos)
         pursued = zip(episodes, explorations, strict=True)
         return [replace(episode, chosen_goal=one.goal) for episode, one in pursued]
 

@@ -1,7 +1,7 @@
 """The policy and the critic of an earlier run. Neither needs MPI or a simulator."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from her.agent.algorithms import algorithm_for
+from her.agent.device import seeded_torch
 from her.agent.inputs import Inputs
 from her.agent.losses import over_heads
-from her.agent.networks import Critic, Shapes
+from her.agent.networks import Shapes
 from her.agent.policy import Policy
 from her.base.arrays import Array, State
 from her.base.errors import InputError
@@ -21,8 +21,9 @@ from her.base.imports import Reference, name_in, require_consent_to_import
 from her.config.settings import Config
 from her.envs.scales import Scales
 from her.envs.spaces.layout import Layout
-from her.plugins.loading import recipe_for
-from her.plugins.network_hooks import NetworkHooks
+from her.plugins.instances import Instance
+from her.plugins.loading import algorithm_recipe, recipe_for
+from her.plugins.network_hooks import build_actor, build_critic
 from her.plugins.views import RunView
 from her.store.policy_file import read_policy
 from her.store.stored_networks import read_networks
@@ -39,9 +40,9 @@ def load_policy(
     """Load a policy file, or the latest policy of a run folder. No code in it is run.
 
     `env_name` and `env_kwargs` are read only for a model.pt, which does not name its task. An
-    actor that a plugin supplied needs `allow_import`, or that plugin among `plugins`.
+    actor that a user's plugin or algorithm built needs `allow_import`, or that class in `plugins`.
     """
-    build = partial(_rebuilt, "actor", allow_import=allow_import, plugins=plugins)
+    build = partial(_rebuilt, build_actor, allow_import=allow_import, plugins=plugins)
     return read_policy(user_path(path), env_name, env_kwargs, build)
 
 
@@ -59,7 +60,7 @@ class StoredCritic:
             raise InputError(f"The action needs the shape {shape}, not {np.shape(action)}.")
         inputs = self._policy.tensor_of(states.reshape(-1, layout.state_size))
         actions = layout.from_env_units(np.reshape(action, (-1, layout.action_size)))
-        with torch.no_grad():
+        with torch.no_grad(), seeded_torch(0):
             values: Array = over_heads(self._network(inputs, inputs.new_tensor(actions))).numpy()
         return self._returns(values).reshape(states.shape[:-1])
 
@@ -70,20 +71,23 @@ def load_critic(
     """The critic in a run folder's checkpoint. Of twins, it is the first."""
     stored = read_networks(user_path(path))
     config, policy = stored.config, stored.policy
-    network: nn.Module
-    if stored.own_critic:
-        recipe = (stored.own_critic, policy.layout, policy.inputs)
-        network = _rebuilt("critic", *recipe, allow_import=allow_import, plugins=plugins)
-    else:
-        sizes = (len(policy.inputs), policy.layout.action_size, config.hidden_sizes)
-        with torch.random.fork_rng(devices=[]):
-            network = Critic(*sizes, config.layer_norm)
-    prefix = "critic." if config.algorithm == "ddpg" else "critic.twins.0."
+    if not any(name.startswith("critic.") for name in stored.weights):
+        raise InputError(f"The algorithm of {path} has no critic.")
+    recipe = stored.own_critic or {
+        "plugin": config.algorithm,
+        "settings": vars(config),
+        "horizon": stored.horizon,
+        "scales": vars(stored.scales),
+    }
+    consent: Any = {"allow_import": allow_import, "plugins": plugins}
+    network = _rebuilt(build_critic, recipe, policy.layout, policy.inputs, **consent)
+    has_twins = any(name.startswith("critic.twins.0.") for name in stored.weights)
+    prefix = "critic.twins.0." if has_twins else "critic."
     weights = {name: torch.tensor(one) for name, one in stored.weights.items()}
     try:
         network.load_state_dict({name: weights[prefix + name] for name in network.state_dict()})
     except (KeyError, RuntimeError) as error:
-        raise InputError(f"The critic of {path} no longer fits its plugin: {error}") from error
+        raise InputError(f"The critic of {path} no longer fits its code: {error}") from error
     policy.normalizer.load_state_dict(stored.normalizer)
     return StoredCritic(
         policy, network, partial(stored.scales.returns, ends_at_goal=stored.ends_at_goal)
@@ -91,7 +95,7 @@ def load_critic(
 
 
 def _rebuilt(
-    network: str,
+    build: Callable[[Instance, Shapes], nn.Module],
     recipe: State,
     layout: Layout,
     inputs: Inputs,
@@ -102,12 +106,13 @@ def _rebuilt(
     config, stored = Config(**recipe["settings"]), recipe["plugin"]
     named = [one for one in map(Reference.to, plugins) if name_in(one) == name_in(stored)]
     require_consent_to_import("--plugins", [stored], allow_import or bool(named))
-    plugin = recipe_for(named[0] if named else stored, config.plugin_kwargs)
-    hooks = NetworkHooks(
-        [plugin], RunView(config, layout, recipe["horizon"], Scales(**recipe["scales"]))
+    source = named[0] if named else stored
+    builder = (
+        algorithm_recipe(replace(config, algorithm=source))
+        if stored == config.algorithm
+        else recipe_for(source, config.plugin_kwargs)
     )
+    run = RunView(config, layout, recipe["horizon"], Scales(**recipe["scales"]))
     shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
-    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
-        if network == "critic":
-            return hooks.critic(shapes)
-        return hooks.actor(algorithm_for(config), shapes)
+    with seeded_torch(0):  # loading must not move the caller's random stream
+        return build(Instance(builder, run), shapes)

@@ -14,13 +14,14 @@ from her.envs.goal_functions import Pairs
 from her.envs.judge import Judge
 from her.envs.task import Task
 from her.plugins.loading import Recipe
-from her.plugins.views import RunView, WorkerView
+from her.plugins.views import WorkerView
 from her.plugins.worker_hooks import WorkerHooks
 from her.plugins.wrapper_state import restore_wrappers, saved_wrappers
 from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer, Steps
 from her.replay.relabel import Relabeller, Transitions
 from her.replay.rewards import Rewarder, RewardRange
 from her.training.exploration import Exploration
+from her.training.replica import Replica
 
 # More episodes a cycle are rolled out in rounds: each environment costs memory and start-up time.
 _MOST_ENVS = 4
@@ -28,7 +29,8 @@ _SMALLEST_REWARD_CHANGE = 1e-3  # in reward units
 
 
 class Worker:
-    def __init__(self, index: int, task: Task, plugins: Sequence[Recipe], run: RunView) -> None:
+    def __init__(self, index: int, task: Task, plugins: Sequence[Recipe], replica: Replica) -> None:
+        run = replica.run
         self.index, self._task, self._endings, config = index, task, run.endings, run.config
         self.buffer = ReplayBuffer(
             task.layout, config.buffer_size, task.horizon, dtype=task.scales.dtype
@@ -39,6 +41,7 @@ class Worker:
         }
         self.replay_rng = self._streams[Purpose.REPLAY]
         self.hooks = hooks = WorkerHooks(plugins, run)
+        replica.hand_over(hooks)
         self.envs = task.build_some(min(config.episodes_per_worker, _MOST_ENVS))
         hooks.attach(WorkerView(index, self.buffer, self.envs[0], self._rewards))
         self.envs = [hooks.wrap(env) for env in self.envs]

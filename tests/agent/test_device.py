@@ -17,7 +17,7 @@ from mpi_utils.world import World
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-@pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac"])
+@pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac", "toy_plugins:Layered"])
 @pytest.mark.slow
 def test_updates_in_memory_of_their_own_give_the_same_run(monkeypatch, algorithm):
     # "cpu:0" is not "cpu", so the learner keeps copies on it as it does on a GPU.
@@ -57,10 +57,10 @@ def test_a_graph_follows_each_batch_and_its_bounds_without_calling_the_function(
         out.copy_(rewards.clamp(*batch.return_bounds))
 
     def graphed(batch):
-        replay(batch)
+        replay(batch, 0)
         return out
 
-    replay = recorded.Recorded(clipped, torch.device("cuda", 0), is_foreign=True)
+    replay = recorded.Recorded(clipped, torch.device("cuda", 0), is_eager=False)
     batch = replace(BATCH, rewards=torch.tensor([-3.0, 0, 3]), return_bounds=(-2, 2))
     assert graphed(batch).tolist() == [-2, 0, 2]
     calls.clear()
@@ -82,10 +82,11 @@ def test_a_graph_follows_each_batch_and_its_bounds_without_calling_the_function(
     ],
     ids=["ddpg", "td3", "sac", "sgd", "bf16", "demos"],
 )
-def test_a_gpu_gives_one_run_with_or_without_graphs_and_nearly_the_cpus(monkeypatch, settings):
+def test_a_gpu_gives_one_run_with_or_without_graphs_and_nearly_the_cpus(settings):
     cpu, graphed = (her.train(tiny(**settings(), device=one)) for one in ("cpu", "cuda"))
-    monkeypatch.setattr(recorded, "_graph_of", lambda *_: None)
-    assert timeless_log(her.train(tiny(**settings(), device="cuda"))) == timeless_log(graphed)
+    assert timeless_log(her.train(tiny(**settings(), device="cuda", eager=True))) == timeless_log(
+        graphed
+    )
     columns = ["critic_loss", "actor_loss", "critic_grad_norm", "critic_step_size"]
     found, expected = (her.load_runs(run)[columns] for run in (graphed, cpu))
     np.testing.assert_allclose(found, expected, rtol=0.03 if "precision" in settings() else 1e-3)
@@ -106,3 +107,24 @@ def test_a_run_moves_between_gpu_and_cpu(algorithm):
     her.resume("run", allow_import=True, device="cpu", n_epochs=2)
     moved, plain = map(her.load_runs, ["run", her.train(tiny(algorithm=algorithm, num_workers=2))])
     np.testing.assert_allclose(moved["critic_loss"], plain["critic_loss"], rtol=0.01)
+
+
+class ReadsAndKeeps(her.Plugin):
+    """It reads a number in a loss, keeps a tensor on the device, and samples there."""
+
+    def end_cycle(self, controls):
+        self.offset = torch.randn((), device=self.run.device)
+
+    @her.loss(trains="critic")
+    def noisy_loss(self, networks, batch):
+        offset = getattr(self, "offset", batch.rewards[0])
+        values = networks.value(batch.inputs, batch.actions + torch.randn_like(batch.actions))
+        return torch.cat([values, offset[None]]).square().mean() * batch.discounts.mean().item()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_a_plugin_may_read_numbers_keep_tensors_and_sample_on_the_device(device):
+    settings = {"plugins": [ReadsAndKeeps], "device": device, "n_cycles": 2}
+    folder = her.train(tiny(**settings, n_epochs=1))
+    her.resume(folder, allow_import=True, plugins=[ReadsAndKeeps], n_epochs=2)
+    assert timeless_log(folder) == timeless_log(her.train(tiny(**settings)))

@@ -6,7 +6,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from made_up import BATCH, NETWORKS, joined_batch, learner_for
+from made_up import BATCH, NETWORKS, algorithm_with, joined_batch, learner_for
 from support import collected, tiny, trainer_for
 
 from her.agent.ddpg import DDPG
@@ -20,22 +20,25 @@ from her.envs.scales import Scales
 
 def test_critic_loss():
     # Targets: -1 + 0.5 * -6 = -4; -1, being terminal; -151, clipped to -5. Errors: 3, -1, 2.
-    assert DDPG(0).critic_loss(NETWORKS, BATCH) == pytest.approx((9 + 1 + 4) / 3)
+    assert algorithm_with(DDPG).critic_loss(NETWORKS, BATCH) == pytest.approx((9 + 1 + 4) / 3)
     weighted = dataclasses.replace(BATCH, weights=torch.tensor([1.0, 0, 0.5]))
-    assert DDPG(0).critic_loss(NETWORKS, weighted) == pytest.approx((9 + 0 + 2) / 3)
+    assert algorithm_with(DDPG).critic_loss(NETWORKS, weighted) == pytest.approx((9 + 0 + 2) / 3)
 
 
 def test_actor_loss():
     # The mean value is -2 + 0.5, and the mean squared action 0.25.
-    assert DDPG(action_l2=2).actor_loss(NETWORKS, BATCH) == pytest.approx(1.5 + 2 * 0.25)
+    assert algorithm_with(DDPG, action_l2=2).actor_loss(NETWORKS, BATCH) == pytest.approx(
+        1.5 + 2 * 0.25
+    )
 
 
-@pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac"])
+@pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac", "tqc"])
 def test_a_loss_gives_a_gradient_to_what_it_trains_and_to_nothing_else(algorithm):
     learner = learner_for(tiny(algorithm=algorithm))
     for name, loss in learner.losses.items():
         learner.trained.zero_grad()
-        loss.function(learner.seen_by[name], joined_batch([0])).backward()
+        with learner.learning(loss.trains):
+            loss.function(learner.networks, joined_batch([0])).backward()
         reached = {x for x, one in learner.trained.named_parameters() if one.grad is not None}
         assert {x.partition(".")[0] for x in reached} == {name.removesuffix("_loss")}
 
@@ -44,11 +47,12 @@ def test_a_loss_gives_a_gradient_to_what_it_trains_and_to_nothing_else(algorithm
 def test_updates_equal_those_of_torchs_own_optimisers(name, stock):
     config, batch = tiny(optimizer=name, lr_actor=0.01, lr_critic=0.02), joined_batch([0])
     learner = learner_for(config)
-    twin = Networks(copy.deepcopy(learner.trained), learner.networks.target)
+    twin = Networks(copy.deepcopy(learner.trained).requires_grad_(), learner.networks.target)
+    ddpg = algorithm_with(DDPG, action_l2=1)
     optimisers = [stock(twin.actor.parameters(), lr=0.01), stock(twin.critic.parameters(), lr=0.02)]
     for _ in range(3):
         learner.update([batch], Stopwatch())
-        for loss, network in ((DDPG(1).actor_loss, twin.actor), (DDPG(1).critic_loss, twin.critic)):
+        for loss, network in ((ddpg.actor_loss, twin.actor), (ddpg.critic_loss, twin.critic)):
             network.zero_grad()
             loss(twin, batch).backward()
         for optimiser in optimisers:

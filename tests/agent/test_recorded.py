@@ -1,19 +1,27 @@
 """A recorded gradient is plain autograd's, and nothing in it is frozen."""
 
 import dataclasses
+import random
 
 import pytest
 import torch
+from loss_pool import MODES, OPERATORS
 from made_up import joined_batch, learner_for
 from support import ROOT, timeless_log, tiny
 from torch import nn
 
 import her
-from her.agent import products, recorded
-from her.agent.recorded import Recorded
+from her.agent import products, recorded, tape
+from her.agent.recorded import Checked, Recorded
 from her.base.stopwatch import Stopwatch
+from her.plugins.loading import Recipe
 
-IDEAS = ["bilinear:Bilinear", "tqc:Tqc", "td_priority:TdPriority", "imitation:HindsightImitation"]
+IDEAS = [
+    "bilinear:Bilinear",
+    "metric_residual:MetricResidual",
+    "td_priority:TdPriority",
+    "imitation:HindsightImitation",
+]
 
 
 class Exotic(nn.Module):
@@ -43,7 +51,7 @@ class WithExotic(her.Plugin):
 
 
 CASES = {
-    **{name: {"algorithm": name} for name in ("ddpg", "td3", "sac")},
+    **{name: {"algorithm": name} for name in ("ddpg", "td3", "sac", "tqc", "toy_plugins:Layered")},
     "layer norm, exact": {"layer_norm": True, "exact": True, "num_workers": 2},
     "bf16": {"precision": "bf16", "layer_norm": True},
     **{idea: {"plugins": [f"{ROOT}/experiments/ideas/{idea}"]} for idea in IDEAS},
@@ -54,15 +62,114 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.slow
-def test_a_run_has_the_bits_of_plain_autograd(monkeypatch, name):
-    config, tapes, record = tiny(n_epochs=1, n_cycles=2, **CASES[name]), [], recorded.record
-    monkeypatch.setattr(
-        recorded, "record", lambda *a, **k: tapes.append(record(*a, **k)) or tapes[-1]
-    )
-    replayed = her.train(config)
-    assert tapes[-1]
-    monkeypatch.setattr(recorded, "record", lambda *_, **__: None)
-    assert timeless_log(replayed) == timeless_log(her.train(config))
+def test_a_run_has_the_bits_of_plain_autograd(monkeypatch, capsys, name):
+    config, replays, play = tiny(n_epochs=1, n_cycles=2, **CASES[name]), [], recorded._play
+    monkeypatch.setattr(recorded, "_play", lambda steps: replays.append(play(steps)))
+    plain = her.train(dataclasses.replace(config, eager=True))
+    assert not replays
+    assert timeless_log(her.train(config)) == timeless_log(plain)
+    assert len(replays) >= 8
+    assert "plain autograd" not in capsys.readouterr().err
+
+
+def updated_with(function, **settings):
+    """The losses and the weights of two cycles of three updates, with this as a further loss."""
+    kind = type("Idea", (her.Plugin,), {"own_loss": her.loss(trains="critic")(function)})
+    learner = learner_for(tiny(hidden_sizes=(4,), **settings), plugins=[Recipe(kind, {}, "a:Idea")])
+    losses = []
+    for workers in ([0, 1, 2], [3, 2, 0]):
+        losses += [learner.update([joined_batch([x])], Stopwatch()) for x in workers]
+        learner.move_targets()
+    return losses, learner.weights.tolist()
+
+
+@pytest.mark.parametrize("first", OPERATORS)
+def test_any_loss_trains_as_it_does_under_eager(first, capsys):
+    """Each operator is applied in every mode, and with a gradient, between two random others."""
+    rng = random.Random(first)
+    replayable = [name for name in OPERATORS if not name.startswith("plain: ")]
+    chain = [OPERATORS[name] for name in (rng.choice(replayable), first, rng.choice(replayable))]
+
+    def function(self, networks, batch):
+        values = networks.value(batch.inputs, batch.actions)[:, None] * batch.inputs
+        targets = 0
+        for mode in MODES:
+            with mode():
+                target = OPERATORS[first](batch.next_inputs - 0.5)
+            targets = targets + target.float()
+        for operator in chain:
+            values = operator(values).float().tanh()
+        return (values - targets).square().mean()
+
+    assert updated_with(function) == updated_with(function, eager=True)
+    said = capsys.readouterr().err
+    assert said.count("plain autograd") == first.startswith("plain: ")
+    assert "differed" not in said  # the tape is right by itself, without the check
+    assert "raised" not in said
+
+
+class ThroughList(torch.autograd.Function):
+    """Its backward pass takes numbers out of torch where no recorder can see it."""
+
+    forward = staticmethod(lambda ctx, values: values.clone())
+    backward = staticmethod(lambda ctx, gradient: torch.tensor(gradient.tolist()))
+
+
+@pytest.mark.parametrize("first_update", [1, 4])
+def test_a_wrong_record_is_found_by_the_comparison_and_reported_once(capsys, first_update):
+    def function(self, networks, batch):
+        values = networks.value(batch.inputs, batch.actions)
+        weight = float(self.run.networks.actor.cycles * 3 + 1 >= first_update)
+        return weight * ThroughList.apply(values).square().mean()
+
+    def weights(**settings):
+        kind = type("Idea", (her.Plugin,), {"own_loss": her.loss(trains="critic")(function)})
+        learner = learner_for(tiny(**settings), plugins=[Recipe(kind, {}, "a:Idea")])
+        for learner.networks.actor.cycles in range(3):
+            for worker in range(3):
+                learner.update([joined_batch([worker])], Stopwatch())
+            learner.move_targets()
+        return learner.weights
+
+    assert torch.equal(weights(), weights(eager=True))
+    assert capsys.readouterr().err.count("the replayed gradient differed") == 1
+
+
+def test_a_record_that_stays_the_same_is_compared_again_now_and_then():
+    out, faults, state = torch.zeros(()), [], {"is_wrong": False}
+
+    def function(batch):
+        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+            hidden = batch.rewards * state["is_wrong"]
+        out.copy_((batch.rewards + hidden).sum())
+
+    replay = Checked(function, torch.device("cpu"), False, out, faults.append)
+    for _ in range(20):
+        for worker in range(2):
+            replay(joined_batch([worker]), 0)
+        replay.forget()
+        state["is_wrong"] = True
+    assert faults == ["the replayed gradient differed from autograd's"]
+    assert out == (2 * joined_batch([1]).rewards).sum()
+
+
+def test_a_recording_that_crashes_gives_way_to_plain_autograd(monkeypatch, capsys):
+    def function(self, networks, batch):
+        return networks.value(batch.inputs, batch.actions).square().mean()
+
+    monkeypatch.setattr(tape, "_steps", lambda calls: 1 / 0)
+    assert updated_with(function) == updated_with(function, eager=True)
+    assert capsys.readouterr().err.count("raised ZeroDivisionError") == 1
+
+
+def test_a_gradient_penalty_is_replayed(capsys):
+    def function(self, networks, batch):
+        actions = batch.actions.requires_grad_()
+        values = networks.value(batch.inputs, actions).sum()
+        return torch.autograd.grad(values, actions, create_graph=True)[0].square().mean()
+
+    assert updated_with(function) == updated_with(function, eager=True)
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -81,25 +188,26 @@ def test_a_run_has_the_bits_of_plain_autograd(monkeypatch, name):
     ],
 )
 def test_a_function_follows_each_batch_and_is_called_only_if_it_must_be(function, is_recorded):
-    out, calls = torch.zeros(()), []
+    out, calls, faults = torch.zeros(()), [], []
 
     def writing(batch):
         calls.append(1)
         out.copy_(function(batch.rewards))
 
-    replay = Recorded(writing, torch.device("cpu"), is_foreign=True)
+    replay = Checked(writing, torch.device("cpu"), False, out, faults.append)
     for worker in range(4):
-        replay(joined_batch([worker]))
+        replay(joined_batch([worker]), 0)
         assert out == function(joined_batch([worker]).rewards)
-    assert (len(calls) == 1) == is_recorded
+    assert len(calls) == (3 if is_recorded else 5)  # to record it, and twice to compare
+    assert [one.startswith("a loss reads") for one in faults] == [True] * (not is_recorded)
 
 
 def test_new_bounds_and_shapes_take_effect():
     out = torch.zeros(())
     function = lambda batch: out.copy_(batch.rewards.clamp(*batch.return_bounds).sum())  # noqa: E731
-    replay = Recorded(function, torch.device("cpu"), is_foreign=False)
+    replay = Recorded(function, torch.device("cpu"), is_eager=False)
     for workers, bounds, expected in (([0], (2, 3), 16), ([0], (3, 4), 24), ([0, 1], (3, 4), 48)):
-        replay(dataclasses.replace(joined_batch(workers), return_bounds=bounds))
+        replay(dataclasses.replace(joined_batch(workers), return_bounds=bounds), 0)
         assert out == expected
 
 
@@ -118,16 +226,37 @@ def test_a_schedule_takes_effect_in_the_next_cycle():
     assert list(table["seen"]) == [1, 14, 108]
 
 
-def test_the_other_routine_for_products_gives_the_same_gradient(monkeypatch):
+@pytest.fixture
+def onednn_products(monkeypatch):
+    """Makes oneDNN the routine for all products, and lists those that it is given."""
+    if not products._has_onednn():
+        pytest.skip("needs oneDNN")
+    steps, faster = [], products.faster_product
+    monkeypatch.setattr(products, "_SMALLEST_ONEDNN_PRODUCT", 1)
+    monkeypatch.setattr(products, "onednn_is_faster", lambda: True)
+    monkeypatch.setattr(tape, "faster_product", lambda *x: steps.append(faster(*x)) or steps[-1])
+    return steps
+
+
+def test_the_other_routine_for_products_gives_the_same_gradient(onednn_products):
     gradients = []
-    monkeypatch.setattr(products, "_SMALLEST_ONEDNN_PRODUCT", 1000)
-    for is_faster in (False, products._has_onednn()):
-        monkeypatch.setattr(products, "onednn_is_faster", lambda answer=is_faster: answer)
-        learner = learner_for(tiny(optimizer="sgd"))
+    for eager in (True, False):
+        learner = learner_for(tiny(optimizer="sgd", eager=eager))
         for worker in range(2):
             learner.update([joined_batch([worker, 3])], Stopwatch())
         gradients.append(learner.gradient)
+    assert sum(map(callable, onednn_products)) > 10
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_product_is_right_whatever_the_stride_of_its_bias(onednn_products, stride):
+    left, right, bias = torch.rand(8, 4), torch.rand(4, 3), torch.arange(3.0 * stride)[::stride]
+    out = torch.zeros(8, 3)
+    steps, _ = tape.record(lambda: out.copy_(torch.addmm(bias, left, right)), is_watched=True)
+    recorded._play(steps)
+    torch.testing.assert_close(out, left @ right + bias)
+    assert any(onednn_products) == (stride == 1)
 
 
 def test_bf16_is_close_to_fp32():

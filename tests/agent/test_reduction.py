@@ -36,8 +36,11 @@ def test_mean_over_workers_is_the_gradient_of_the_joined_batch(results, algorith
     config = tiny(algorithm=algorithm)
     learner = learner_for(config)
     batch = joined_batch(range(WORKERS))
-    losses = [one.function(learner.seen_by[name], batch) for name, one in learner.losses.items()]
-    sum(losses).backward()
+    losses = []
+    for function, trains in learner.losses.values():
+        with learner.learning(trains):
+            losses.append(function(learner.networks, batch))
+            losses[-1].backward()
     weights = learner.trained.parameters()
     expected = torch.cat([weight.grad.flatten() for weight in weights])
     np.testing.assert_allclose(results[f"{case} gradient"], expected, rtol=1e-4, atol=1e-7)

@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from made_up import BATCH, NETWORKS, Fakes
+from made_up import BATCH, NETWORKS, Fakes, joined_batch
 from support import ROOT, collected, first_batches, log_of, tiny, tiny_flags
 
 import her
 from her.base.imports import find
+from her.base.stopwatch import Stopwatch
 from her.training.between_cycles import let_plugins_act
 
 IDEAS = ROOT / "experiments/ideas"
@@ -34,10 +35,10 @@ def test_an_idea_is_short_uses_public_names_and_runs_as_it_says(path, cli):
             module = getattr(node, "module", None) or node.names[0].name
             assert module in ("her", "numpy", "torch", *sys.stdlib_module_names)
         if isinstance(node, ast.Attribute):
-            assert not re.fullmatch(r"_[a-z]\w*", node.attr)
+            assert node.attr == "_replace" or not re.fullmatch(r"_[a-z]\w*", node.attr)
             assert getattr(node.value, "id", "") != "her" or node.attr in her.__all__
-    reference = re.search(r"--plugins (\S+)", text)[1]
-    assert cli("train", *tiny_flags(n_epochs=1), "--plugins", ROOT / reference)[0] == 0
+    flag, reference = re.search(r"her train (\S+) (\S+)", text).groups()
+    assert cli("train", *tiny_flags(n_epochs=1), flag, ROOT / reference)[0] == 0
 
 
 def test_energy_is_the_clipped_gain_in_height_and_speed():
@@ -110,40 +111,57 @@ def test_mega_pursues_the_rarest_achieved_goal_that_the_critic_does_not_rule_out
     assert mega.choose_goal(np.zeros(6), np.random.default_rng(0)).tolist() == [expected] * 2
 
 
-def test_tqc_drops_the_highest_pooled_quantiles_and_takes_the_quantile_huber_loss():
-    tqc = find(f"{IDEAS}/tqc:Tqc")(quantiles=2, dropped=1)
-    networks = Fakes(
-        actor=Fakes(sample=lambda inputs, noise: (None, torch.tensor([2.0]))),
-        critic=lambda *_: torch.tensor([[[-3.0], [-1]], [[-3], [-1]]]),
-        target=Fakes(critic=lambda *_: torch.tensor([[[-1.0], [9]], [[5], [-3]]])),
-        temperature=lambda: 0.5,
-    )
-    batch = replace(BATCH, rewards=torch.tensor([-1.0]), discounts=torch.tensor([0.5]))
-    # -3 and -1 are kept, and the targets are -3 and -2. The levels are 1/4 and 3/4.
-    assert tqc.critic_loss(networks, batch) == pytest.approx((0 + 0.5 + 1.5 + 0.5) / 4 / 4)
-    assert tqc.actor_loss(networks, batch) == pytest.approx(2 + 1)
+def test_the_tqc_plugin_is_the_algorithm_with_no_action_penalty_and_no_layer_norm():
+    options = {"quantiles": 4, "dropped": 1}
+    plugin = {"plugins": [f"{IDEAS}/tqc.py:Tqc"], "plugin_kwargs": {"Tqc": options}}
+    stock = {"algorithm": "tqc", "algorithm_kwargs": options, "action_l2": 0}
+    runs = [her.train(tiny(**one, n_epochs=1)) for one in (plugin | {"layer_norm": True}, stock)]
+    assert log_of(runs[0])[0]["replica_hash"] == log_of(runs[1])[0]["replica_hash"]
+
+
+def test_the_metric_residual_critic_is_never_above_zero():
+    trainer, _ = with_idea("metric_residual:MetricResidual")
+    assert (trainer.replica.run.values(trainer.team.workers[0].sample(200).states) < 0).all()
+
+
+def test_crossq_reads_no_target_network():
+    learner = collected(tiny(algorithm=f"{IDEAS}/crossq:CrossQ")).replica.learner
+    learner.target_weights.fill_(torch.nan)
+    batch = joined_batch([0])
+    batch = replace(batch, inputs=torch.rand(8, 6), next_inputs=torch.rand(8, 6))
+    losses = [learner.update([batch], Stopwatch()) for _ in range(3)]
+    assert [len(one) for one in losses] == [1, 1, 3]
+    assert learner.trained["critic"].twins[0].body[0].num_batches_tracked == 3
+
+
+def test_contrastive_rl_learns_the_same_whatever_the_rewards():
+    class Scrambled(her.Plugin):
+        def reshape(self, step):
+            step.rewards[:] = step.actions[:, 0]
+
+    settings = {"algorithm": f"{IDEAS}/contrastive:Contrastive", "n_epochs": 1}
+    plain, scrambled = (log_of(her.train(tiny(**settings, plugins=x))) for x in ([], [Scrambled]))
+    assert plain[0]["replica_hash"] == scrambled[0]["replica_hash"]
 
 
 def test_a_dead_unit_fires_again_and_the_actions_stay_as_they_were():
     trainer, _ = with_idea("revive:Revive", options={"every": 1})
     replica, learner = trainer.replica, trainer.replica.learner
     first = learner.trained["actor"].body.layers[0]
-    with torch.no_grad():
+    with learner.editing():
         first.bias[:3] = -100
-    learner.adopt_changes()
     states = trainer.team.workers[0].sample(200).states
     before, live_weights = replica.run.actions(states), first.weight[3:].clone()
-    assert let_plugins_act(replica, trainer.team)["revived_actor"] >= 3
+    assert let_plugins_act(replica, trainer.team, trainer.sampler)["revived_actor"] >= 3
     assert (first(replica.run.inputs(states))[:, :3] > 0).any()
     assert torch.equal(first.weight[3:], live_weights)
     np.testing.assert_array_equal(replica.run.actions(states), before)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["tqc:Tqc", "bilinear:Bilinear"])
+@pytest.mark.parametrize("name", ["metric_residual:MetricResidual", "bilinear:Bilinear"])
 def test_an_idea_with_a_critic_of_its_own_learns(name):
     settings = {"n_cycles": 25, "n_batches": 20, "batch_size": 64, "buffer_size": 2000}
     rates = {"lr_actor": 0.005, "lr_critic": 0.005, "polyak": 0.5, "gamma": 0.8, "action_l2": 0.1}
-    options = {"Tqc": {"quantiles": 5, "dropped": 1}} if "Tqc" in name else {}
-    config = tiny(plugins=[f"{IDEAS}/{name}"], plugin_kwargs=options, **settings, **rates)
+    config = tiny(plugins=[f"{IDEAS}/{name}"], **settings, **rates)
     assert float(log_of(her.train(replace(config, n_test_rollouts=20)))[-1]["success_rate"]) >= 0.8

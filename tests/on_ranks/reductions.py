@@ -10,7 +10,7 @@ from support import tiny
 from her.base.stopwatch import Stopwatch
 from mpi_utils.world import World
 
-ALGORITHMS = {"ddpg": {}, "td3": {"policy_delay": 1}, "sac": {}}
+ALGORITHMS = {"ddpg": {}, "td3": {"policy_delay": 1}, "sac": {}, "tqc": {}}
 CASES = {
     "mean": {"grad_reduce": "mean"},
     "mean, exact": {"grad_reduce": "mean", "exact": True},

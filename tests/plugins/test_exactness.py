@@ -12,13 +12,24 @@ IDEAS = "energy:EnergyPriority td_priority:TdPriority bilinear:Bilinear mega:Meg
 CASES = {
     **{
         idea: {"plugins": [f"{ROOT}/experiments/ideas/{idea}"]}
-        for idea in [*IDEAS.split(), "imitation:HindsightImitation"]
+        for idea in [
+            *IDEAS.split(),
+            "imitation:HindsightImitation",
+            "metric_residual:MetricResidual",
+        ]
     },
     **{
-        name: {"plugins": [f"toy_plugins:{name}"]} for name in ("Curious", "Curriculum", "OwnActor")
+        name: {"plugins": [f"toy_plugins:{name}"]}
+        for name in ("Curious", "Curriculum", "OwnActor", "Recurrent", "Counting")
     },
     "revive": {"plugins": [f"{ROOT}/experiments/ideas/revive:Revive"]}
     | {"plugin_kwargs": {"Revive": {"every": 1, "rows": 1}}},
+    **{
+        idea: {"algorithm": f"{ROOT}/experiments/ideas/{idea}"}
+        for idea in ("droq:DroQ", "crossq:CrossQ", "contrastive:Contrastive")
+    },
+    "layers": {"algorithm": "toy_plugins:Layered", "average_policy": True},
+    "tqc": {"algorithm": "tqc"},
     "sac": {"algorithm": "sac"},
     "td3 with demos": {"algorithm": "td3", "demos": "demos.npz", "demo_batch_size": 8},
     "moving": {"moving_share": 0.5, "move_bonus": 0.5, "n_step": 2, "replay_strategy": "random"},
@@ -46,6 +57,14 @@ def test_two_ranks_and_a_resume_give_the_run_of_one_process(first_epochs, name):
         her.train(tiny(**CASES[name], **SHORT, exact=True))
     )
     assert len(log_of(first_epochs[name, False])) == 1
+
+
+@pytest.mark.parametrize("name", ["contrastive:Contrastive", "crossq:CrossQ", "Counting"])
+def test_without_exact_the_ranks_change_only_the_rounding(first_epochs, name):
+    alone = her.train(tiny(**CASES[name], **SHORT, n_epochs=1))
+    found, expected = (log_of(run)[0] for run in (alone, first_epochs[name, False]))
+    for column in ("critic_loss", "critic_grad_norm"):
+        assert float(found[column]) == pytest.approx(float(expected[column]), rel=1e-3)
 
 
 def test_each_case_changes_what_is_learnt(first_epochs):

@@ -18,7 +18,7 @@ from support import (
     timeless_log,
     tiny,
 )
-from toy_plugins import Curious, Curriculum, OwnActor
+from toy_plugins import Counting, Curious, Curriculum, OwnActor
 from toy_tasks import near
 
 import her
@@ -139,6 +139,17 @@ def test_weights_that_are_changed_between_cycles_are_those_that_act_and_go_on_le
     assert trainer.replica.learner.trained["actor"](torch.zeros(1, 6)).any()
 
 
+def test_a_layer_that_is_frozen_between_cycles_gets_no_gradient():
+    class Freezing(her.Plugin):
+        def end_cycle(self, controls):
+            controls.networks["actor"].body.layers[0].requires_grad_(False)
+
+    trainer = collected(tiny(plugins=[Freezing]), cycles=0)
+    for is_frozen in (False, True):
+        trainer.run_cycle()
+        assert bool(trainer.replica.learner.gradient[:96].any()) != is_frozen
+
+
 def test_a_plugin_that_only_looks_changes_nothing():
     class Looking(her.Plugin):
         def see_errors(self, steps, td_errors):
@@ -148,6 +159,47 @@ def test_a_plugin_that_only_looks_changes_nothing():
             controls.sample(8)
 
     assert timeless_log(her.train(tiny(plugins=[Looking]))) == timeless_log(her.train(tiny()))
+
+
+def test_each_worker_has_its_own_batch_and_its_own_copy_of_what_end_cycle_sets():
+    table = her.load_runs(
+        her.train(tiny(plugins=[Counting], num_workers=2, n_cycles=1, n_epochs=3))
+    )
+    assert list(table["rows"]) == [32] * 3
+    assert list(table["listed"]) == list(table["added"]) == [60] * 3
+    assert list(table["ever"]) == [30, 60, 90]
+    assert list(table["scale"]) == [1, 2, 4]
+
+
+def test_what_is_set_in_networks_reaches_the_workers_and_a_network_stays_the_live_one():
+    class Keeping(her.Plugin):
+        def networks(self, shapes):
+            self.shapes, self.model = shapes, torch.nn.Linear(shapes.inputs, 1)
+            return {"model": self.model}
+
+        @her.loss(trains="model")
+        def model_loss(self, networks, batch):
+            return (self.model(batch.inputs) - 1).square().mean()
+
+        def reshape(self, step):
+            inputs = self.run.inputs(step.states)[:, : self.shapes.inputs]
+            assert torch.equal(self.model(inputs), self.run.networks["model"](inputs))
+            step.rewards += self.model(inputs).numpy()[:, 0]
+
+    folder = her.train(tiny(plugins=[Keeping], num_workers=2, n_epochs=1))
+    her.resume(folder, allow_import=True, plugins=[Keeping], n_epochs=2)
+    assert timeless_log(folder) == timeless_log(her.train(tiny(plugins=[Keeping], num_workers=2)))
+
+
+def test_helpers_may_have_any_name_that_is_no_misspelt_hook():
+    class Helped(her.Plugin):
+        def stored(self):
+            return self.worker.buffer.end
+
+        def columns(self):
+            return {"kept": self.stored()}
+
+    assert float(log_of(her.train(tiny(plugins=[Helped], n_epochs=1)))[0]["kept"]) > 0
 
 
 def test_state_keeps_its_types_through_a_checkpoint():

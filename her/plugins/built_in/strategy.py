@@ -46,13 +46,7 @@ class Strategy(Plugin):
         return functools.partial(self._found, **self._options)
 
     def relabel(self, steps: Steps, rng: np.random.Generator) -> Array:
-        goals, shape = np.asarray(self._own(steps, rng)), (len(steps), self.run.layout.goal_size)
-        if goals.shape != shape or not np.isfinite(goals).all():
-            raise InputError(
-                f"{self._found.__name__} must return a finite goal for each step, in the shape "
-                f"{shape}. It gave {'NaN or infinity' if goals.shape == shape else goals.shape}."
-            )
-        return goals
+        return np.asarray(self._own(steps, rng))
 
     def columns(self) -> dict[str, float]:
         own = self._own.columns() if hasattr(self._own, "columns") else {}

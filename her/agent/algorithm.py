@@ -1,0 +1,54 @@
+"""The base class of every algorithm. docs/guides/algorithms.md shows how to write one."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from her.agent.losses import Batch, Networks
+from her.agent.networks import Actor, Shapes
+
+
+class Algorithm:
+    """It owns the networks, the losses, the exploration and the greedy policy.
+
+    Mark each loss with `@her.loss(trains=...)`, and take options as keyword arguments. Attributes
+    are not saved: keep what changes in a module's buffer, or in one of the algorithm's `plugins`.
+    """
+
+    run: Any  # as a plugin's `self.run`, from `__init__` on
+
+    plugins: ClassVar[tuple[type, ...]] = ()  # that it brings along, say to choose its own goals
+    n_critics: ClassVar[int] = 1  # how often `critic` is called, if there is one
+    needs_noise: ClassVar[bool] = False  # whether batches have `noise` and `next_noise`
+    adds_action_noise: ClassVar[bool] = True  # whether --noise-eps applies after `explore`
+    values_are_returns: ClassVar[bool] = True  # whether the rewards bound the critic's targets
+
+    def actor(self, shapes: Shapes) -> nn.Module:
+        """The greedy policy, from (rows, inputs) to (rows, actions) in [-1, 1]."""
+        return Actor(shapes.inputs, shapes.actions, shapes.hidden_sizes)
+
+    def critic(self, shapes: Shapes) -> nn.Module:
+        """A module from inputs and actions to values: (rows,), or (heads, rows)."""
+        raise NotImplementedError
+
+    def networks(self, shapes: Shapes) -> Mapping[str, nn.Module]:
+        """Further modules to train, by name."""
+        return {}
+
+    def explore(self, actor: Any, inputs: Tensor, noise: Tensor) -> Tensor:
+        """The actions in a training episode. `noise` is standard normal, and shaped like them."""
+        actions: Tensor = actor(inputs)
+        return actions
+
+    def is_due(self, network: str, update: int) -> bool:
+        """Whether the network learns in this update. The first update is number 1."""
+        return True
+
+    def td_errors(self, networks: Networks, batch: Batch) -> Tensor:
+        """Each row's target minus its value, for plugins that have `see_errors`."""
+        raise NotImplementedError("`see_errors` needs an algorithm that defines `td_errors`.")
+
+    def columns(self, networks: Networks) -> dict[str, float]:
+        """Metrics for the log, after each cycle."""
+        return {}
