@@ -77,7 +77,7 @@ def _watch_cycles(trainer: Trainer) -> None:
     for _ in range(_CYCLES):
         trainer.run_cycle()
     changed = {one: changed_since(at_first[one], one.plugin) for one in instances}
-    for one in (hooks.algorithm, *(shared for shared, _ in pairs)):
+    for one in (*(shared for shared, _ in pairs), hooks.algorithm):
         _check_losses(trainer, one)
     for one in instances:
         one.load_state_dict(one.state_dict())
@@ -86,17 +86,17 @@ def _watch_cycles(trainer: Trainer) -> None:
 
 
 def _check_losses(trainer: Trainer, one: Instance) -> None:
-    learner = trainer.replica.learner
+    model = trainer.replica.model
     for name in marked_losses(one.recipe.kind):
-        batch = trainer.sampler.sample(1).updates[0][0].to(learner.device)
-        function, trains = learner.losses[name]
+        batch = trainer.sampler.sample(1).updates[0][0].to(model.device)
+        function, trains = trainer.replica.learner.losses[name]
         with (
             one.noting_changes() as changed,
-            learner.learning(trains),
-            seeded_torch(0, learner.device),
+            model.learning(trains),
+            seeded_torch(0, model.device),
         ):
-            value = function(learner.networks, batch)
-            learner.buffers.restore()
+            value = function(model.networks, batch)
+            model.buffers.restore()
         if trains and value and not value.requires_grad:
             raise PluginError(f"{one.recipe}.{name} gives no gradient to {', '.join(trains)}.")
         if changed:

@@ -104,7 +104,7 @@ class Run:
         }
 
     def _measures(self, episode: Episode) -> dict[str, float]:
-        if "critic" not in self.trainer.replica.learner.trained:
+        if "critic" not in self.trainer.replica.model.trained:
             return measures_of(episode, self.plan.test_task)
         values = self.trainer.replica.run.values(episode.states[:-1], episode.actions)
         if not math.isfinite(values.sum()):

@@ -99,17 +99,21 @@ def _task_as_stored(config: Config, source: Policy, facts: Mapping[str, Any]) ->
 def warm_start(replica: Replica, path: Path) -> None:
     """The optimiser, the buffers and the counts start afresh."""
     learner, config = replica.learner, replica.run.config
-    weights, targets = learner.named_weights(), learner.named_weights(of_targets=True)
+    model = replica.model
+    weights, targets = (
+        {name: one.cpu().numpy() for name, one in networks.state_dict().items()}
+        for networks in (model.trained, model.targets)
+    )
     if has_checkpoint(path):
         stored = read_networks(path)
         for own, theirs in ((weights, stored.weights), (targets, stored.targets)):
-            for network in {_network_of(name) for name in theirs} & set(learner.trained):
+            for network in {_network_of(name) for name in theirs} & set(model.trained):
                 own |= _fitting(network, own, theirs, path)
         replica.normalizer.load_state_dict(stored.normalizer)
     else:
         if path.is_dir():
             notice(f"{path} has no checkpoint, so only its policy is taken.")
-        own_actor = copy.deepcopy(learner.actor)
+        own_actor = copy.deepcopy(model.actor)
         policy = read_policy(path, config.env_name, config.env_kwargs, lambda *_: own_actor)
         theirs = {f"actor.{name}": x.numpy() for name, x in policy.actor.state_dict().items()}
         if not policy.own_actor and not replica.policy.own_actor:
@@ -122,15 +126,15 @@ def warm_start(replica: Replica, path: Path) -> None:
         for own in (weights, targets):
             own |= _fitting("actor", own, theirs, path)
         replica.normalizer.start_from(policy.normalizer)
-        if "critic" in learner.trained:
+        if "critic" in model.trained:
             # A critic that knows nothing would undo the actor within a few cycles.
             cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
             learner.actor_frozen_for = cycles * int(config.n_batches)
             notice(
                 f"The critic starts afresh, so the actor is frozen for the first {cycles} cycles."
             )
-    with learner.editing():
-        for networks, arrays in ((learner.trained, weights), (learner.targets, targets)):
+    with model.editing():
+        for networks, arrays in ((model.trained, weights), (model.targets, targets)):
             networks.load_state_dict({name: torch.tensor(one) for name, one in arrays.items()})
 
 

@@ -25,6 +25,7 @@ from her.plugins.state import (
     changed_since,
     decode,
     encode,
+    encode_what_can_be,
     mark_constants,
     snapshot,
 )
@@ -45,9 +46,10 @@ class Instance:
     def __init__(self, recipe: Recipe, run: RunView) -> None:
         self.recipe, self.plugin, self._run = recipe, object.__new__(recipe.kind), run
         vars(self.plugin)["run"] = run
-        for name, default in inspect.getmembers_static(recipe.kind):
-            if isinstance(default, _MUTABLE) and not name.startswith("__"):
-                vars(self.plugin)[name] = copy.deepcopy(default)  # or workers would share it
+        # Workers would share a list or an array that is declared in the class.
+        members = inspect.getmembers_static(recipe.kind, lambda one: isinstance(one, _MUTABLE))
+        for name in encode_what_can_be({x: one for x, one in members if not x.startswith("__")}):
+            vars(self.plugin)[name] = copy.deepcopy(getattr(recipe.kind, name))
         options = recipe.options if recipe.is_built_in else copy.deepcopy(recipe.options)
         with seeded_globals(stream(run.config.seed, Purpose.PLUGINS), run.device):
             self.call("__init__", **options)

@@ -17,7 +17,6 @@ from her.base.errors import InputError
 from her.envs.endings import Endings
 
 if TYPE_CHECKING:
-    from her.agent.learner import Learner
     from her.agent.losses import Batch, Networks
     from her.agent.policy import Policy
     from her.config.settings import Config
@@ -43,10 +42,10 @@ class RunView:
         self.device = device  # of the networks
         self._counts = counts or SimpleNamespace(env_steps=0, updates=0, epoch=0)
         self.endings = Endings()  # of all workers' episodes so far
-        self._built: tuple[Policy, Learner] | None = None
+        self._built: tuple[Policy, Networks] | None = None
 
-    def attach(self, policy: Policy, learner: Learner) -> None:
-        self._built = policy, learner
+    def attach(self, policy: Policy, networks: Networks) -> None:
+        self._built = policy, networks
 
     @property
     def env_steps(self) -> int:
@@ -66,7 +65,7 @@ class RunView:
     @property
     def networks(self) -> Networks:
         """As they stand, in eval mode and with no gradient."""
-        return self._parts()[1].networks
+        return self._parts()[1]
 
     def inputs(self, states: Array) -> Tensor:
         """What the networks take for these states, on their device."""
@@ -85,7 +84,7 @@ class RunView:
             values: Array = self.networks.value(inputs, taken).cpu().numpy()
         return self.scales.returns(values, ends_at_goal=self.endings.ends_at_goal)
 
-    def _parts(self) -> tuple[Policy, Learner]:
+    def _parts(self) -> tuple[Policy, Networks]:
         if self._built is None:
             raise InputError("the networks are not built yet. Use them in a later hook.")
         return self._built

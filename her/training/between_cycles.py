@@ -17,13 +17,13 @@ from her.training.team import Team
 
 def let_plugins_act(replica: Replica, team: Team, sampler: Sampler) -> dict[str, float]:
     """Returns their columns for the log. Collective."""
-    learner, run, answers = replica.learner, replica.run, []
+    learner, model, run, answers = replica.learner, replica.model, replica.run, []
     for one in replica.hooks.having["end_cycle"]:
         place = replica.hooks.all.index(one)
         rng = stream(run.config.seed, Purpose.PLUGINS, run.updates, place)
         controls = Controls(
-            networks=learner.trained,
-            targets=learner.targets,
+            networks=model.trained,
+            targets=model.targets,
             rates=learner.optimizer.rates,
             noise=replica.noise,
             rng=rng,
@@ -31,13 +31,14 @@ def let_plugins_act(replica: Replica, team: Team, sampler: Sampler) -> dict[str,
             of_workers=partial(team.attribute_of_workers, place),
             reset_momentum=partial(_reset_momentum, learner),
         )
-        parameters = [*map(id, learner.trained.parameters())]
-        with seeded_globals(rng, run.device), learner.editing(), one.noting_changes() as names:
+        parameters = [*map(id, model.trained.parameters())]
+        with seeded_globals(rng, run.device), model.editing(), one.noting_changes() as names:
             answers.append((one, one.call("end_cycle", controls)))
             if fault := _fault_in(controls, parameters):
                 raise PluginError(f"{one.recipe}.end_cycle must {fault}.")
+        learner.forget_recordings()
         for worker in team.workers:
-            worker.hooks.all[place].copy_from(one, names, learner.trained)
+            worker.hooks.all[place].copy_from(one, names, model.trained)
     return columns_from(answers, "end_cycle")
 
 
@@ -57,7 +58,7 @@ def _fault_in(controls: Controls, parameters: list[int]) -> str | None:
 
 def _reset_momentum(learner: Learner, parameter: torch.Tensor, index: Any = ...) -> None:
     first = 0
-    for one in learner.trained.parameters():
+    for one in learner.model.trained.parameters():
         if one is parameter:
             places = first + torch.arange(one.numel(), device=one.device).view_as(one)
             return learner.optimizer.forget(places[index].flatten())

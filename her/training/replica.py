@@ -10,6 +10,7 @@ import numpy as np
 from her.agent.device import device_for
 from her.agent.inputs import NO_CLIP, Inputs
 from her.agent.learner import Learner
+from her.agent.model import Model
 from her.agent.networks import Shapes
 from her.agent.normalizer import Normalizer
 from her.agent.policy import Policy
@@ -50,8 +51,9 @@ class Replica:
             self.demos = hooks.demos(config.batch_size)
         for one in hooks.all:
             mark_constants(one.plugin)
-        parts = hooks.algorithm.plugin, trained, hooks.losses(list(trained)), device
-        self.learner = Learner(config, world, *parts, has_user_code=hooks.has_user_code)
+        losses = hooks.losses(list(trained))
+        self.model = Model(trained, device, config.precision, has_user_code=hooks.has_user_code)
+        self.learner = Learner(config, world, hooks.algorithm.plugin, self.model, losses)
         self.normalizer = Normalizer.for_task(inputs, task.scales, config.clip_range)
         self.noise = Noise(float(config.noise_eps), float(config.random_eps))
         self.policy = Policy(
@@ -61,12 +63,12 @@ class Replica:
             layout=run.layout,
             inputs=inputs,
             normalizer=self.normalizer,
-            actor=self.learner.actor,
+            actor=self.model.actor,
             own_actor=self._recipe_for("actor"),
         )
-        tested = self.learner.average_actor if config.average_policy else self.learner.actor
+        tested = self.model.average_actor if config.average_policy else self.model.actor
         self.result = dataclasses.replace(self.policy, actor=tested)  # is evaluated and saved
-        run.attach(self.policy, self.learner)
+        run.attach(self.policy, self.model.networks)
         if self.demos:
             steps = self.demos.buffer.steps_since(0)
             raw = self.policy.raw_inputs(steps.states_at(steps.t))
@@ -77,7 +79,7 @@ class Replica:
         for own, theirs, names in zip(
             self.hooks.all, hooks.all, self._set_in_building, strict=True
         ):
-            theirs.copy_from(own, names, self.learner.trained)
+            theirs.copy_from(own, names, self.model.trained)
             mark_constants(theirs.plugin)
 
     def return_bounds(self) -> tuple[float, float]:
@@ -91,7 +93,7 @@ class Replica:
     def digest(self) -> str:
         """Of the networks and the normaliser. It must be equal on all ranks."""
         digest = hashlib.sha256()
-        state = self.learner.state_dict()
+        state = self.model.state_dict()
         for values in (state["weights"], state["target_weights"], self.normalizer.totals):
             if not np.isfinite(values).all():
                 raise NonFiniteError("NaN or infinity in the weights or the normaliser.")

@@ -79,7 +79,7 @@ class Sampler:
             own = np.random.default_rng(seeds[worker.index])
             parts.append(self._batch(worker.replay(worker.buffer.draw(count, own), own), own))
         (batch,) = Batch.dealt(self._team.of_all(parts), 1)
-        return batch.to(self._replica.learner.device)
+        return batch.to(self._replica.model.device)
 
     def _batch(
         self, drawn: Transitions, rng: np.random.Generator, *, is_demo: bool = False

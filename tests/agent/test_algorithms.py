@@ -105,7 +105,7 @@ def test_td3_steps_its_actor_once_in_policy_delay_updates():
 def test_the_first_critic_follows_the_first_twin_as_it_learns():
     trainer = trainer_for(tiny(algorithm="td3"))
     trainer.run_cycle()
-    networks, (batch,) = trainer.replica.learner.networks, first_batches(trainer)
+    networks, (batch,) = trainer.replica.model.networks, first_batches(trainer)
     first, second = networks.critic(batch.inputs, batch.actions)
     values = networks.value(batch.inputs, batch.actions)
     assert torch.equal(values, first)

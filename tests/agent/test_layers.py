@@ -33,7 +33,7 @@ def test_running_statistics_move_once_an_update_by_the_mean_over_workers(exact):
     learner.move_targets()
     means = torch.stack([batch.inputs.mean(0) for batch in batches]).mean(0)
     variances = torch.stack([batch.inputs.var(0) for batch in batches]).mean(0)
-    for norm in (learner.trained["norm"], learner.targets["norm"]):
+    for norm in (learner.model.trained["norm"], learner.model.targets["norm"]):
         torch.testing.assert_close(norm.running_mean, 0.75 * means)
         torch.testing.assert_close(norm.running_var, 0.25 + 0.75 * variances)
         assert norm.num_batches_tracked == 2
@@ -71,7 +71,12 @@ def test_each_loss_starts_in_train_mode_and_all_else_is_in_eval_mode():
     learner = learner_with(Modes)
     losses = learner.update([joined_batch([0])], Stopwatch())
     assert (losses["switched"], losses["in_training"]) == (0, 1)
-    everything = (learner.trained, learner.targets, learner.actor, learner.average_actor)
+    everything = (
+        learner.model.trained,
+        learner.model.targets,
+        learner.model.actor,
+        learner.model.average_actor,
+    )
     assert not any(module.training for one in everything for module in one.modules())
 
 

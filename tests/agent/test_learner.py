@@ -36,10 +36,10 @@ def test_actor_loss():
 def test_a_loss_gives_a_gradient_to_what_it_trains_and_to_nothing_else(algorithm):
     learner = learner_for(tiny(algorithm=algorithm))
     for name, loss in learner.losses.items():
-        learner.trained.zero_grad()
-        with learner.learning(loss.trains):
-            loss.function(learner.networks, joined_batch([0])).backward()
-        reached = {x for x, one in learner.trained.named_parameters() if one.grad is not None}
+        learner.model.trained.zero_grad()
+        with learner.model.learning(loss.trains):
+            loss.function(learner.model.networks, joined_batch([0])).backward()
+        reached = {x for x, one in learner.model.trained.named_parameters() if one.grad is not None}
         assert {x.partition(".")[0] for x in reached} == {name.removesuffix("_loss")}
 
 
@@ -47,7 +47,9 @@ def test_a_loss_gives_a_gradient_to_what_it_trains_and_to_nothing_else(algorithm
 def test_updates_equal_those_of_torchs_own_optimisers(name, stock):
     config, batch = tiny(optimizer=name, lr_actor=0.01, lr_critic=0.02), joined_batch([0])
     learner = learner_for(config)
-    twin = Networks(copy.deepcopy(learner.trained).requires_grad_(), learner.networks.target)
+    twin = Networks(
+        copy.deepcopy(learner.model.trained).requires_grad_(), learner.model.networks.target
+    )
     ddpg = algorithm_with(DDPG, action_l2=1)
     optimisers = [stock(twin.actor.parameters(), lr=0.01), stock(twin.critic.parameters(), lr=0.02)]
     for _ in range(3):
@@ -60,16 +62,16 @@ def test_updates_equal_those_of_torchs_own_optimisers(name, stock):
     expected = torch.nn.utils.parameters_to_vector(
         [*twin.actor.parameters(), *twin.critic.parameters()]
     )
-    torch.testing.assert_close(learner.weights, expected, atol=1e-5, rtol=0)
+    torch.testing.assert_close(learner.model.weights, expected, atol=1e-5, rtol=0)
 
 
 def test_targets_move_once_a_cycle_by_one_minus_polyak():
     trainer = trainer_for(tiny(polyak=0.75))
-    before = trainer.replica.learner.weights.clone()
+    before = trainer.replica.model.weights.clone()
     trainer.run_cycle()
-    expected = 0.75 * before + 0.25 * trainer.replica.learner.weights
-    torch.testing.assert_close(trainer.replica.learner.target_weights, expected)
-    assert not torch.equal(before, trainer.replica.learner.weights)
+    expected = 0.75 * before + 0.25 * trainer.replica.model.weights
+    torch.testing.assert_close(trainer.replica.model.target_weights, expected)
+    assert not torch.equal(before, trainer.replica.model.weights)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def updated_with(function, **settings):
     for workers in ([0, 1, 2], [3, 2, 0]):
         losses += [learner.update([joined_batch([x])], Stopwatch()) for x in workers]
         learner.move_targets()
-    return losses, learner.weights.tolist()
+    return losses, learner.model.weights.tolist()
 
 
 @pytest.mark.parametrize("first", OPERATORS)
@@ -125,11 +125,11 @@ def test_a_wrong_record_is_found_by_the_comparison_and_reported_once(capsys, fir
     def weights(**settings):
         kind = type("Idea", (her.Plugin,), {"own_loss": her.loss(trains="critic")(function)})
         learner = learner_for(tiny(**settings), plugins=[Recipe(kind, {}, "a:Idea")])
-        for learner.networks.actor.cycles in range(3):
+        for learner.model.networks.actor.cycles in range(3):
             for worker in range(3):
                 learner.update([joined_batch([worker])], Stopwatch())
             learner.move_targets()
-        return learner.weights
+        return learner.model.weights
 
     assert torch.equal(weights(), weights(eager=True))
     assert capsys.readouterr().err.count("the replayed gradient differed") == 1

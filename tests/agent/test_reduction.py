@@ -38,10 +38,10 @@ def test_mean_over_workers_is_the_gradient_of_the_joined_batch(results, algorith
     batch = joined_batch(range(WORKERS))
     losses = []
     for function, trains in learner.losses.values():
-        with learner.learning(trains):
-            losses.append(function(learner.networks, batch))
+        with learner.model.learning(trains):
+            losses.append(function(learner.model.networks, batch))
             losses[-1].backward()
-    weights = learner.trained.parameters()
+    weights = learner.model.trained.parameters()
     expected = torch.cat([weight.grad.flatten() for weight in weights])
     np.testing.assert_allclose(results[f"{case} gradient"], expected, rtol=1e-4, atol=1e-7)
     np.testing.assert_allclose(results[f"{case} losses"], [x.item() for x in losses], rtol=1e-5)

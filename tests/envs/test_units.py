@@ -49,7 +49,7 @@ def test_training_in_random_units_gives_the_same_networks(units):
     for name, values in expected.tensors().items():
         np.testing.assert_allclose(found.tensors()[name], values, atol=1e-3, err_msg=name)
     assert found.return_bounds == pytest.approx(expected.return_bounds, abs=1e-4)
-    np.testing.assert_allclose(*(one.replica.learner.weights for one in (plain, other)), atol=1e-6)
+    np.testing.assert_allclose(*(one.replica.model.weights for one in (plain, other)), atol=1e-6)
 
 
 @pytest.mark.parametrize("units", [None, 3, 4])

@@ -62,7 +62,7 @@ def test_episodes_are_replayed_in_proportion_to_their_energy():
 def test_priorities_are_the_td_errors_and_weights_undo_them():
     settings = {"replay_k": 0, "n_batches": 60, "options": {"alpha": 0.5, "beta": 1}}
     trainer, _ = with_idea("td_priority:TdPriority", **settings)
-    (worker,), networks = trainer.team.workers, trainer.replica.learner.networks
+    (worker,), networks = trainer.team.workers, trainer.replica.model.networks
     for n_updates in trainer.sampler.sizes():  # with no update between them
         trainer.sampler.report_errors(trainer.sampler.sample(n_updates))
     steps = worker.buffer.steps_since(0)
@@ -126,12 +126,12 @@ def test_the_metric_residual_critic_is_never_above_zero():
 
 def test_crossq_reads_no_target_network():
     learner = collected(tiny(algorithm=f"{IDEAS}/crossq:CrossQ")).replica.learner
-    learner.target_weights.fill_(torch.nan)
+    learner.model.target_weights.fill_(torch.nan)
     batch = joined_batch([0])
     batch = replace(batch, inputs=torch.rand(8, 6), next_inputs=torch.rand(8, 6))
     losses = [learner.update([batch], Stopwatch()) for _ in range(3)]
     assert [len(one) for one in losses] == [1, 1, 3]
-    assert learner.trained["critic"].twins[0].body[0].num_batches_tracked == 3
+    assert learner.model.trained["critic"].twins[0].body[0].num_batches_tracked == 3
 
 
 def test_contrastive_rl_learns_the_same_whatever_the_rewards():
@@ -147,8 +147,8 @@ def test_contrastive_rl_learns_the_same_whatever_the_rewards():
 def test_a_dead_unit_fires_again_and_the_actions_stay_as_they_were():
     trainer, _ = with_idea("revive:Revive", options={"every": 1})
     replica, learner = trainer.replica, trainer.replica.learner
-    first = learner.trained["actor"].body.layers[0]
-    with learner.editing():
+    first = learner.model.trained["actor"].body.layers[0]
+    with learner.model.editing():
         first.bias[:3] = -100
     states = trainer.team.workers[0].sample(200).states
     before, live_weights = replica.run.actions(states), first.weight[3:].clone()

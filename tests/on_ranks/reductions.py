@@ -37,6 +37,6 @@ if __name__ == "__main__":
         results[f"{name} losses"] = list(losses.values())
         results[f"{name} gradient"] = learner.gradient.numpy().copy()
         learner.update(batches, Stopwatch())
-        results[name] = learner.weights.numpy()
+        results[name] = learner.model.weights.numpy()
     if world.is_root:
         np.savez(sys.argv[1], **results)

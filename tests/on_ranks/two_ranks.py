@@ -16,7 +16,7 @@ run_cycle = Trainer.run_cycle
 def drifting_cycle(trainer):
     run_cycle(trainer)
     if trainer.world.rank == 1 and trainer.counters.epoch == 1:
-        trainer.replica.learner.weights[0] += 1e-6
+        trainer.replica.model.weights[0] += 1e-6
 
 
 Trainer.run_cycle = drifting_cycle

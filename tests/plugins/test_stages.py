@@ -1,6 +1,7 @@
 """What each stage of a plugin does to a run."""
 
 import collections
+import copy
 import json
 import sys
 from pathlib import Path
@@ -115,10 +116,12 @@ def test_the_networks_know_which_inputs_are_goal():
 def test_a_further_network_learns_a_frozen_one_stays_and_a_schedule_reaches_the_workers():
     trainer = collected(tiny(plugins=[Curious], num_workers=2), cycles=0)
     learner = trainer.replica.learner
-    before = learner.named_weights()
+    before = copy.deepcopy(learner.model.trained.state_dict())
     for _ in range(2):
         trainer.run_cycle()
-    changed = {x for x, one in learner.named_weights().items() if (one != before[x]).any()}
+    changed = {
+        x for x, one in learner.model.trained.state_dict().items() if (one != before[x]).any()
+    }
     assert {name.partition(".")[0] for name in changed} == {"actor", "critic", "student"}
     assert trainer.team.columns()["bonus"] == 0.125
     assert learner.optimizer.rates["actor"] == pytest.approx(0.00081)
@@ -136,7 +139,7 @@ def test_weights_that_are_changed_between_cycles_are_those_that_act_and_go_on_le
     for is_zero in (True, False):
         trainer.run_cycle()
         assert trainer.replica.policy(some_observations(3)).any() != is_zero
-    assert trainer.replica.learner.trained["actor"](torch.zeros(1, 6)).any()
+    assert trainer.replica.model.trained["actor"](torch.zeros(1, 6)).any()
 
 
 def test_a_layer_that_is_frozen_between_cycles_gets_no_gradient():

@@ -53,7 +53,7 @@ def test_a_class_reads_the_step_count_and_the_critic():
     trainer = trainer_for(tiny(replay_strategy="my_goals:Spy", num_workers=2))
     trainer.run_cycle()
     assert trainer.team.columns()["strategy_steps"] == 60
-    worker, networks = trainer.team.workers[0], trainer.replica.learner.networks
+    worker, networks = trainer.team.workers[0], trainer.replica.model.networks
     steps = worker.buffer.steps_since(0)
     states = steps.states_at(steps.t)
     states[:, 4:] = 0.5

@@ -18,11 +18,11 @@ from her.store.policy_file import policy_bytes
 def test_norms_are_those_of_the_gradient_and_of_the_change_in_the_weights(optimizer):
     learner = learner_for(tiny(optimizer=optimizer, lr_actor=0.1))
     for worker in range(3):
-        before = learner.weights.clone()
+        before = learner.model.weights.clone()
         learner.update([joined_batch([worker])], Stopwatch())
-    n_actor, found = sum(map(torch.numel, learner.actor.parameters())), learner.columns()
+    n_actor, found = sum(map(torch.numel, learner.model.actor.parameters())), learner.columns()
     for network, part in (("actor", slice(n_actor)), ("critic", slice(n_actor, None))):
-        step = (learner.weights - before)[part].norm().item()
+        step = (learner.model.weights - before)[part].norm().item()
         assert found[f"{network}_step_size"] == pytest.approx(step, rel=1e-3)
         assert found[f"{network}_grad_norm"] == pytest.approx(learner.gradient[part].norm().item())
 

@@ -1,0 +1,110 @@
+"""A run's networks and their targets. All ranks hold equal ones."""
+
+import copy
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from her.agent.buffers import Buffers
+from her.agent.losses import Networks
+from her.agent.networks import Mlp
+from her.base.arrays import State
+
+
+class Model:
+    """Outside a loss, the networks are in eval mode and take no gradient.
+
+    Their weights are views of flat vectors, so that Allreduce, Adam and Polyak are one call each.
+    `actor` and `average_actor` are snapshots to act with, in fp32 and in host memory.
+    """
+
+    def __init__(
+        self, trained: nn.ModuleDict, device: torch.device, precision: str, *, has_user_code: bool
+    ) -> None:
+        self.trained, self.device, self.has_user_code = trained, device, has_user_code
+        self._note_what_learns()
+        self.actor, self.average_actor = (copy.deepcopy(trained["actor"]) for _ in range(2))
+        for module in trained.to(device).modules():
+            if isinstance(module, Mlp) and precision == "bf16":
+                module.hidden_dtype = torch.bfloat16
+        self.targets = copy.deepcopy(trained)
+        self.networks = Networks(dict(trained), Networks(dict(self.targets)))
+        self.buffers = Buffers(nn.ModuleList([trained, self.targets]), device)
+        copies = (trained, self.targets, self.actor, self.average_actor)
+        self.weights, self.target_weights, *_ = map(_flattened, copies)
+
+    @contextmanager
+    def learning(self, names: Collection[str]) -> Iterator[list[Tensor]]:
+        """For one loss: all networks are in train mode, and the named ones take a gradient."""
+        weights = [one for name in names for one in self._learnable[name]]
+        try:
+            self._switch(weights, is_training=True)
+            yield weights
+        finally:
+            self._switch(weights, is_training=False)
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """For changes to `trained` and `targets` from outside: in place, or by a new `.data`."""
+        for weights in self._learnable.values():
+            for one in weights:
+                one.requires_grad_(True)
+        with torch.no_grad():
+            yield
+        self._note_what_learns()
+        for networks, vector in ((self.trained, self.weights), (self.targets, self.target_weights)):
+            vector.copy_(nn.utils.parameters_to_vector(networks.parameters()))
+            nn.utils.vector_to_parameters(vector, networks.parameters())
+        self._publish()
+
+    def move_targets(self, polyak: float) -> None:
+        self.target_weights.lerp_(self.weights, 1 - polyak)
+        self._publish()
+
+    def state_dict(self) -> State:
+        return {
+            "weights": self.weights.cpu().numpy(),
+            "target_weights": self.target_weights.cpu().numpy(),
+            "buffers": {name: one.cpu().numpy() for name, one in self.trained.named_buffers()},
+            "shapes": {name: one.shape for name, one in self.trained.named_parameters()},
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.weights.copy_(torch.from_numpy(state["weights"]))
+        self.target_weights.copy_(torch.from_numpy(state["target_weights"]))
+        for name, buffer in self.trained.named_buffers():
+            buffer.copy_(torch.tensor(state["buffers"][name]))
+        self._publish()
+
+    def _note_what_learns(self) -> None:
+        self._learnable: dict[str, list[Tensor]] = {
+            name: [one for one in network.parameters() if one.requires_grad]
+            for name, network in self.trained.items()
+        }
+        self.trained.requires_grad_(False).eval()
+
+    def _switch(self, weights: list[Tensor], *, is_training: bool) -> None:
+        for one in weights:
+            one.requires_grad_(is_training)
+        if self.has_user_code:  # the stock networks have no modes
+            self.trained.train(is_training)
+            self.targets.train(is_training)
+
+    def _publish(self) -> None:
+        """Give the targets the networks' buffers, and take new snapshots of the two actors."""
+        pairs = [*zip(self.targets.buffers(), self.trained.buffers(), strict=True)]
+        for snapshot, source in ((self.actor, self.trained), (self.average_actor, self.targets)):
+            pairs += zip(snapshot.parameters(), source["actor"].parameters(), strict=True)
+            pairs += zip(snapshot.buffers(), source["actor"].buffers(), strict=True)
+        for old, new in pairs:
+            old.copy_(new)
+        self.buffers.adopt()
+
+
+def _flattened(networks: nn.Module) -> Tensor:
+    """Move the weights into one vector, of which they are then views."""
+    vector = nn.utils.parameters_to_vector(networks.parameters())
+    nn.utils.vector_to_parameters(vector, networks.parameters())
+    return vector
