@@ -31,6 +31,10 @@ class Endings:
     def as_row(self) -> Array:
         return np.array(astuple(self))
 
+    def seen(self) -> dict[str, float]:
+        """The extremes that some step has set. JSON has no infinity for the others."""
+        return {name: value for name, value in vars(self).items() if math.isfinite(value)}
+
     @property
     def ends_at_goal(self) -> bool:
         return self.lowest_ending_in_success < math.inf

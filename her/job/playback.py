@@ -1,6 +1,5 @@
 """Rolls out a stored policy on episodes that no training run or its evaluation has seen."""
 
-import math
 from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -31,12 +30,11 @@ def task_of(policy: Policy, tolerance: list[float] | None, render_mode: str | No
         raise InputError(f"The policy has {policy.layout}, but {task.name} has {task.layout}.")
     if not task.declares_horizon:
         task = replace(task, horizon=max(task.horizon, facts.get("task", {}).get("horizon", 0)))
-    highest = facts.get("highest_reward_going_on")
     return replace(
         task,
         kwargs=task.kwargs | ({"render_mode": render_mode} if render_mode else {}),
         scales=Scales(**facts.get("scales", {})),
-        endings=Endings() if highest is None else Endings(math.inf, highest, highest),
+        endings=Endings(**facts.get("endings", {})),
     )
 
 

@@ -97,11 +97,9 @@ class Run:
 
     def _facts(self) -> State:
         """What `her eval` and a warm start need to know of the task without trying it."""
-        config, highest = self.trainer.config, self.trainer.replica.run.endings.highest_going_on
-        return facts_of(self.plan.task, config) | {
-            "goal_tolerance": config.goal_tolerance,
-            "highest_reward_going_on": highest if math.isfinite(highest) else None,
-        }
+        config, endings = self.trainer.config, self.trainer.replica.run.endings
+        facts = facts_of(replace(self.plan.task, endings=endings), config)
+        return facts | {"goal_tolerance": config.goal_tolerance}
 
     def _measures(self, episode: Episode) -> dict[str, float]:
         if "critic" not in self.trainer.replica.model.trained:

@@ -10,6 +10,7 @@ from her.base.errors import InputError
 from her.config.settings import Config
 from her.envs.checks.repeating import with_instances
 from her.envs.checks.startup import check_task
+from her.envs.endings import Endings
 from her.envs.scales import Scales
 from her.envs.spaces.layout import Layout
 from her.envs.task import Task, build_env
@@ -43,7 +44,7 @@ def facts_of(task: Task, config: Config) -> State:
         "replays": task.replays,
         "sees_achieved_goal": task.sees_achieved_goal,
     }
-    return {"task": outline, "scales": vars(task.scales)}
+    return {"task": outline, "scales": vars(task.scales), "endings": task.endings.seen()}
 
 
 def resumed_task(config: Config, folder: Path) -> tuple[Task, dict[str, Any] | None]:
@@ -61,7 +62,9 @@ def resumed_task(config: Config, folder: Path) -> tuple[Task, dict[str, Any] | N
             )
     known = ("horizon", "instances", "replays", "sees_achieved_goal")
     task = replace(task, **{name: stored[name] for name in known if name in stored})
-    task = replace(task, scales=Scales(**facts["scales"]))
+    task = replace(
+        task, scales=Scales(**facts["scales"]), endings=Endings(**facts.get("endings", {}))
+    )
     return task if "instances" in stored else with_instances(task), facts["inherited_inputs"]
 
 

@@ -71,10 +71,8 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
 
 def _task_as_stored(config: Config, source: Policy, facts: Mapping[str, Any]) -> Task:
     """It takes no step, unless the task is one of the paper's, which are known to be simulated."""
-    task, scales = (
-        declared_task(config, list(source.layout.forms)),
-        Scales(**facts.get("scales", {})),
-    )
+    task = declared_task(config, list(source.layout.forms))
+    scales = Scales(**facts.get("scales", {}))
     sizes = [(x.observation_size, x.goal_size, x.action_size) for x in (source.layout, task.layout)]
     if sizes[0] != sizes[1]:
         raise InputError(

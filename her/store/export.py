@@ -23,11 +23,8 @@ class _WholePolicy(nn.Module):
         self._policy, self.actor = policy, policy.actor
 
     def forward(self, *entries: Tensor) -> Tensor:
-        layout, inputs, normalizer = (
-            self._policy.layout,
-            self._policy.inputs,
-            self._policy.normalizer,
-        )
+        policy = self._policy
+        layout, inputs, normalizer = policy.layout, policy.inputs, policy.normalizer
         state = torch.cat(entries, dim=1)
         x = state[:, list(inputs.columns)]
         if inputs.differences:

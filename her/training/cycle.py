@@ -24,12 +24,8 @@ class Trainer:
         self.sampler = Sampler(self.team, self.replica, world)
 
     def run_cycle(self) -> None:
-        team, sampler, learner, counters = (
-            self.team,
-            self.sampler,
-            self.replica.learner,
-            self.counters,
-        )
+        team, sampler, counters = self.team, self.sampler, self.counters
+        learner = self.replica.learner
         with counters.stopwatch.timing("collect"):
             for _ in counters.rounds_due(self.config):
                 episodes = team.roll_out()  # with the actor, and noise

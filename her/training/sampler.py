@@ -32,20 +32,16 @@ class Sampler:
 
     def sizes(self) -> list[int]:
         """The numbers of updates that a cycle's samples serve."""
-        total, most = (
-            int(self._config.n_batches),
-            max(1, _ROWS_PER_SAMPLE // self._config.batch_size),
-        )
+        total = int(self._config.n_batches)
+        most = max(1, _ROWS_PER_SAMPLE // self._config.batch_size)
         return [min(most, total - done) for done in range(0, total, most)]
 
     def sample(self, n_updates: int) -> Sample:
         demos, own_rows, parts = self._replica.demos, {}, []
         shown = demos.per_batch if demos else 0
         for worker in self._team.workers:
-            rng, drawn = (
-                worker.replay_rng,
-                [worker.sample(n_updates * (self._config.batch_size - shown))],
-            )
+            rng = worker.replay_rng
+            drawn = [worker.sample(n_updates * (self._config.batch_size - shown))]
             if demos:
                 if self._demos_lack_residuals:  # only now is it known how to ask for rewards
                     worker.find_residuals(demos.buffer)

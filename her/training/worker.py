@@ -8,6 +8,7 @@ import numpy as np
 from her.base.arrays import Array, State
 from her.base.notices import warn
 from her.base.seeding import Purpose, draw_seeds, stream
+from her.envs.checks.rewards import refuse_an_ignored_goal
 from her.envs.endings import Endings
 from her.envs.episodes import Episode
 from her.envs.goal_functions import Pairs
@@ -39,6 +40,7 @@ class Worker:
             purpose: stream(config.seed, purpose, index)
             for purpose in (Purpose.RESETS, Purpose.EXPLORATION, Purpose.REPLAY)
         }
+        self._is_unchecked = bool(config.init_from)  # a warm start has had no start-up check
         self.replay_rng = self._streams[Purpose.REPLAY]
         self.hooks = hooks = WorkerHooks(plugins, run)
         replica.hand_over(hooks)
@@ -63,7 +65,9 @@ class Worker:
     def store(self, episode: Episode, endings: Endings) -> Episode:
         """Keep the episode, and add it to `endings`. Returns it with its successes."""
         judge, layout = self.judge, self._task.layout
-        judge.examine(Pairs.of([episode], layout))
+        judge.examine(pairs := Pairs.of([episode], layout))
+        if self._is_unchecked and not self.buffer.end:
+            refuse_an_ignored_goal(judge, pairs)
         episode = judge.with_successes(episode, self._endings)
         residuals, is_failure = judge.residuals_of(episode), judge.is_terminal_failure(episode)
         outcome = {"terminated": episode.terminated, "succeeded": episode.successes[-1]}

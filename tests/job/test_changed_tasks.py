@@ -123,6 +123,12 @@ def test_a_robot_takes_only_the_steps_that_are_asked_for(plugins, monkeypatch):
     assert "success_rate" not in log_of(folder)[0]
 
 
+def test_a_warm_start_refuses_a_reward_that_ignores_its_goal_on_its_first_episode(finished_run):
+    task = {"env_name": "toy_tasks:Slow-v0", "env_kwargs": {"fault": "own goal"}}
+    with pytest.raises(her.InputError, match="ignores the desired goal"):
+        her.train(tiny(**task, init_from=finished_run))
+
+
 def test_the_start_holds_no_action_and_never_steers():
     actions = []
 
