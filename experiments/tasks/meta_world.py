@@ -25,4 +25,5 @@ def make() -> her.Env:
         achieved=lambda seen, info: task.tcp_center,
         desired=slice(-3, None),
         tolerance=0.05,
+        observation=[0, 1, 2, 3, 18, 19, 20, 21],  # the hand, now and a step ago; no object counts
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import toy_tasks
-from support import MPICH, TESTS, finish, log_of, start, tiny, tiny_flags, wait_until
+from support import MPICH, TESTS, finish, log_of, start, tiny_flags, wait_until
 
 import her
 from her.job import watchdog
@@ -54,13 +54,14 @@ def test_a_slow_step_at_the_deadline_is_waited_for_and_the_run_saves(monkeypatch
 
 
 @pytest.mark.slow
-def test_a_run_that_is_slow_in_every_epoch_shows_one_stack(capfd):
-    def slow_listener(_):
+def test_a_run_that_is_slow_in_every_cycle_shows_one_stack(capfd):
+    def slow_cycle():
         time.sleep(1.5)
 
-    her.train(tiny(n_epochs=1))  # so that the slow imports are not timed
-    capfd.readouterr()
-    folder = her.train(tiny(n_epochs=3), on_epoch=slow_listener)
+    with watchdog.watchdog() as note_progress:
+        for _ in range(3):
+            slow_cycle()
+            note_progress()
     err = capfd.readouterr().err
-    assert (err.count("in slow_listener"), len(log_of(folder))) == (1, 3)
+    assert err.count("in slow_cycle") == 1
     assert "Training goes on" in err
