@@ -9,7 +9,7 @@ _HAND_ID = re.compile(r"Hand(Reach|Manipulate(Block|Egg|Pen))\w*(-v\d)?")
 
 def current_id(env_name: str) -> str:
     """The id to run: v4 for an older Fetch id, and any other id as it is."""
-    if env_name.startswith(_LIBRARY_PREFIX):
+    if env_name.startswith(_LIBRARY_PREFIX):  # `removeprefix` makes a plain str of a Reference
         env_name = env_name.removeprefix(_LIBRARY_PREFIX)
     fetch = _FETCH_ID.fullmatch(env_name)
     return f"{fetch[1]}-v4" if fetch else env_name

@@ -3,14 +3,12 @@
 import argparse
 
 from her.cli.flags import add_setting_flags, typed_settings
-from her.config.settings import Config
-
-_TASK_FLAGS = ("env_name", "env_kwargs", "env_wrappers", "goal_tolerance")
+from her.config.settings import TASK_SETTINGS, Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "It holds actions near their bounds for whole episodes: use a simulator."
-    add_setting_flags(parser, _TASK_FLAGS)
+    add_setting_flags(parser, TASK_SETTINGS)
 
 
 def run(arguments: argparse.Namespace) -> int:

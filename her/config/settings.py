@@ -23,6 +23,7 @@ PAPER_UNITS = {
     "std_floor": 0.01,
     "min_move": 0.001,
 }
+TASK_SETTINGS = ("env_name", "env_kwargs", "env_wrappers", "goal_tolerance")
 CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins", "algorithm")
 Auto = Literal["auto"]
 MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
@@ -343,6 +344,12 @@ def experiment_of(settings: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in settings.items()
         if name in FIELDS and about(FIELDS[name]).group != JOB
     }
+
+
+def references_in(config: Config, name: str) -> tuple[str, ...]:
+    """What one of `CODE_SETTINGS` names, whether it takes one thing or several."""
+    named = getattr(config, name)
+    return (named,) if isinstance(named, str) else tuple(named)
 
 
 def identity_of(settings: Mapping[str, Any]) -> dict[str, Any]:

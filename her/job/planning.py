@@ -12,7 +12,7 @@ from her.base.imports import require_extra
 from her.base.notices import warn
 from her.config.idle import idle_settings
 from her.config.presets import DERIVED
-from her.config.settings import Config, by_field_name, experiment_of
+from her.config.settings import TASK_SETTINGS, Config, by_field_name, experiment_of
 from her.config.units import follows_the_paper, in_paper_units, needs_measuring
 from her.envs.task import Task, build_env
 from her.job.rehearsal import rehearse
@@ -29,8 +29,8 @@ from her.store.folder import DEMOS
 
 # The task is checked and the plugins are found by the time that they are asked.
 _NOT_FOR_PLUGINS = (
-    *("env_name", "env_kwargs", "env_wrappers", "goal_tolerance", "plugins", "plugin_kwargs"),
-    *("demos", "init_from", "seed", "num_workers", "exact"),
+    *TASK_SETTINGS,
+    *("plugins", "plugin_kwargs", "demos", "init_from", "seed", "num_workers", "exact"),
 )
 
 

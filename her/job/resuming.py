@@ -10,7 +10,7 @@ from her.base.files import read_bytes
 from her.base.ids import current_id
 from her.base.imports import require_consent_to_import
 from her.config.fields import checked, flag_name
-from her.config.settings import CODE_SETTINGS, FIELDS, Config, identity_of, overlay
+from her.config.settings import CODE_SETTINGS, FIELDS, Config, identity_of, overlay, references_in
 from her.config.units import has_no_auto, in_paper_units
 from her.store.folder import DEMOS
 from her.store.manifest import read_manifest
@@ -54,8 +54,7 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
             "Keep the run's own settings, or start a new run."
         )
     for name in CODE_SETTINGS:
-        named = getattr(config, name)
-        modules = [named] if isinstance(named, str) else named
+        modules = references_in(config, name)
         require_consent_to_import(flag_name(name), modules, allow_import or name in changes)
     return config
 

@@ -12,7 +12,6 @@ from her.envs.checks.repeating import with_instances
 from her.envs.checks.startup import check_task
 from her.envs.endings import Endings
 from her.envs.scales import Scales
-from her.envs.spaces.layout import Layout
 from her.envs.task import Task, build_env
 from her.store.manifest import read_manifest
 from her.store.migrations import completed_facts
@@ -38,7 +37,7 @@ def facts_of(task: Task, config: Config) -> State:
     outline = {
         "name": task_key(config),
         "keys": list(task.layout.forms),
-        "spaces": _spaces(task.layout),
+        "spaces": task.layout.as_stored(),
         "horizon": task.horizon,
         "instances": task.instances,
         "replays": task.replays,
@@ -52,7 +51,7 @@ def resumed_task(config: Config, folder: Path) -> tuple[Task, dict[str, Any] | N
     facts = completed_facts(folder, *read_manifest(folder))
     stored = facts["task"]
     task = declared_task(config, stored["keys"])
-    now = {"spaces": _spaces(task.layout), "horizon": task.declares_horizon and task.horizon}
+    now = {"spaces": task.layout.as_stored(), "horizon": task.declares_horizon and task.horizon}
     for name, value in now.items():
         if value and stored.get(name, value) != value:
             raise InputError(
@@ -66,8 +65,3 @@ def resumed_task(config: Config, folder: Path) -> tuple[Task, dict[str, Any] | N
         task, scales=Scales(**facts["scales"]), endings=Endings(**facts.get("endings", {}))
     )
     return task if "instances" in stored else with_instances(task), facts["inherited_inputs"]
-
-
-def _spaces(layout: Layout) -> dict[str, Any]:
-    sizes = {"observation": layout.observation_size, "goal": layout.goal_size}
-    return {**sizes, "action_low": [*layout.action_low], "action_high": [*layout.action_high]}

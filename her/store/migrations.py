@@ -44,11 +44,8 @@ def completed_facts(folder: Path, config: Config, facts: State) -> State:
         return facts
     with suppress(InputError):  # a resume mends a damaged policy
         policy = read_policy(folder)
-        layout, taken = policy.layout, policy.inputs
-        inputs = {"taken": taken.columns, "differences": taken.differences}
-        sizes = {"observation": layout.observation_size, "goal": layout.goal_size}
-        bounds = {"action_low": [*layout.action_low], "action_high": [*layout.action_high]}
-        task = {"spaces": sizes | bounds, **task}
+        inputs = {"taken": policy.inputs.columns, "differences": policy.inputs.differences}
+        task = {"spaces": policy.layout.as_stored(), **task}
     sees_achieved_goal = False
     if not inputs and "spaces" in task and has_checkpoint(folder):
         count = len(read_part(folder, "shared")["replica"]["normalizer"]["totals"]) // 2

@@ -10,7 +10,7 @@ from typing import Any
 
 from her.base.files import user_path
 from her.base.imports import files_of_module, find, name_in
-from her.config.settings import Config
+from her.config.settings import CODE_SETTINGS, Config, references_in
 from her.store.folder import LATEST_POLICY
 from her.store.manifest import read_manifest, write_manifest
 
@@ -49,13 +49,7 @@ def sources_of(
 
 def stored_sources(folder: Path, config: Config) -> Sources:
     """Under the names that `config` has for them, since a project may have moved."""
-    named = (
-        config.env_name,
-        *config.env_wrappers,
-        *config.plugins,
-        config.replay_strategy,
-        config.algorithm,
-    )
+    named = [one for name in CODE_SETTINGS for one in references_in(config, name)]
     stored, today = sources_in(read_manifest(folder)[1]), {name_in(x): str(x) for x in named}
     return {x if x in named else today.get(name_in(x), x): parts for x, parts in stored.items()}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from her.agent.products import has_native_bf16
 from her.base.errors import InputError
-from her.config.settings import Config, usual_steps_per_cycle, workers_of
+from her.config.settings import TASK_SETTINGS, Config, usual_steps_per_cycle, workers_of
 from her.envs.task import Task
 from her.job.memory import check_memory
 from her.job.planning import make_plan
@@ -21,7 +21,6 @@ from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 _TIMED_UPDATES = 5
-_TASK = ("env_name", "env_kwargs", "env_wrappers", "goal_tolerance")
 _NETWORKS = ("algorithm", "hidden_sizes", "precision")
 
 
@@ -40,7 +39,7 @@ def costs_of(conditions: Iterable[Condition]) -> dict[str, Cost]:
     for one in (one for one in conditions if one.name not in costs):
         try:
             recipes_for(one.config)
-            timed = {name: getattr(one.config, name) for name in (*_TASK, *_NETWORKS)}
+            timed = {name: getattr(one.config, name) for name in (*TASK_SETTINGS, *_NETWORKS)}
             if repr(timed) not in paces:
                 paces[repr(timed)] = _pace(Config(**timed, n_batches=_TIMED_UPDATES))
             costs[one.name] = _scaled_up(one, *paces[repr(timed)])

@@ -42,6 +42,11 @@ class Layout:
             parts = [flatten(form, observation[key]) for key, form in self.forms.items()]
         return np.concatenate(parts, axis=-1, dtype=np.float64)
 
+    def as_stored(self) -> dict[str, Any]:
+        """The sizes and the bounds as config.json has them. A resume compares these."""
+        sizes = {"observation": self.observation_size, "goal": self.goal_size}
+        return {**sizes, "action_low": [*self.action_low], "action_high": [*self.action_high]}
+
     @property
     def goal_form(self) -> Form:
         return self.forms["achieved_goal"]
