@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from her.agent.algorithm import Algorithm as Algorithm
     from her.agent.ddpg import DDPG as DDPG
+    from her.agent.dqn import DQN as DQN
     from her.agent.inputs import Inputs as Inputs
+    from her.agent.iql import IQL as IQL
     from her.agent.losses import Batch as Batch
     from her.agent.losses import Networks as Networks
     from her.agent.losses import loss as loss
@@ -26,8 +28,10 @@ if TYPE_CHECKING:
     from her.config.settings import Config as Config
     from her.envs.building.make import Env as Env
     from her.envs.building.make import make_env as make_env
+    from her.envs.camera import CameraWrapper as CameraWrapper
     from her.envs.episodes import Episode as Episode
     from her.envs.goal_wrapper import GoalWrapper as GoalWrapper
+    from her.envs.goal_wrapper import VectorGoalWrapper as VectorGoalWrapper
     from her.job.launch import resume as resume
     from her.job.launch import train as train
     from her.plugins.plugin import Demos as Demos
@@ -42,6 +46,8 @@ if TYPE_CHECKING:
 _NAMES_BY_HOME = {
     "agent.algorithm": ["Algorithm"],
     "agent.ddpg": ["DDPG"],
+    "agent.dqn": ["DQN"],
+    "agent.iql": ["IQL"],
     "agent.sac": ["SAC"],
     "agent.td3": ["TD3"],
     "agent.tqc": ["TQC"],
@@ -54,7 +60,8 @@ _NAMES_BY_HOME = {
     "base.errors": ["InputError"],
     "config.settings": ["Config"],
     "envs.episodes": ["Episode"],
-    "envs.goal_wrapper": ["GoalWrapper"],
+    "envs.goal_wrapper": ["GoalWrapper", "VectorGoalWrapper"],
+    "envs.camera": ["CameraWrapper"],
     "envs.building.make": ["Env", "make_env"],
     "job.launch": ["resume", "train"],
     "plugins.plugin": ["Demos", "Plugin"],

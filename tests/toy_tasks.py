@@ -628,12 +628,12 @@ class UnfitSpace(Point):
     def __init__(self, fault):
         super().__init__()
         entries = dict(self.observation_space)
-        if fault == "discrete":
-            self.action_space = spaces.Discrete(3)
+        if fault == "whole numbers":
+            self.action_space = spaces.Box(-1, 1, (2,), np.int64)
         elif fault == "unbounded":
             self.action_space = box(2)
-        elif fault == "image":
-            entries["observation"] = spaces.Box(0, 255, (4, 4, 3), np.uint8)
+        elif fault == "text":
+            entries["observation"] = spaces.Text(8)
         elif fault == "goal sizes":
             entries["desired_goal"] = box(3)
         elif fault == "no goal":

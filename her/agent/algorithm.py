@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from her.agent.encoder import Encoder
 from her.agent.losses import Batch, Networks
 from her.agent.networks import Actor, Shapes
 
@@ -31,6 +32,10 @@ class Algorithm:
     def critic(self, shapes: Shapes) -> nn.Module:
         """A module from inputs and actions to values: (rows,), or (heads, rows)."""
         raise NotImplementedError
+
+    def encoder(self, shapes: Shapes) -> nn.Module:
+        """If there are images: from (rows, *shapes.images) in [0, 1] to (rows, features)."""
+        return Encoder(*shapes.images)
 
     def networks(self, shapes: Shapes) -> Mapping[str, nn.Module]:
         """Further modules to train, by name."""

@@ -1,13 +1,14 @@
 """Which numbers of a state the networks see."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from her.base.arrays import Array, clipped
+from her.envs.spaces.images import stacked
 from her.envs.spaces.layout import Layout
 
 NO_CLIP = 3e38
@@ -15,11 +16,16 @@ NO_CLIP = 3e38
 
 @dataclass(frozen=True)
 class Inputs:
-    """Some columns of a state, followed by differences of pairs of columns, all clipped."""
+    """Some columns of a state, followed by differences of pairs of columns, all clipped.
+
+    Where there are images, the encoder's features follow those numbers in what the networks take.
+    """
 
     columns: tuple[int, ...]
     differences: tuple[tuple[int, int], ...]
     clip: float
+    images: tuple[int, ...] = ()  # the columns that stand for the planes of images
+    features: int = 0
 
     @classmethod
     def plain(cls, layout: Layout, clip: float, *, with_achieved: bool) -> "Inputs":
@@ -31,12 +37,37 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.columns) + len(self.differences)
 
+    @property
+    def sources(self) -> list[tuple[int, ...]]:
+        """For each input of the networks, the columns of a state that it is made from."""
+        alone = ((column,) for column in self.columns)
+        return [*alone, *self.differences, *[self.images] * self.features]
+
+    def within(self, layout: Layout, columns: Collection[int]) -> "Inputs":
+        """Those that are made from these columns alone, with the images set apart."""
+        kept = [one for one in (*self.columns, *self.images) if one in columns]
+        numbers = {one for one in columns if not layout.is_image[one]}
+        return replace(
+            self,
+            columns=tuple(one for one in kept if one in numbers),
+            differences=tuple(pair for pair in self.differences if numbers.issuperset(pair)),
+            images=tuple(one for one in kept if one not in numbers),
+        )
+
+    def seen_with(self, layout: Layout, keys: Collection[str] | None) -> list[int]:
+        """The places of the inputs that a network has if it sees these entries."""
+        columns = layout.columns_of(keys)
+        return [place for place, one in enumerate(self.sources) if columns.issuperset(one)]
+
+    def pixels(self, states: Array, layout: Layout) -> Array:
+        """All images as the channels of one: bytes of the shape (rows, planes, height, width)."""
+        return stacked(states[:, self.images], layout.image_size(self.images))
+
     def reading(self, entry: slice) -> list[int]:
         """The places of the inputs that are made from this part of a state."""
-        sources = [*((column,) for column in self.columns), *self.differences]
         return [
             place
-            for place, columns in enumerate(sources)
+            for place, columns in enumerate(self.sources)
             if any(entry.start <= column < entry.stop for column in columns)
         ]
 

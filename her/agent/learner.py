@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -40,6 +41,11 @@ class Learner:
         self._parameters = list(model.trained.parameters())
         self._recorded: dict[tuple[str, ...], Recorded] = {}  # by the losses that are due
         self._has_given_notice = False
+        # The networks whose losses train the encoder. A critic that sees all that the actor does
+        # gives it the better signal (Yarats et al. 2021).
+        is_shared = "critic" in model.trained and config.actor_keys == config.critic_keys
+        teachers = {"encoder", "critic"} if is_shared else {"encoder", "critic", "actor"}
+        self._teachers = teachers if "encoder" in model.trained else set()
         model.load_state_dict(world.broadcast(model.state_dict()))
 
         # The stock losses are means over independent rows, so a rank's workers can share a batch.
@@ -104,11 +110,22 @@ class Learner:
         """
         losses, gradients = [], dict[Tensor, Tensor]()
         try:
+            if self._teachers:
+                # The losses' gradients meet at the features, and pass through the encoder once.
+                with self.model.learning(["encoder"]):
+                    batch = self.model.encoded(batch)
+                encoded, batch = batch.inputs, replace(batch, inputs=batch.inputs.detach())
             for function, trains in (self.losses[name] for name in due):
+                teaches = not self._teachers.isdisjoint(trains)
                 with self.model.learning(trains) as weights:
+                    weights = [*weights, batch.inputs.requires_grad_()] if teaches else weights
                     # Times its workers, the mean over a joined batch is the sum of their means.
                     losses.append(function(self.model.networks, batch) * self._workers_per_batch)
                     _accumulate(gradients, losses[-1], weights)
+                    batch.inputs.requires_grad_(False)
+            if batch.inputs in gradients:
+                with self.model.learning(["encoder"]) as weights:
+                    _accumulate(gradients, (encoded * gradients[batch.inputs]).sum(), weights)
             pieces = [
                 gradients[one] if one in gradients else torch.zeros_like(one)
                 for one in self._parameters
@@ -132,7 +149,8 @@ class Learner:
 
     def td_errors(self, batch: Batch) -> Tensor:
         with torch.no_grad(), seeded_torch(self._n_updates, self.model.device):
-            return self.algorithm.td_errors(self.model.networks, batch.to(self.model.device)).cpu()
+            batch = self.model.encoded(batch.to(self.model.device))
+            return self.algorithm.td_errors(self.model.networks, batch).cpu()
 
     def columns(self) -> dict[str, float]:
         """For the log, about the latest update."""
@@ -177,7 +195,7 @@ class Learner:
         self._has_given_notice = True
 
     def _is_due(self, network: str) -> bool:
-        is_frozen = network == "actor" and self._n_updates <= self.actor_frozen_for
+        is_frozen = network in ("actor", "encoder") and self._n_updates <= self.actor_frozen_for
         return not is_frozen and self.algorithm.is_due(network, self._n_updates)
 
 

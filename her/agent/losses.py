@@ -30,6 +30,9 @@ class Batch:
     noise: Tensor = None  # type: ignore[assignment]
     next_noise: Tensor = None  # type: ignore[assignment]
     extras: Mapping[str, Tensor] = field(default_factory=dict)
+    # If there are images: bytes, shifted at random. In a loss, the inputs hold their features.
+    images: Tensor = None  # type: ignore[assignment]
+    next_images: Tensor = None  # type: ignore[assignment]
 
     def mean(self, errors: Tensor) -> Tensor:
         """With the importance weights, if there are any. The last axis is that of the rows."""
@@ -61,7 +64,9 @@ class Batch:
         return self._with({name: one.to(device, copy=True) for name, one in self.tensors().items()})
 
     def detached(self) -> "Batch":
-        return self._with({name: one.detach() for name, one in self.tensors().items()})
+        """New tensors over the same numbers. Only the inputs keep a gradient, for the encoder."""
+        tensors = {name: one.detach() for name, one in self.tensors().items()}
+        return self._with(tensors | ({"inputs": self.inputs} if self.inputs.requires_grad else {}))
 
     def _with(self, tensors: dict[str, Any]) -> "Batch":
         extras = {name: tensors.pop(f"extras.{name}") for name in self.extras}
@@ -84,8 +89,14 @@ class Networks:
     def __getitem__(self, name: str) -> Any:
         return self._modules[name]
 
+    @property
+    def has_values(self) -> bool:
+        return "critic" in self._modules or hasattr(self.actor, "advantages")
+
     def value(self, inputs: Tensor, actions: Tensor) -> Tensor:
         """One number a row: of twin critics the first's, and of several heads their mean."""
+        if self.has_values and "critic" not in self._modules:  # a Q network is its own critic
+            return self.actor.value(inputs, actions)  # type: ignore[no-any-return]
         critic = self.critic.twins[0] if isinstance(self.critic, Ensemble) else self.critic
         return over_heads(critic(inputs, actions))
 

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from her.agent.buffers import Buffers
-from her.agent.losses import Networks
+from her.agent.encoder import with_features
+from her.agent.losses import Batch, Networks
 from her.agent.networks import Mlp
 from her.base.arrays import State
 
@@ -17,7 +19,7 @@ class Model:
     """Outside a loss, the networks are in eval mode and take no gradient.
 
     Their weights are views of flat vectors, so that Allreduce, Adam and Polyak are one call each.
-    `actor` and `average_actor` are snapshots to act with, in fp32 and in host memory.
+    `acting` and `averaged` are snapshots of the actor and the encoder, in fp32 and in host memory.
     """
 
     def __init__(
@@ -25,14 +27,15 @@ class Model:
     ) -> None:
         self.trained, self.device, self.has_user_code = trained, device, has_user_code
         self._note_what_learns()
-        self.actor, self.average_actor = (copy.deepcopy(trained["actor"]) for _ in range(2))
+        policy = nn.ModuleDict({x: trained[x] for x in ("actor", "encoder") if x in trained})
+        self.acting, self.averaged = copy.deepcopy(policy), copy.deepcopy(policy)
         for module in trained.to(device).modules():
             if isinstance(module, Mlp) and precision == "bf16":
                 module.hidden_dtype = torch.bfloat16
         self.targets = copy.deepcopy(trained)
         self.networks = Networks(dict(trained), Networks(dict(self.targets)))
         self.buffers = Buffers(nn.ModuleList([trained, self.targets]), device)
-        copies = (trained, self.targets, self.actor, self.average_actor)
+        copies = (trained, self.targets, self.acting, self.averaged)
         self.weights, self.target_weights, *_ = map(_flattened, copies)
 
     @contextmanager
@@ -58,6 +61,14 @@ class Model:
             vector.copy_(nn.utils.parameters_to_vector(networks.parameters()))
             nn.utils.vector_to_parameters(vector, networks.parameters())
         self._publish()
+
+    def encoded(self, batch: Batch) -> Batch:
+        """With the features of its images after its inputs. Each image is encoded once."""
+        if batch.images is None:
+            return batch
+        inputs = with_features(batch.inputs, self.trained["encoder"], batch.images)
+        following = with_features(batch.next_inputs, self.targets["encoder"], batch.next_images)
+        return replace(batch, inputs=inputs, next_inputs=following)
 
     def move_targets(self, polyak: float) -> None:
         self.target_weights.lerp_(self.weights, 1 - polyak)
@@ -93,11 +104,12 @@ class Model:
             self.targets.train(is_training)
 
     def _publish(self) -> None:
-        """Give the targets the networks' buffers, and take new snapshots of the two actors."""
+        """Give the targets the networks' buffers, and take new snapshots to act with."""
         pairs = [*zip(self.targets.buffers(), self.trained.buffers(), strict=True)]
-        for snapshot, source in ((self.actor, self.trained), (self.average_actor, self.targets)):
-            pairs += zip(snapshot.parameters(), source["actor"].parameters(), strict=True)
-            pairs += zip(snapshot.buffers(), source["actor"].buffers(), strict=True)
+        for snapshot, source in ((self.acting, self.trained), (self.averaged, self.targets)):
+            for name, network in snapshot.items():
+                pairs += zip(network.parameters(), source[name].parameters(), strict=True)
+                pairs += zip(network.buffers(), source[name].buffers(), strict=True)
         for old, new in pairs:
             old.copy_(new)
         self.buffers.adopt()

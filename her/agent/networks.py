@@ -1,7 +1,7 @@
-"""The stock actor and critic. A plugin may supply any module that takes and gives the same."""
+"""The stock networks. A plugin may supply any module that takes and gives the same."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -24,14 +24,29 @@ class Shapes(NamedTuple):
     layer_norm: bool
     state: list[int]  # the inputs that owe nothing to the desired goal
     goal: list[int]  # the others
+    images: tuple[int, int, int] = (0, 0, 0)  # the channels, height and width of all, stacked
+    features: int = 0  # of the images, which are the last of the inputs
+    choices: tuple[int, ...] = ()  # for each entry of a discrete action, how many there are
 
     @classmethod
     def of(
-        cls, inputs: Inputs, layout: Layout, hidden_sizes: tuple[int, ...], layer_norm: bool
+        cls,
+        inputs: Inputs,
+        layout: Layout,
+        hidden_sizes: tuple[int, ...],
+        layer_norm: bool,
+        keys: Collection[str] | None = None,
     ) -> "Shapes":
-        goal = inputs.reading(layout.desired)
-        state = [place for place in range(len(inputs)) if place not in goal]
-        return cls(len(inputs), layout.action_size, hidden_sizes, layer_norm, state, goal)
+        """For a network that sees these entries of the observation."""
+        seen, of_goal = inputs.seen_with(layout, keys), set(inputs.reading(layout.desired))
+        state, goal = (
+            [n for n, x in enumerate(seen) if (x in of_goal) is y] for y in (False, True)
+        )
+        images = (len(inputs.images), *layout.image_size(inputs.images))
+        features = sum(place >= len(inputs) for place in seen)
+        choices = tuple((layout.discrete_actions or {}).get("counts", ()))
+        sizes = len(seen), layout.action_size, hidden_sizes
+        return cls(*sizes, layer_norm, state, goal, images, features, choices)
 
 
 class Mlp(nn.Module):

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
 import torch
 
+from her.agent.encoder import with_features
 from her.agent.inputs import Inputs
 from her.agent.normalizer import Normalizer
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.envs.spaces.forms import flatten
-from her.envs.spaces.layout import Layout
+from her.envs.spaces.images import ids_of
+from her.envs.spaces.layout import Layout, Leaf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,15 +35,19 @@ class Policy:
     env_wrappers: tuple[str, ...] = ()
     own_actor: dict[str, Any] | None = None  # how to build it again, if a plugin supplied it
     facts: dict[str, Any] = field(default_factory=dict)  # what its run had found out about the task
+    keys: tuple[str, ...] | None = None  # the entries that the actor sees, if not all
+    encoder: torch.nn.Module | None = None
+    own_encoder: dict[str, Any] | None = None
 
     def __call__(self, observation: Mapping[str, Any]) -> Array:
-        states = self.states_of(observation)
+        states = self.states_of(observation, _held := list[Array]())
         actions = self.act(states.reshape(-1, self.layout.state_size))
-        actions = actions.reshape(*states.shape[:-1], self.layout.action_size)
+        actions = self.layout.to_env_units(actions.reshape(*states.shape[:-1], -1))
+        if self.layout.discrete_actions:
+            return actions
         bounds = np.array([self.layout.action_low, self.layout.action_high])
         # Rounding to float32 could cross a bound that only float64 can hold.
-        dtype = np.float32 if (bounds.astype(np.float32) == bounds).all() else np.float64
-        return self.layout.to_env_units(actions).astype(dtype)
+        return actions.astype(np.float32 if (bounds.astype(np.float32) == bounds).all() else float)
 
     def __repr__(self) -> str:
         return f"<Policy for {self.env_name}>"
@@ -51,8 +59,14 @@ class Policy:
         return actions
 
     def tensor_of(self, states: Array) -> torch.Tensor:
+        """What the networks take for a batch of states."""
         # torch's own copy is aligned the same way every time, and the last bits depend on that.
-        return torch.from_numpy(self.network_inputs(states)).clone()
+        inputs = torch.from_numpy(self.network_inputs(states)).clone()
+        if self.encoder is None:
+            return inputs
+        with torch.no_grad():
+            pixels = torch.from_numpy(self.inputs.pixels(states, self.layout))
+            return with_features(inputs, self.encoder, pixels)
 
     def network_inputs(self, states: Array) -> Array:
         return self.normalizer(self.raw_inputs(states))
@@ -60,22 +74,33 @@ class Policy:
     def raw_inputs(self, states: Array) -> Array:
         return self.inputs(states, self.normalizer.mean.dtype)
 
-    def states_of(self, observation: Mapping[str, Any]) -> Array:
+    @cached_property
+    def reads(self) -> dict[str, Leaf]:
+        """The entries of an observation that the actor needs."""
+        sources = self.inputs.sources
+        columns = {x for at in self.inputs.seen_with(self.layout, self.keys) for x in sources[at]}
+        return {name: x for name, x in self.layout.leaves.items() if columns & {*x.columns}}
+
+    def states_of(self, observation: Mapping[str, Any], held: list[Array]) -> Array:
+        """An entry that is not read may be missing. `held` keeps the images in memory."""
         if not isinstance(observation, Mapping):
-            raise InputError(f"A policy takes a dict of {', '.join(self.layout.forms)}.")
-        entries = dict(observation)
-        if not self.inputs.reading(self.layout.achieved):
-            entries.setdefault("achieved_goal", entries.get("desired_goal"))  # it is not read
-        parts = []
-        for entry, form in self.layout.forms.items():
-            if entries.get(entry) is None:
-                missing = entry if entry not in entries else "desired_goal"
-                raise InputError(f"The observation lacks {missing!r}.")
+            raise InputError(f"A policy takes a dict of {', '.join(self.reads)}.")
+        states = None
+        for name, (path, form, columns) in self.reads.items():
+            if observation.get(path[0]) is None:
+                raise InputError(f"The observation lacks {path[0]!r}.")
             try:
-                parts.append(flatten(form, entries[entry]))
-                if parts[-1].shape[:-1] != parts[0].shape[:-1]:
-                    raise ValueError("another number of rows than 'observation'")
+                part = flatten(form, reduce(getitem, path, observation), held)
+                if states is None:
+                    states = np.zeros((*part.shape[:-1], self.layout.state_size))
+                if part.shape[:-1] != states.shape[:-1]:
+                    raise ValueError(f"another number of rows than {next(iter(self.reads))!r}")
             except (LookupError, TypeError, ValueError) as error:
                 fault = error if isinstance(error, ValueError) else f"a part missing ({error!r})"
-                raise InputError(f"For {self.env_name}, {entry!r} has {fault}.") from error
-        return np.concatenate(parts, axis=-1)
+                raise InputError(f"For {self.env_name}, {name!r} has {fault}.") from error
+            states[..., columns.start : columns.stop] = part
+        assert states is not None
+        if self.inputs.images and not states[..., self.inputs.images].all():  # only the critic's
+            blank = np.zeros((len(self.inputs.images), 1, 1), np.uint8)
+            states[..., self.inputs.images] = ids_of(blank, held)
+        return states

@@ -2,6 +2,7 @@
 
 import re
 
+NO_TASK = "none"  # of a run that has only a dataset
 _LIBRARY_PREFIX = "gymnasium_robotics:"
 _FETCH_ID = re.compile(r"(Fetch(Reach|Push|PickAndPlace|Slide)(?:Dense)?)(?:-v[0-4])?")
 _HAND_ID = re.compile(r"Hand(Reach|Manipulate(Block|Egg|Pen))\w*(-v\d)?")

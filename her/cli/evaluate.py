@@ -98,6 +98,8 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.goals is not None:
             from her.base.tables import read_goals
 
+            if policy.layout.has_goal_image:
+                raise InputError("--goals takes numbers, and these goals are images. Use --seed.")
             goals, seeds = read_goals(user_path(arguments.goals), policy.layout.goal_size)
             count = len(goals)
         count = arguments.episodes or count
@@ -127,10 +129,13 @@ def run(arguments: argparse.Namespace) -> int:
         about = {"env_name": policy.env_name, "seed": arguments.seed, "episodes": count}
         print(json.dumps(about | means))
     else:
+        distance = (
+            f", final distance {means['final_distance']:.3g}" if "final_distance" in means else ""
+        )
         print(
             f"{policy.env_name}: success rate {means['success_rate']:.3f} over {count} episodes "
-            f"({means['success_any']:.3f} at any step, mean return {means['mean_return']:.2f}, "
-            f"final distance {means['final_distance']:.3g})"
+            f"({means['success_any']:.3f} at any step, mean return {means['mean_return']:.2f}"
+            f"{distance})"
         )
     return 0
 
@@ -161,11 +166,12 @@ def _episode_table(path: Path, layout: "Layout") -> Iterator[Callable[..., None]
 
     def add_row(episode: "Episode", measures: dict[str, float]) -> None:
         outcome = (int(measures["success_rate"]), measures["mean_return"], len(episode))
-        goal = episode.states[0, layout.desired].tolist()
-        write([episode.seed, *goal, *outcome, measures["final_distance"]])
+        goal = episode.states[0, layout.desired][is_number].tolist()
+        write([episode.seed, *goal, *outcome, measures.get("final_distance", "")])
 
+    is_number = ~layout.is_image[layout.desired]
     with replacing(path) as file:
-        goals = (f"goal_{entry}" for entry in range(layout.goal_size))
+        goals = (f"goal_{entry}" for entry in range(is_number.sum()))
         write(["seed", *goals, "success", "return", "length", "final_distance"])
         yield add_row
 

@@ -20,6 +20,7 @@ _PLACEHOLDERS = {
     tuple: "N",
     dict: "JSON",
     str: "TEXT",
+    list: "KEY",
     Reference: "MODULE:NAME",
 }
 
@@ -95,11 +96,11 @@ def _how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:
     shown = [_PLACEHOLDERS[kind] for kind in kinds if kind in _PLACEHOLDERS] + words
     return {
         "metavar": "|".join(shown),
-        "nargs": "+" if tuple in kinds else "*" if Reference in kinds else None,
+        "nargs": "+" if {tuple, list} & {*kinds} else "*" if Reference in kinds else None,
         "type": json_object
         if dict in kinds
         else str
-        if {str, Reference} & {*kinds}
+        if {str, list, Reference} & {*kinds}
         else _number_or_word,
     }
 

@@ -6,9 +6,10 @@ import sys
 from her.base.errors import InputError, NonFiniteError
 from her.base.files import user_path
 from her.cli.flags import add_setting_flags, typed_settings
+from her.config.fields import flag_name
 from her.config.file import read_config_file
 from her.config.presets import PRESET_NAMES, preset_values
-from her.config.settings import Config, overlay
+from her.config.settings import BUDGETS, Config, overlay
 from her.job.launch import UNFINISHED_STATUS, config_to_resume, run_job
 from her.store.manifest import read_manifest
 from mpi_utils.guard import StopSignals
@@ -37,8 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def config_from(arguments: argparse.Namespace) -> Config:
     flags = typed_settings(arguments)
-    if "n_epochs" in flags and "total_steps" in flags:
-        raise InputError("Give --n-epochs or --total-steps, not both.")
+    if len(budgets := [flag_name(name) for name in BUDGETS.values() if name in flags]) > 1:
+        raise InputError(f"Give {budgets[0]} or {budgets[1]}, not both.")
     path = arguments.config
     preset, from_file = (None, {}) if path is None else read_config_file(user_path(path))
     preset = preset if arguments.preset is None else arguments.preset

@@ -17,6 +17,7 @@ from her.base.errors import InputError, did_you_mean
 from her.base.imports import Reference
 
 References = tuple[Any, ...]  # each as module:Name, or in Python as the class or function itself
+Names = tuple[str, ...]
 
 _BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
     "at_least": operator.ge,
@@ -32,6 +33,7 @@ _KIND_NAMES = {
     str: "text",
     dict: 'a JSON object such as {"name": 1}',
     tuple: "a list of whole numbers",
+    list: "a list of names",
     Reference: "a list of names such as my_file:Name",
 }
 
@@ -73,7 +75,7 @@ def flag_name(name: str) -> str:
 def kinds_of(field: dataclasses.Field[Any]) -> list[Any]:
     """The plain types that a field takes, with `NoneType` if it is optional."""
     return [
-        Reference if member == References else typing.get_origin(member) or member
+        {References: Reference, Names: list}.get(member) or typing.get_origin(member) or member
         for member in _members(field)
         if typing.get_origin(member) is not Literal
     ]
@@ -123,6 +125,8 @@ def _plain(value: Any, kinds: list[Any]) -> Any:
     """What programs pass for a value: NumPy's numbers, 1e6 for a count, paths, lists, classes."""
     if Reference in kinds:
         return tuple(map(Reference.to, value if isinstance(value, list | tuple) else [value]))
+    if list in kinds and isinstance(value, str):
+        return (value,)
     if isinstance(value, Mapping):
         return json.loads(json.dumps(dict(value), allow_nan=False))
     if kinds == [tuple, types.NoneType]:  # a tolerance: one number or several, inf among them

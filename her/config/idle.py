@@ -14,6 +14,7 @@ def idle_settings(config: Config) -> Iterator[str]:
         (["offset_only"], not config.goal_offset, "without --goal-offset"),
         (leash, not config.leash_share, "without --leash-share"),
         (["noise_eps"], config.algorithm in ("sac", "tqc"), "where the actor samples its actions"),
+        (["noise_eps"], config.algorithm == "dqn", "on discrete actions"),
         (["adam_eps"], config.optimizer != "adam", "without Adam"),
         (["relative_action_l2"], config.action_l2 != "auto", "beside --action-l2"),
         (["replay_k"], config.replay_strategy == "none", "under --replay-strategy none"),

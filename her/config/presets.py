@@ -11,6 +11,7 @@ Values = dict[str, Any]
 DERIVED = (
     *("gamma", "n_step", "n_batches", "relative_action_l2", "noise_eps", "random_eps"),
     *("move_bonus", "near_miss", "desired_share", "wanted_share", "patience"),
+    *("steps_per_cycle", "state_prediction"),
 )
 # Small networks, many updates a step, and quick targets.
 _NIMBLE: Values = {
@@ -27,7 +28,6 @@ _NIMBLE: Values = {
 _TUNED: Values = {
     **_NIMBLE,
     "n_epochs": 30,
-    "steps_per_cycle": 100,
     "batch_size": 64,
     "replay_k": 6.0,
     "goal_offset": True,

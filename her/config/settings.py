@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from her.base.errors import InputError, did_you_mean
+from her.base.ids import NO_TASK
 from her.base.imports import Reference, name_in
-from her.config.fields import References, about, checked, flag_name, setting
+from her.config.fields import Names, References, about, checked, flag_name, setting
 from her.config.presets import preset_values
 
-ALGORITHMS = ("ddpg", "td3", "sac", "tqc")
+ALGORITHMS = ("auto", "ddpg", "td3", "sac", "tqc", "dqn", "iql")
 STRATEGIES = ("future", "final", "episode", "random", "none")
 # What each `auto` stands for on the paper's own tasks. On any other, her measures the units.
 PAPER_UNITS = {
@@ -25,6 +26,7 @@ PAPER_UNITS = {
 }
 TASK_SETTINGS = ("env_name", "env_kwargs", "env_wrappers", "goal_tolerance")
 CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins", "algorithm")
+BUDGETS = {"epoch": "n_epochs", "env_steps": "total_steps", "updates": "total_updates"}
 Auto = Literal["auto"]
 MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
 
@@ -61,6 +63,13 @@ class Config:
     goal_tolerance: tuple[float, ...] | None = setting(
         None, TASK, "the miss that still succeeds: a distance, or one for each entry", above=0
     )
+    actor_keys: Names | None = setting(
+        None, TASK, "the entries of the observation that the actor sees, such as image desired_goal"
+    )
+    critic_keys: Names | None = setting(None, TASK, "those that the critic sees")
+    dataset: str | None = setting(
+        None, TASK, "learn from these logged episodes alone, in any format that --demos takes"
+    )
     seed: int = setting(123, TASK, "the root of every random stream", at_least=0)
     init_from: str | None = setting(
         None, TASK, "start from the networks of a run folder, or the actor of a policy file"
@@ -81,7 +90,10 @@ class Config:
         at_most=MOST_EPISODES,
         aliases=("num_rollouts_per_mpi",),
     )
-    steps_per_cycle: int | None = setting(
+    num_envs: int | None = setting(
+        None, SCHEDULE, "environments in each worker's batch", at_least=1, at_most=MOST_EPISODES
+    )
+    steps_per_cycle: int | Auto | None = setting(
         None,
         SCHEDULE,
         "collect this many steps a cycle on average, over all workers; 0: one round of episodes",
@@ -104,9 +116,12 @@ class Config:
     exact: bool = setting(False, WORKERS, "give the same bits on any number of ranks")
 
     algorithm: str = setting(
-        "ddpg", LEARNING, f"{', '.join(ALGORITHMS)}, or module:Name of a subclass of her.Algorithm"
+        "auto",
+        LEARNING,
+        f"{', '.join(ALGORITHMS[1:])}, or module:Name of a subclass of her.Algorithm; auto is dqn "
+        "for discrete actions, iql for a dataset, and else ddpg",
     )
-    algorithm_kwargs: dict[str, Any] = setting({}, LEARNING, "options of tqc or your own, as JSON")
+    algorithm_kwargs: dict[str, Any] = setting({}, LEARNING, "its options, as JSON")
     batch_size: int = setting(256, LEARNING, "transitions a worker in each update", at_least=1)
     hidden_sizes: tuple[int, ...] = setting(
         (256, 256, 256), LEARNING, "widths of the hidden layers", at_least=1
@@ -123,6 +138,9 @@ class Config:
         1.0, LEARNING, "penalty on the mean squared action, in reward units", at_least=0
     )
     clip_range: float = setting(5.0, LEARNING, "limit on normalised inputs", above=0)
+    image_shift: float = setting(
+        0.03, LEARNING, "the largest random shift of an image, by its side", at_least=0, below=0.5
+    )
     clip_return: float | Literal["auto", "none"] = setting(
         "auto", LEARNING, "limit on the critic's targets; auto follows the rewards seen", above=0
     )
@@ -175,7 +193,10 @@ class Config:
     demos: str | None = setting(None, DEMOS, "an .npz file of episodes to learn from")
     demo_batch_size: int = setting(32, DEMOS, "of each worker's batch, those from it", at_least=1)
     bc_weight: float | Auto = setting(
-        "auto", DEMOS, "weight of the cloning loss; auto is 1,000 reward units", at_least=0
+        "auto",
+        DEMOS,
+        "weight of the cloning loss; auto is 1 reward unit, or the paper's 1,000",
+        at_least=0,
     )
     q_filter: bool = setting(True, DEMOS, "clone only the actions that the critic prefers")
 
@@ -206,6 +227,9 @@ class Config:
     patience: int | Auto = setting(
         0, EXTRAS, "cut training episodes after so many steps of no progress; 0: never", at_least=0
     )
+    state_prediction: float | Auto = setting(
+        0.0, EXTRAS, "weight of predicting the critic's state from the actor's images", at_least=0
+    )
     reward_radius: float = setting(
         0.0, EXTRAS, "train on the distance to the goal, up to this far", at_least=0
     )
@@ -234,6 +258,9 @@ class Config:
     n_epochs: int = setting(50, JOB, "epochs to train", at_least=1)
     total_steps: int | None = setting(
         None, JOB, "steps to train, over all workers, in place of --n-epochs", at_least=1
+    )
+    total_updates: int | None = setting(
+        None, JOB, "updates to train, in place of --n-epochs", at_least=1
     )
     max_minutes: float | None = setting(
         None, JOB, "save and stop, with status 75, after this long", above=0
@@ -268,13 +295,19 @@ class Config:
                 )
         if self.demos and self.demo_batch_size >= self.batch_size:
             raise InputError("--demo-batch-size is a part of --batch-size, and must be smaller.")
+        if self.total_steps and (self.dataset or self.total_updates):
+            raise InputError(
+                "--dataset takes no steps, so give --total-updates in place of --total-steps."
+                if self.dataset
+                else "Give --total-steps or --total-updates, not both."
+            )
         self._refuse_idle_settings()
 
     def _refuse_idle_settings(self) -> None:
         """A setting that would do nothing, or harm, is a mistake that must not pass in silence."""
         unmet = {
-            TD3: self.algorithm in ("ddpg", "sac", "tqc") and "--algorithm td3",
-            SAC: self.algorithm in ("ddpg", "td3") and "--algorithm sac or tqc",
+            TD3: self.algorithm in {*ALGORITHMS} - {"td3"} and "--algorithm td3",
+            SAC: self.algorithm in {*ALGORITHMS} - {"sac", "tqc"} and "--algorithm sac or tqc",
             DEMOS: not self.demos and "a run with --demos",
         }
         for group, need in unmet.items():
@@ -285,6 +318,8 @@ class Config:
     def from_preset(cls, name: str, **changes: Any) -> "Config":
         """The preset's values for the task that `changes` names, with `changes` on top."""
         changes = by_field_name(changes)
+        if changes.get("dataset"):
+            changes.setdefault("env_name", NO_TASK)
         env_name = cls(env_name=changes.get("env_name", cls.env_name)).env_name
         return cls(**overlay(preset_values(name, env_name), changes))
 
@@ -308,9 +343,27 @@ def workers_of(config: Config) -> int:
     return config.num_workers or 1
 
 
+def budget_of(config: Config) -> tuple[str, int]:
+    """The column of the log that limits the run, and its limit."""
+    if config.total_updates:
+        return "updates", config.total_updates
+    return ("env_steps", config.total_steps) if config.total_steps else ("epoch", config.n_epochs)
+
+
+def usual_cycles(config: Config, horizon: int) -> int:
+    """Those of a whole run, if episodes last for this horizon."""
+    column, amount = budget_of(config)
+    steps, updates = usual_steps_per_cycle(config, horizon), int(config.n_batches)
+    if column == "epoch":
+        return amount * config.n_cycles
+    return -(-amount // (updates if column == "updates" else steps))
+
+
 def usual_steps_per_cycle(config: Config, horizon: int) -> int:
     """Over all workers, if episodes last for this horizon."""
-    return config.steps_per_cycle or workers_of(config) * config.episodes_per_worker * horizon
+    if config.dataset:
+        return 0
+    return int(config.steps_per_cycle or workers_of(config) * config.episodes_per_worker * horizon)
 
 
 def field_name(key: str) -> str:
@@ -332,8 +385,9 @@ def by_field_name(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` on top. A new number of epochs replaces an older step budget."""
-    cleared = {"total_steps": None} if "n_epochs" in changes else {}
+    """`base` with `changes` on top. A new budget replaces an older one in another unit."""
+    has_budget = any(changes.get(name) for name in BUDGETS.values())
+    cleared = {"total_steps": None, "total_updates": None} if has_budget else {}
     return {**base, **cleared, **changes}
 
 

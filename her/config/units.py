@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from her.base.ids import is_from_the_paper
-from her.config.settings import PAPER_UNITS, Config
+from her.config.settings import ALGORITHMS, PAPER_UNITS, Config
 
 
 def in_paper_units(config: Config) -> Config:
@@ -13,7 +13,9 @@ def in_paper_units(config: Config) -> Config:
     unit = 1.0 if config.reward_unit == "auto" else config.reward_unit
     relative = config.relative_action_l2
     values["action_l2"] = relative if relative == "auto" else relative * unit
-    values["initial_temperature"] *= 1 if config.algorithm in ("ddpg", "td3") else unit
+    values["initial_temperature"] *= (
+        1 if config.algorithm in {*ALGORITHMS} - {"sac", "tqc"} else unit
+    )
     values["bc_weight"] *= unit if config.demos else 1
     values = {name: value for name, value in values.items() if getattr(config, name) == "auto"}
     return dataclasses.replace(config, **values, relative_action_l2=1.0)
@@ -36,4 +38,6 @@ def per_reward_unit(config: Config, name: str, reward_unit: float) -> float:
     """A setting that is given in the task's rewards, for losses that see them in this unit."""
     if (value := getattr(config, name)) != "auto":
         return float(value / reward_unit)
-    return float(config.relative_action_l2) if name == "action_l2" else PAPER_UNITS[name]
+    # At Baselines' 1,000, cloning drowns the critic, and demonstrations can do harm.
+    measured = {"action_l2": config.relative_action_l2, "bc_weight": 1}
+    return float(measured.get(name, PAPER_UNITS[name]))

@@ -1,11 +1,16 @@
 """What the real episodes so far show of how a task ends. Gymnasium declares none of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from her.base.arrays import Array
+
+if TYPE_CHECKING:
+    from her.envs.episodes import Episode
 
 
 @dataclass
@@ -16,10 +21,15 @@ class Endings:
     lowest_going_on: float = math.inf
     highest_going_on: float = -math.inf
 
-    def include(self, rewards: Array, *, terminated: bool, succeeded: bool) -> None:
-        """Learn from the rewards of a whole episode."""
-        going_on = rewards[:-1] if terminated else rewards
-        ending = rewards[-1] if terminated and succeeded else math.inf
+    def include(
+        self, rewards: Array, episodes: "Sequence[Episode]", *, judged: bool = True
+    ) -> None:
+        """Learn from the rewards of whole episodes, joined. Their successes count if `judged`."""
+        last = np.cumsum([*map(len, episodes)]) - 1
+        terminated = np.array([one.terminated for one in episodes])
+        succeeded = np.array([judged and one.successes[-1] for one in episodes])
+        going_on = np.delete(rewards, last[terminated])
+        ending = rewards[last[terminated & succeeded]].min(initial=math.inf)
         self.merge([ending, going_on.min(initial=math.inf), going_on.max(initial=-math.inf)])
 
     def merge(self, row: Array | list[float]) -> None:

@@ -1,18 +1,18 @@
-"""Rolls out episodes in several environments in lock-step, with one policy call a step for all."""
+"""Rolls out episodes in a batch of environments, with one policy call a step for all."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from her.base.arrays import Array
 from her.base.errors import NonFiniteError
+from her.envs.batches import batch_of
 from her.envs.building.make import Env
 from her.envs.task import Task
 
 # From the step number, the episodes still running and their states, to their actions in [-1, 1].
-Act = Callable[[int, list[int], Array], Array]
+Act = Callable[[int, Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Episode:
     seed: int = 0  # of its reset
     reports_success: bool = True  # some step's `info` said whether it succeeded
     chosen_goal: Array | None = None  # what it pursued, if a plugin replaced the task's goal
+    planes: Sequence[Array] = field(default=(), repr=False)  # keeps its images in memory
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -36,67 +37,53 @@ class Episode:
 def run_episodes(
     task: Task, envs: Sequence[Env], seeds: Sequence[int], act: Act, *, keep_infos: bool = True
 ) -> list[Episode]:
-    """One episode for each seed, each in an environment of its own."""
-    count, layout = len(seeds), task.layout
-    states = np.empty((task.horizon + 1, count, layout.state_size))
-    actions = np.empty((task.horizon, count, layout.action_size), np.float32)
+    """One episode for each seed, each in an environment of its own, or a row of a batched one."""
+    count, layout, planes = len(seeds), task.layout, list[Array]()
+    batch, action_type = batch_of(envs, layout, planes, keep_infos), envs[0].action_space.dtype
+    states = np.zeros((task.horizon + 1, count, layout.state_size))
+    actions = np.zeros((task.horizon, count, layout.action_size), np.float32)
     rewards = np.zeros((task.horizon, count), np.float32)
     successes = np.full((task.horizon, count), np.nan)
     infos = np.empty((task.horizon, count), object) if keep_infos else None
-    lengths, terminations = [task.horizon] * count, [False] * count
-    action_type = envs[0].action_space.dtype
+    lengths, terminations = np.full(count, task.horizon), np.zeros(count, bool)
 
-    for index, seed in enumerate(seeds):
-        states[0, index] = layout.state_of(envs[index].reset(seed=seed)[0])
-    running = list(range(count))
+    states[0], running = batch.reset(seeds), np.arange(count)
     for t in range(task.horizon):
-        actions[t, running] = act(t, running, _finite(states[t, running], task, "observation"))
-        chosen = _finite(actions[t, running], task, "action from the policy")
-        commands = layout.to_env_units(chosen).astype(action_type)
-        for index, command in zip(running.copy(), commands, strict=True):
-            observation, reward, terminated, truncated, info = envs[index].step(command)
-            states[t + 1, index] = layout.state_of(observation)
-            rewards[t, index : index + 1] = reward
-            successes[t, index : index + 1] = info.get("is_success", info.get("success", np.nan))
-            if infos is not None:
-                infos[t, index] = plain_info(info)
-            if terminated or truncated:
-                lengths[index], terminations[index] = t + 1, bool(terminated)
-                running.remove(index)
-        if not running:
-            break
+        rows = running if len(running) < count else slice(None)  # a slice is faster
+        actions[t, rows] = act(t, running, _finite(states[t, rows].copy(), task, "observation"))
+        commands = layout.to_env_units(_finite(actions[t, rows], task, "action from the policy"))
+        if layout.discrete_actions:
+            actions[t, rows] = layout.from_env_units(commands)
+        step = batch.step(running, commands.astype(action_type))
+        states[t + 1, rows], rewards[t, rows], successes[t, rows] = step[:3]
+        if infos is not None:
+            infos[t, rows] = step.infos
+        if step.ended.any():
+            terminations[rows], lengths[running[step.ended]] = step.terminated, t + 1
+            if not len(running := running[~step.ended]):
+                break
 
+    def by_episode(values: Array, what: str = "") -> Array:
+        values = values[: lengths.max() + 1].swapaxes(0, 1).copy()
+        return _finite(values, task, what) if what else values
+
+    states, rewards = by_episode(states, "observation"), by_episode(rewards, "reward")
+    actions, successes = by_episode(actions), by_episode(successes)
+    succeeded, reported = successes > 0, ~np.isnan(successes).all(axis=1)
     return [
         Episode(
-            states=_finite(states[: length + 1, index].copy(), task, "observation"),
-            actions=actions[:length, index].copy(),
-            rewards=_finite(rewards[:length, index].copy(), task, "reward"),
-            successes=successes[:length, index] > 0,
-            terminated=terminations[index],
+            states=states[index, : length + 1],
+            actions=actions[index, :length],
+            rewards=rewards[index, :length],
+            successes=succeeded[index, :length],
+            terminated=bool(terminations[index]),
             infos=None if infos is None else infos[:length, index].copy(),
             seed=seeds[index],
-            reports_success=not np.isnan(successes[:length, index]).all(),
+            reports_success=bool(reported[index]),
+            planes=planes,
         )
-        for index, length in enumerate(lengths)
+        for index, length in enumerate(lengths.tolist())
     ]
-
-
-def plain_info(value: Any) -> Any:
-    """A copy of what a checkpoint can hold: numbers, text, arrays, and their nests."""
-    if isinstance(value, Mapping):
-        kept = ((key, x) for key, x in value.items() if isinstance(key, str) and _is_plain(x))
-        return {key: plain_info(one) for key, one in kept}
-    if isinstance(value, list | tuple):
-        return [plain_info(item) for item in value]
-    return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biuf"
-    if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, bool | int | float | str | Mapping)
 
 
 def _finite(values: Array, task: Task, what: str) -> Array:

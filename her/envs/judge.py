@@ -16,6 +16,7 @@ from her.envs.task import Task
 
 POINTS_IN_AN_OCTAVE = 4
 _FRACTIONS_OF_THE_WAY = np.logspace(-16, 0, 16 * POINTS_IN_AN_OCTAVE + 1, base=2)
+_OTHER_GOALS = 11
 _ADD_REWARD = "Define compute_reward(achieved_goal, desired_goal, info), or use her.GoalWrapper."
 
 
@@ -51,7 +52,8 @@ class Judge:
 
         The shapes are (pairs, points, goal size) and (pairs, points).
         """
-        offsets = _FRACTIONS_OF_THE_WAY[:, None] * (pairs.desired - pairs.achieved)[:, None]
+        fractions = np.arange(2) if self.task.layout.has_goal_image else _FRACTIONS_OF_THE_WAY
+        offsets = fractions[:, None] * (pairs.desired - pairs.achieved)[:, None]
         goals = pairs.achieved[:, None] + offsets
         rows = np.repeat(np.arange(len(goals)), goals.shape[1])
         rewards = self.rewards(*pairs.take(rows, np.concatenate(goals)))
@@ -72,7 +74,7 @@ class Judge:
                 # No step goes on with a reward this high, so it is the goal that ended the episode.
                 highest = earned[:-1].max(initial=endings.highest_going_on)
                 reached[-1] |= earned[-1] > highest >= endings.lowest_going_on
-        reached[reached] = self._owe_it_to_the_goal(pairs.take(reached), earned[reached])
+        reached[reached] = self._owe_it_to_the_goal(pairs.take(reached), earned[reached], episode)
         return replace(episode, successes=reached)
 
     def residuals(self, pairs: Pairs, next_goals: Array, given_by_step: Array) -> Array:
@@ -89,9 +91,10 @@ class Judge:
             is_explained |= agree(given_by_step, other_level, scales.reward)
         return np.where(is_explained, np.float32(0), given_by_step - computed)
 
-    def residuals_of(self, episode: Episode) -> Array:
-        pairs, layout = Pairs.of([episode], self.task.layout), self.task.layout
-        return self.residuals(pairs, episode.states[1:, layout.desired], episode.rewards)
+    def residuals_of(self, *episodes: Episode) -> Array:
+        pairs, desired = Pairs.of(episodes, self.task.layout), self.task.layout.desired
+        next_goals = np.concatenate([one.states[1:, desired] for one in episodes])
+        return self.residuals(pairs, next_goals, np.concatenate([x.rewards for x in episodes]))
 
     def is_terminal_failure(self, episode: Episode) -> bool:
         """Whether it ended without success, and would have under any goal."""
@@ -103,14 +106,17 @@ class Judge:
         if_reached = self.terminations(last.achieved, last.achieved, last.infos)
         return bool(if_reached[0] or not self.terminations(*last)[0])
 
-    def _owe_it_to_the_goal(self, steps: Pairs, earned: Array) -> Array:
+    def _owe_it_to_the_goal(self, steps: Pairs, earned: Array, episode: Episode) -> Array:
         """Which steps earn less under some other goal. A crash earns the same under all."""
         rng, is_shown = np.random.default_rng(0), np.zeros(len(earned), bool)
-        for reach in np.logspace(-2, 3, 11):
+        layout, times = self.task.layout, np.linspace(0, len(episode), _OTHER_GOALS, dtype=int)
+        for reach, t in zip(np.logspace(-2, 3, _OTHER_GOALS), times, strict=True):
             if not len(rows := np.flatnonzero(~is_shown)):
                 break
             goals = steps.desired[rows]
             others = goals + reach * (np.abs(goals) + 1) * rng.standard_normal(goals.shape[1])
+            if layout.has_goal_image:
+                others[:] = episode.states[t, layout.achieved]
             # These goals are made up, and the task's own code may reject them in any way.
             with suppress(Exception), np.errstate(all="ignore"):
                 is_shown[rows] = self.rewards(*steps.take(rows, others)) < earned[rows]

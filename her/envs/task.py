@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-import gymnasium
-
 from her.base.errors import InputError
 from her.envs.building.fetch_stepping import stepped_directly
-from her.envs.building.make import Env, make_task, wrapped
+from her.envs.building.make import Env, is_batch, make_task, wrapped
 from her.envs.building.sharing import Borrowed
+from her.envs.building.vector import Batched, batched_in, time_limits_of
 from her.envs.endings import Endings
 from her.envs.scales import Scales, checked_tolerance
 from her.envs.spaces.layout import Layout
@@ -21,9 +20,13 @@ DEFAULT_HORIZON, LONGEST_HORIZON = 1_000, 100_000
 SET_HORIZON = """--env-kwargs '{"max_episode_steps": N}'"""
 
 
-def build_env(name: str, kwargs: dict[str, Any], wrappers: tuple[str, ...] = ()) -> Env:
+def build_env(
+    name: str, kwargs: dict[str, Any], wrappers: tuple[str, ...] = (), num_envs: int | None = None
+) -> Env:
     # The start-up check does the work of Gymnasium's, which would warn once for each instance.
-    return wrapped(stepped_directly(make_task(name, kwargs, disable_env_checker=True)), wrappers)
+    env = make_task(name, kwargs, num_envs, disable_env_checker=True)
+    env = wrapped(env if is_batch(env) else stepped_directly(env), wrappers)
+    return Batched(env, kwargs.get("max_episode_steps")) if is_batch(env) else env
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Task:
     horizon: int
     declares_horizon: bool = True
     tolerance: tuple[float, ...] | None = None  # as the user declared it
+    num_envs: int | None = None  # as it was asked for
+    batch_rows: int = 0  # of a batched simulator; 0 for a plain environment
+    declared_keys: dict[str, Any] = field(default_factory=dict)  # its actor_keys and critic_keys
     # The rest was stored with an earlier run, or comes from the start-up check.
     scales: Scales = Scales()  # noqa: RUF009 (it is frozen)
     endings: Endings = field(default_factory=Endings)
@@ -44,6 +50,7 @@ class Task:
     replays: bool = False  # a seed and the actions decide an episode
     sees_achieved_goal: bool = True
     info_bytes: int = 0  # memory for one step's `info`; 0 if the rewards do not read it
+    image_bytes: int = 0  # memory for the images that are new in a step
     has_residuals: bool = False  # `step` gives rewards that `compute_reward` does not
 
     @classmethod
@@ -55,20 +62,37 @@ class Task:
         wrappers: tuple[str, ...] = (),
         tolerance: Any = None,
         keys: Collection[str] | None = None,
+        num_envs: int | None = None,
     ) -> "Task":
         """What the environment says of itself, with no step and no reset."""
-        layout, horizon = layout_of(env, name, keys), _time_limit(env)
+        layout, horizon = (
+            layout_of(env, name, keys),
+            min(filter(None, time_limits_of(env)), default=0),
+        )
         if horizon and horizon > LONGEST_HORIZON:
             raise InputError(
                 f"{name} has episodes of {horizon:,} steps, and the limit is {LONGEST_HORIZON:,}. "
                 f"Cut them with {SET_HORIZON}."
             )
-        if tolerance is None and env.has_wrapper_attr("goal_tolerance"):
+        if tolerance is not None and layout.has_goal_image:
+            raise InputError(
+                f"{name}'s goals hold an image, which has no tolerance. Drop --goal-tolerance, "
+                "and report success in info['is_success']."
+            )
+        if (
+            tolerance is None
+            and env.has_wrapper_attr("goal_tolerance")
+            and not layout.has_goal_image
+        ):
             tolerance = env.get_wrapper_attr("goal_tolerance")
         if tolerance is not None:
             tolerance = checked_tolerance(tolerance, layout.goal_size)
+        declared = filter(env.has_wrapper_attr, ("actor_keys", "critic_keys"))
         return cls(
-            name, kwargs, wrappers, layout, horizon or DEFAULT_HORIZON, bool(horizon), tolerance
+            *(name, kwargs, wrappers, layout, horizon or DEFAULT_HORIZON, bool(horizon), tolerance),
+            num_envs=num_envs,
+            batch_rows=batched.envs.num_envs if (batched := batched_in(env)) else 0,
+            declared_keys={setting: env.get_wrapper_attr(setting) for setting in declared},
         )
 
     def cut_to(self, horizon: int | None) -> "Task":
@@ -76,20 +100,15 @@ class Task:
         return replace(self, horizon=min(self.horizon, horizon or self.horizon))
 
     def build(self) -> Env:
+        # Wrappers stay outside a shared instance, unless they are those of a batch.
+        inside = self.wrappers if self.instances != "one" or self.batch_rows else ()
+        arguments = self.name, self.kwargs, inside, self.num_envs
         if self.instances != "one":
-            return build_env(self.name, self.kwargs, self.wrappers)
-        arguments = self.name, self.kwargs
-        return wrapped(Borrowed(arguments, partial(build_env, *arguments)), self.wrappers)
+            return build_env(*arguments)
+        shared = Borrowed(arguments, partial(build_env, *arguments))
+        return shared if inside else wrapped(shared, self.wrappers)
 
     def build_some(self, count: int) -> list[Env]:
-        """Up to so many, to roll out in lock-step."""
-        return [self.build() for _ in range(count if self.instances == "side by side" else 1)]
-
-
-def _time_limit(env: Env) -> int | None:
-    limits = [env.spec.max_episode_steps if env.spec else None]
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min(filter(None, limits), default=None)
+        """Up to so many, to roll out in lock-step. A batched simulator is many already."""
+        are_several = self.instances == "side by side" and not self.batch_rows
+        return [self.build() for _ in range(count if are_several else 1)]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from her.config.presets import DERIVED
-from her.config.settings import EXTRAS, FETCH, Config, changed_in, workers_of
+from her.config.settings import EXTRAS, FETCH, Config, budget_of, changed_in, workers_of
 from her.envs.scales import Scales
 from her.envs.task import Task
 from her.job.run import Run
@@ -29,7 +29,11 @@ class Console:
     def __init__(self, run: Run, bar: "Progress | None") -> None:
         self._run, self._config, self._bar = run, run.trainer.config, bar
         counters = run.trainer.counters
-        self._at_start = (counters.wall_time, counters.env_steps, counters.share_done(self._config))
+        self._unit, done = (
+            "updates" if self._config.dataset else "steps",
+            counters.share_done(self._config),
+        )
+        self._at_start = (counters.wall_time, self._count(counters), done)
         self._bar_id = bar.add_task("", total=1.0) if bar else None
         self._success = "-"
         if not counters.is_finished(self._config):
@@ -37,7 +41,7 @@ class Console:
 
     def show_cycle(self, counters: Counters) -> None:
         if self._bar and self._bar_id is not None:
-            text = f"success {self._success}  steps {counters.env_steps:,}  {self._pace(counters)}"
+            text = f"success {self._success}  {self._pace(counters)}"
             done = counters.share_done(self._config)
             self._bar.update(self._bar_id, completed=done, description=text, refresh=True)
 
@@ -45,18 +49,15 @@ class Console:
         if not self._run.trainer.world.is_root:
             return
         self._success = f"{row['success_rate']:.3f}" if "success_rate" in row else "-"
-        of = f"/{self._config.n_epochs}" if self._config.total_steps is None else ""
-        self._say(
-            f"epoch {row['epoch']}{of}  success {self._success}  steps {row['env_steps']:,}  "
-            + self._pace(counters)
-        )
+        of = f"/{self._config.n_epochs}" if budget_of(self._config)[0] == "epoch" else ""
+        self._say(f"epoch {row['epoch']}{of}  success {self._success}  {self._pace(counters)}")
         self.show_cycle(counters)
 
     def show_end(self, *, finished: bool) -> None:
         folder, counters = shlex.quote(str(self._run.folder)), self._run.trainer.counters
-        config, own_actor = self._config, self._run.trainer.replica.policy.own_actor
+        config, policy = self._config, self._run.trainer.replica.policy
         needs_code = (
-            own_actor
+            policy.own_actor or policy.own_encoder
             if finished
             else config.plugins or ":" in config.replay_strategy + config.algorithm
         )
@@ -65,22 +66,26 @@ class Console:
         )
         if finished:
             self._say(
-                f"Finished: {counters.env_steps:,} steps in {_clock(counters.wall_time)}. "
-                f"Score it with: her eval {folder}{consent}"
+                f"Finished: {self._count(counters):,} {self._unit} in "
+                f"{_clock(counters.wall_time)}. Score it with: her eval {folder}{consent}"
             )
         else:
             self._say(
-                f"Saved and stopped at {counters.env_steps:,} steps. "
+                f"Saved and stopped at {self._count(counters):,} {self._unit}. "
                 f"Go on with: her train --resume {folder}{consent}"
             )
 
     def _pace(self, counters: Counters) -> str:
         """Speed and time left, from this job alone: an earlier one may have had other hardware."""
-        seconds_before, steps_before, done_before = self._at_start
+        seconds_before, before, done_before = self._at_start
         seconds = counters.wall_time - seconds_before
         done = min(counters.share_done(self._config), 1.0)
         left = seconds * (1 - done) / (done - done_before) if done > done_before else 0
-        return f"{(counters.env_steps - steps_before) / seconds:,.0f} steps/s  {_clock(left)} left"
+        count, unit = self._count(counters), self._unit
+        return f"{unit} {count:,}  {(count - before) / seconds:,.0f} {unit}/s  {_clock(left)} left"
+
+    def _count(self, counters: Counters) -> int:
+        return counters.updates if self._config.dataset else counters.env_steps
 
     def _say(self, text: str) -> None:
         if self._run.trainer.world.is_root:
@@ -116,6 +121,8 @@ def summary(run: Run) -> str:
         "an epoch": f"{_collected(config, task)}, {updates:,} updates",
         "learning rates": ", ".join(f"{x} {rates[x]:g}" for x in ("actor", "critic") if x in rates)
         + f" ({config.optimizer}, scaling {config.lr_scaling})",
+        "actor sees": ", ".join(config.actor_keys or ()),
+        "critic sees": ", ".join(config.critic_keys or ()) if "critic" in rates else "",
         "wrappers": ", ".join(config.env_wrappers),
         "test task": json.dumps(config.test_env_kwargs) if config.test_env_kwargs else "",
         "plugins": ", ".join(config.plugins),
@@ -140,10 +147,14 @@ def task_lines(task: Task) -> dict[str, str]:
     if scales.steps_to_cross == Scales.steps_to_cross:
         idle = [*scales.idle_entries]
         motion = f"random actions leave the entries {idle} at rest" if idle else ""
+    actions = f"{layout.action_size} in [{min(layout.action_low):g}, {max(layout.action_high):g}]"
+    if layout.discrete_actions:
+        actions = f"of {' + '.join(map(str, layout.discrete_actions['counts']))} choices"
     lines = {
         "task": f"{task.name}: observation {layout.observation_size}, goal {layout.goal_size}, "
-        f"action {layout.action_size} in [{min(layout.action_low):g}, "
-        f"{max(layout.action_high):g}], horizon {task.horizon}",
+        f"action {actions}, horizon {task.horizon}",
+        "images": ", ".join(f"{x} {'x'.join(map(str, n))}" for x, n in layout.image_shapes.items()),
+        "batch": f"{task.batch_rows:,} environments" if task.batch_rows else "",
         "task check": "; ".join(finding for finding in findings if finding),
         "scales": _scales(task),
         "goal": motion,
@@ -155,6 +166,8 @@ def _derived(config: Config, requested: dict[str, Any]) -> str:
     """What was read from the task, and what plugins changed. Units have their own line."""
     parts = []
     for name, asked in requested.items():
+        if name == "state_prediction" and not config.state_prediction:
+            continue  # it concerns only tasks with images
         if asked == "auto" and name in DERIVED:
             parts.append(f"{name} {getattr(config, name)}")
         elif asked not in (None, "auto") and name != "relative_action_l2":
@@ -163,8 +176,10 @@ def _derived(config: Config, requested: dict[str, Any]) -> str:
 
 
 def _collected(config: Config, task: Task) -> str:
+    if config.dataset:
+        return f"no steps (it learns from {config.dataset})"
     if config.steps_per_cycle:
-        return f"about {config.steps_per_cycle * config.n_cycles:,} steps"
+        return f"about {int(config.steps_per_cycle) * config.n_cycles:,} steps"
     episodes = workers_of(config) * config.episodes_per_worker * config.n_cycles
     steps = episodes * task.cut_to(config.train_horizon).horizon
     return f"{steps:,} steps (fewer if episodes end early), {episodes:,} episodes"

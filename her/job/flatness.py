@@ -14,7 +14,7 @@ _LEARNT, _FAR_ABOVE, _GAIN = 0.5, 0.3, 0.1  # as success rates
 
 def why_flat(rows: Sequence[Row], is_finished: bool) -> str | None:
     first, last = rows[0], rows[-1]
-    if last.get("success_rate", _LEARNT) >= _LEARNT:
+    if last.get("success_rate", _LEARNT) >= _LEARNT or not last["episodes"]:
         return None
     if last["episodes"] >= _STILL_EPISODES[is_finished] and not any(
         row["goal_moved_rate"] for row in rows

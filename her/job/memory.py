@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from her.base.errors import InputError
-from her.config.settings import Config, usual_steps_per_cycle, workers_of
+from her.config.settings import Config, usual_cycles, usual_steps_per_cycle, workers_of
 from her.envs.task import Task
 from her.job.resources import memory_limit
 from her.replay.buffer import ReplayBuffer
@@ -24,16 +24,16 @@ def check_memory(config: Config, task: Task, world: World) -> int:
     host, layout = world.hosts[world.rank], task.layout
     ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
     workers = sum(len(share_of(workers_of(config), world.size, rank)) for rank in ranks)
-    per_cycle = usual_steps_per_cycle(config, task.horizon)
-    steps = (config.total_steps or config.n_epochs * config.n_cycles * per_cycle) + per_cycle
+    steps = usual_cycles(config, task.horizon) * usual_steps_per_cycle(config, task.horizon)
+    steps += workers_of(config) * config.episodes_per_worker * task.horizon  # a last round
     kept = min(config.buffer_size, steps // workers_of(config) + task.horizon)
     buffer = ReplayBuffer.bytes_when_full(layout, kept, task.horizon, task.scales.dtype)
     widths = [layout.state_size + layout.action_size, *config.hidden_sizes]
-    n_networks = 2 if config.algorithm == "ddpg" else 3
+    n_networks = 2 if config.algorithm in ("ddpg", "dqn") else 3
     weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
     copies = _COPIES_OF_EACH_WEIGHT + (workers_of(config) if config.exact else 0)
     needs = {
-        "--buffer-size": workers * (buffer + kept * task.info_bytes),
+        "--buffer-size": workers * (buffer + kept * (task.info_bytes + task.image_bytes)),
         "--num-workers": workers * _BYTES_PER_WORKER,
         "--hidden-sizes": len(ranks) * 4 * weights * copies,
         "--batch-size": workers * 4 * config.batch_size * 4 * sum(widths),

@@ -15,6 +15,8 @@ from her.config.presets import DERIVED
 from her.config.settings import TASK_SETTINGS, Config, by_field_name, experiment_of
 from her.config.units import follows_the_paper, in_paper_units, needs_measuring
 from her.envs.task import Task, build_env
+from her.job.dataset import with_logged_task
+from her.job.fitting import fitted_to
 from her.job.rehearsal import rehearse
 from her.job.task_facts import checked_task, resumed_task
 from her.job.warm_start import InheritedInputs, inherit
@@ -30,7 +32,8 @@ from her.store.folder import DEMOS
 # The task is checked and the plugins are found by the time that they are asked.
 _NOT_FOR_PLUGINS = (
     *TASK_SETTINGS,
-    *("plugins", "plugin_kwargs", "demos", "init_from", "seed", "num_workers", "exact"),
+    *("plugins", "plugin_kwargs", "demos", "dataset", "init_from", "seed"),
+    *("num_workers", "num_envs", "exact"),
 )
 
 
@@ -72,11 +75,12 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
     else:
         for message in idle_settings(config):
             warn(message)
+        config = with_logged_task(config)
         if config.init_from:
             config, task, inputs = inherit(config)
         else:
             task, inputs = checked_task(config), None
-        config, task = _settled(config, task)
+        config, task = _settled(fitted_to(config, task), task)
         config = replace(config, precision=settled_precision(config, bf16_is_native=bf16_is_native))
     task = _in_units_of(config, task)
     if config.precision == "bf16" and config.device == "cpu" and not bf16_is_native:
@@ -100,12 +104,17 @@ def _settled(config: Config, task: Task) -> tuple[Config, Task]:
     config = _settled_by(user_recipes(config), with_derived(config, task), task)
     config = _settled_by([one for one in recipes_for(config) if one.is_built_in], config, task)
     if not task.scales.tolerances and (config.near_miss or config.wanted_share or config.patience):
-        raise InputError(f"{config.init_from} holds no goal tolerance. Give --goal-tolerance.")
+        raise InputError(
+            "Goal images have no tolerance. Set --near-miss, --wanted-share and --patience to 0."
+            if task.layout.has_goal_image
+            else f"{config.init_from} holds no goal tolerance. Give --goal-tolerance."
+        )
     if not needs_measuring(config):
         as_given = {"centres": (), "spreads": (), "needs_float64": False, "goal_reward": 0.0}
         task = replace(task, scales=replace(task.scales, **as_given, goal_is_absorbing=False))  # type: ignore[arg-type]
     if follows_the_paper(config):
-        return in_paper_units(config), replace(task, sees_achieved_goal=False)
+        has_keys = bool(config.actor_keys or config.critic_keys)
+        return in_paper_units(config), replace(task, sees_achieved_goal=has_keys)
     return config, task
 
 
@@ -132,7 +141,7 @@ def _test_task(config: Config, task: Task) -> Task:
         return task
     named = (task.name, task.kwargs | config.test_env_kwargs, task.wrappers)
     try:
-        with build_env(*named) as env:
+        with build_env(*named, task.num_envs) as env:
             own = Task.declared_by(env, *named, config.goal_tolerance, task.layout.forms)
     except InputError as error:
         raise InputError(f"With --test-env-kwargs: {error}") from error
@@ -141,14 +150,16 @@ def _test_task(config: Config, task: Task) -> Task:
             f"With --test-env-kwargs the task has {own.layout}, in training {task.layout}."
         )
     horizon = own.horizon if own.declares_horizon else task.horizon
-    return replace(task, kwargs=own.kwargs, horizon=horizon, tolerance=own.tolerance)
+    declared = {name: getattr(own, name) for name in ("kwargs", "tolerance", "batch_rows")}
+    return replace(task, horizon=horizon, **declared)
 
 
 def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:
+    if task.info_bytes and (config.demos or config.dataset):
+        flag = "--demos" if config.demos else "--dataset"
+        raise InputError(f"{flag} holds no `info`, and the rewards of {task.name} read it.")
     if config.demos is None:
         return b""
-    if task.info_bytes:
-        raise InputError(f"--demos holds no `info`, and the rewards of {task.name} read it.")
     has_copy = stored and ((stored / DEMOS).exists() or has_checkpoint(stored))
     path = stored / DEMOS if stored and has_copy else user_path(config.demos)
     return read_demos(path, task.layout)

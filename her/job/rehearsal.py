@@ -28,6 +28,7 @@ def rehearse(config: Config, task: Task, plugins: Sequence[Recipe]) -> None:
         config,
         num_workers=1,
         eager=True,
+        dataset=None,
         steps_per_cycle=None,
         episodes_per_worker=min(config.episodes_per_worker, _EPISODES_A_CYCLE),
         n_batches=min(int(config.n_batches), config.policy_delay),
@@ -88,7 +89,7 @@ def _watch_cycles(trainer: Trainer) -> None:
 def _check_losses(trainer: Trainer, one: Instance) -> None:
     model = trainer.replica.model
     for name in marked_losses(one.recipe.kind):
-        batch = trainer.sampler.sample(1).updates[0][0].to(model.device)
+        batch = model.encoded(trainer.sampler.sample(1).updates[0][0].to(model.device))
         function, trains = trainer.replica.learner.losses[name]
         with (
             one.noting_changes() as changed,

@@ -10,7 +10,16 @@ from her.base.files import read_bytes
 from her.base.ids import current_id
 from her.base.imports import require_consent_to_import
 from her.config.fields import checked, flag_name
-from her.config.settings import CODE_SETTINGS, FIELDS, Config, identity_of, overlay, references_in
+from her.config.settings import (
+    BUDGETS,
+    CODE_SETTINGS,
+    FIELDS,
+    Config,
+    budget_of,
+    identity_of,
+    overlay,
+    references_in,
+)
 from her.config.units import has_no_auto, in_paper_units
 from her.store.folder import DEMOS
 from her.store.manifest import read_manifest
@@ -34,6 +43,9 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
         changes["env_name"] = current_id(changes["env_name"])
     # These were settled when the run began.
     requested = {"num_workers": None, "precision": "auto", **facts.get("requested", {})}
+    if not stored.dataset:  # what `auto` gives on any task that an earlier release took
+        usual = {"algorithm": "ddpg", "steps_per_cycle": 100, "state_prediction": 0}
+        requested |= {name: "auto" for name, one in usual.items() if getattr(stored, name) == one}
     relative = requested.get("relative_action_l2", stored.relative_action_l2)
     if changes.get("relative_action_l2", relative) != relative:
         changes.setdefault("action_l2", "auto")
@@ -74,13 +86,12 @@ def require_same_sources(folder: Path, config: Config, behaviour: str | None = N
 
 def require_budget_beyond(log: Found, folder: Path, earlier: Config, config: Config) -> None:
     """For a log that is ahead of its checkpoint: a new budget must not end the run short of it."""
-    if (earlier.total_steps, earlier.n_epochs) == (config.total_steps, config.n_epochs):
+    if budget_of(earlier) == budget_of(config):
         return
-    name, spent = (
-        ("total_steps", log.last_steps) if config.total_steps else ("n_epochs", log.last_epoch)
-    )
-    if spent >= (budget := getattr(config, name)):
+    column, budget = budget_of(config)
+    if (spent := log.last[column]) >= budget:
         raise InputError(
-            f"The log of {folder} has reached {flag_name(name)} {budget} already, though its "
-            f"checkpoint is older. Give more than {spent:.0f}, or keep the run's own budget."
+            f"The log of {folder} has reached {flag_name(BUDGETS[column])} {budget} already, "
+            f"though its checkpoint is older. Give more than {spent:.0f}, or keep the run's own "
+            "budget."
         )

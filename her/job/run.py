@@ -31,7 +31,8 @@ class Run:
         # Where an episode depends on those before it, one rank must roll out all of them.
         self._evaluating_ranks = world.size if task.instances == "side by side" else 1
         episodes = trainer.config.n_test_rollouts
-        if world.rank < min(self._evaluating_ranks, math.ceil(episodes / LOCK_STEP_ENVS)):
+        rounds = math.ceil(episodes / (task.batch_rows or LOCK_STEP_ENVS))
+        if world.rank < min(self._evaluating_ranks, rounds):
             envs = task.build_some(min(episodes, LOCK_STEP_ENVS))
             self._evaluator = Evaluator(task, envs, trainer.replica.run.endings)
 
@@ -102,7 +103,7 @@ class Run:
         return facts | {"goal_tolerance": config.goal_tolerance}
 
     def _measures(self, episode: Episode) -> dict[str, float]:
-        if "critic" not in self.trainer.replica.model.trained:
+        if not self.trainer.replica.model.networks.has_values:
             return measures_of(episode, self.plan.test_task)
         values = self.trainer.replica.run.values(episode.states[:-1], episode.actions)
         if not math.isfinite(values.sum()):

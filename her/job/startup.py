@@ -11,9 +11,10 @@ from her.base.errors import InputError
 from her.base.files import user_path, write_whole
 from her.base.notices import notice, warn
 from her.base.versions import package_versions, simulator_mismatch, source_commit
-from her.config.settings import Config
+from her.config.settings import Config, budget_of
 from her.envs.building.make import announce_current_id
 from her.envs.checks.repeating import behaviour_of
+from her.job.dataset import logged_episodes
 from her.job.memory import check_memory
 from her.job.planning import Plan, make_plan
 from her.job.resources import crowding, release_freed_memory
@@ -48,6 +49,7 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     with agree_on(InputError, world):
         device_for(config, world)
         plugins = plan.plugins()
+        episodes = [] if is_resumed else logged_episodes(config, plan.task)
         check_memory(config, plan.task.cut_to(config.train_horizon), world)
     if crowded := crowding(world, config.threads):
         warn(crowded)
@@ -58,6 +60,9 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     with agree_on(InputError, world):
         if config.init_from and not is_resumed:
             warm_start(trainer.replica, user_path(config.init_from))
+    if config.dataset and not is_resumed:
+        trainer.team.take(episodes)
+    del episodes
     folder = stored or _new_folder(plan, trainer, cleanup)
     run = cleanup.enter_context(closing(Run(plan, trainer, folder)))
     release_freed_memory()
@@ -135,7 +140,8 @@ def _restore(run: Run) -> None:
     config, counters, world = run.trainer.config, run.trainer.counters, run.trainer.world
     with agree_on(InputError, world):
         run.load()
-        if config.total_steps is None and config.n_epochs < counters.epoch + (counters.cycle > 0):
+        column, budget = budget_of(config)
+        if column == "epoch" and budget < counters.epoch + (counters.cycle > 0):
             raise InputError(
                 f"{run.folder} is past --n-epochs {config.n_epochs}, which counts from its start."
             )
@@ -150,7 +156,7 @@ def _rewind(run: Run) -> None:
     behaviour = behaviour_of(task) if task.replays and not is_finished else None
     sources = require_same_sources(run.folder, config, behaviour)
     earlier, facts = read_manifest(run.folder)
-    if found.last_epoch > counters.epoch:
+    if found.last["epoch"] > counters.epoch:
         require_budget_beyond(found, run.folder, earlier, config)
     if mismatch := simulator_mismatch(facts.get("versions", {}), run.folder):
         warn(mismatch)

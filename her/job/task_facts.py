@@ -21,14 +21,15 @@ from her.store.sources import task_key
 def declared_task(config: Config, keys: list[str] | None = None) -> Task:
     """It takes no step. `keys` are the entries of the observation that stored networks read."""
     named = config.env_name, config.env_kwargs, config.env_wrappers
-    with closing(build_env(*named)) as env:
-        return Task.declared_by(env, *named, config.goal_tolerance, keys)
+    with closing(build_env(*named, config.num_envs)) as env:
+        return Task.declared_by(env, *named, config.goal_tolerance, keys, config.num_envs)
 
 
 def checked_task(config: Config) -> Task:
     named = config.env_name, config.env_kwargs, config.env_wrappers
-    with build_env(*named) as env:
-        task = check_task(Task.declared_by(env, *named, config.goal_tolerance), env)
+    with build_env(*named, config.num_envs) as env:
+        task = Task.declared_by(env, *named, config.goal_tolerance, num_envs=config.num_envs)
+        task = check_task(task, env)
     return with_instances(task)
 
 

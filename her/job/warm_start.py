@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +52,15 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
     path = user_path(config.init_from or "")
     source = read_policy(path, config.env_name, config.env_kwargs)
     facts = source.facts
-    config = replace(config, clip_range=source.normalizer.clip)
+    config = replace(config, clip_range=source.normalizer.clip, actor_keys=source.keys)
     if holds_run(path):
         earlier, facts = read_manifest(path)
-        config = replace(config, hidden_sizes=earlier.hidden_sizes, layer_norm=earlier.layer_norm)
+        taken = ("hidden_sizes", "layer_norm", "critic_keys")
+        config = replace(config, **{name: getattr(earlier, name) for name in taken})
     elif not source.own_actor:
         *hidden, _ = (len(one) for one in source.actor.parameters() if one.ndim == 1)
-        config = replace(config, hidden_sizes=tuple(hidden))
+        layer_norm = getattr(getattr(source.actor, "duelling", config), "layer_norm", False)
+        config = replace(config, hidden_sizes=tuple(hidden), layer_norm=layer_norm)
     task = _task_as_stored(config, source, facts)
     if facts.get("scales", {}).get("centres"):
         config = replace(config, measure_units=config.measure_units or is_from_the_paper(task.name))
@@ -65,7 +68,11 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
     return (
         config,
         task,
-        {"taken": inputs.columns, "differences": inputs.differences, "clip": inputs.clip},
+        {
+            "taken": inputs.columns + inputs.images,
+            "differences": inputs.differences,
+            "clip": inputs.clip,
+        },
     )
 
 
@@ -78,6 +85,13 @@ def _task_as_stored(config: Config, source: Policy, facts: Mapping[str, Any]) ->
         raise InputError(
             f"{config.init_from} has an observation, a goal and an action of the sizes {sizes[0]}, "
             f"but {config.env_name} has {sizes[1]}. Train this task without --init-from."
+        )
+    if (kinds := [(x.image_shapes, x.discrete_actions) for x in (source.layout, task.layout)])[
+        0
+    ] != kinds[1]:
+        raise InputError(
+            f"{config.init_from} has other images or discrete actions than {config.env_name}. "
+            "Train this task without --init-from."
         )
     stored = facts.get("task", {})
     if stored.get("name") == task_key(config):
@@ -111,8 +125,10 @@ def warm_start(replica: Replica, path: Path) -> None:
     else:
         if path.is_dir():
             notice(f"{path} has no checkpoint, so only its policy is taken.")
-        own_actor = copy.deepcopy(model.actor)
-        policy = read_policy(path, config.env_name, config.env_kwargs, lambda *_: own_actor)
+        copies = copy.deepcopy(model.acting)
+        policy = read_policy(
+            path, config.env_name, config.env_kwargs, lambda name, *_: copies[name]
+        )
         theirs = {f"actor.{name}": x.numpy() for name, x in policy.actor.state_dict().items()}
         if not policy.own_actor and not replica.policy.own_actor:
             # A policy file has no rows for SAC's deviations, which follow those of the means.
@@ -121,8 +137,12 @@ def warm_start(replica: Replica, path: Path) -> None:
                     theirs[name] = np.concatenate(
                         [theirs[name], weights[name][len(theirs[name]) :]]
                     )
-        for own in (weights, targets):
-            own |= _fitting("actor", own, theirs, path)
+        if policy.encoder is not None:
+            theirs |= {
+                f"encoder.{name}": x.numpy() for name, x in policy.encoder.state_dict().items()
+            }
+        for own, network in product((weights, targets), copies):
+            own |= _fitting(network, own, theirs, path)
         replica.normalizer.start_from(policy.normalizer)
         if "critic" in model.trained:
             # A critic that knows nothing would undo the actor within a few cycles.

@@ -32,7 +32,7 @@ from her.plugins.state import (
 from her.plugins.views import RunView
 from her.store.log import is_own_column
 
-_WITH_ONE_ANSWER = ("choose_goal", "draw", "relabel", "demos", "actor", "critic")
+_WITH_ONE_ANSWER = ("choose_goal", "draw", "relabel", "demos", "actor", "critic", "encoder")
 _MUTABLE = (list, dict, set, collections.deque, np.ndarray, torch.Tensor, np.random.Generator)
 
 
@@ -44,7 +44,7 @@ class Instance:
     is_dry_run = False  # then every hook is watched for the use of a global generator
 
     def __init__(self, recipe: Recipe, run: RunView) -> None:
-        self.recipe, self.plugin, self._run = recipe, object.__new__(recipe.kind), run
+        self.recipe, self.plugin, self.run = recipe, object.__new__(recipe.kind), run
         vars(self.plugin)["run"] = run
         # Workers would share a list or an array that is declared in the class.
         members = inspect.getmembers_static(recipe.kind, lambda one: isinstance(one, _MUTABLE))
@@ -91,7 +91,7 @@ class Instance:
 
     def copy_from(self, other: "Instance", names: set[str], networks: nn.Module) -> None:
         """Take copies of these attributes. The run and its networks are never copied."""
-        kept = (self._run, *networks.modules(), *networks.parameters(), *networks.buffers())
+        kept = (self.run, *networks.modules(), *networks.parameters(), *networks.buffers())
         memo = {id(one): one for one in kept} | {id(other.plugin): self.plugin}
         values = {x: one for x, one in vars(other.plugin).items() if x in names or id(one) in memo}
         with self.blamed(f"{min(names, default='')}, which must be copied to each worker"):
@@ -131,7 +131,7 @@ class Instance:
 
     def load_state_dict(self, state: State) -> None:
         if state:
-            self.call("load_state_dict", decode(state, self._run.device))
+            self.call("load_state_dict", decode(state, self.run.device))
 
 
 class Instances:

@@ -55,7 +55,10 @@ def user_recipes(config: Config) -> list[Recipe]:
 
 
 def algorithm_recipe(config: Config) -> Recipe:
-    if kind := STOCK_ALGORITHMS.get(name := config.algorithm):
+    name = config.algorithm
+    if name == "auto":  # until the task is known. No stock algorithm brings plugins along.
+        return Recipe(STOCK_ALGORITHMS["ddpg"], {}, "--algorithm ddpg")
+    if kind := STOCK_ALGORITHMS.get(name):
         return _checked(Recipe(kind, config.algorithm_kwargs, f"--algorithm {name}"), Algorithm)
     return _checked(Recipe(_subclass(name, Algorithm), config.algorithm_kwargs, name), Algorithm)
 

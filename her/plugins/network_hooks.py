@@ -1,6 +1,8 @@
 """The networks' stages: what the plugins answer, checked, or else what the algorithm has."""
 
+import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +13,8 @@ from her.agent.algorithm import Algorithm
 from her.agent.inputs import Inputs
 from her.agent.losses import Batch, Loss, Networks, marked_losses
 from her.agent.networks import Ensemble, Shapes
-from her.base.errors import did_you_mean
+from her.agent.restricted import Restricted
+from her.base.errors import InputError, did_you_mean
 from her.plugins.instances import Instance, Instances, PluginError, merged
 from her.plugins.loading import Recipe, algorithm_recipe
 from her.plugins.plugin import Demos
@@ -24,14 +27,14 @@ _TRIAL_ROWS = 7
 class NetworkHooks(Instances):
     def __init__(self, recipes: Sequence[Recipe], run: RunView) -> None:
         super().__init__(recipes, run)
-        self.algorithm = Instance(algorithm_recipe(run.config), run)
+        self._run, self.algorithm = run, Instance(algorithm_recipe(run.config), run)
 
     @property
     def has_user_code(self) -> bool:
         """Whether a user's code takes part in the gradient."""
         own = (one.recipe for one in self.all if not one.recipe.is_built_in)
         return not self.algorithm.recipe.is_built_in or any(
-            marked_losses(one.kind) or any(map(one.has, ("actor", "critic", "networks")))
+            marked_losses(one.kind) or any(map(one.has, ("actor", "critic", "encoder", "networks")))
             for one in own
         )
 
@@ -50,7 +53,9 @@ class NetworkHooks(Instances):
             )
         return found
 
-    def inputs(self, inputs: Inputs, state_size: int) -> Inputs:
+    def inputs(self, inputs: Inputs) -> Inputs:
+        """All that either network sees."""
+        layout, config = self._run.layout, self._run.config
         for one in self.having["inputs"]:
             if not isinstance(found := one.call("inputs", inputs), Inputs):
                 raise one.wrong("inputs", "return her.Inputs", found)
@@ -58,22 +63,36 @@ class NetworkHooks(Instances):
                 pairs = tuple((int(left), int(right)) for left, right in found.differences)
                 inputs = Inputs(tuple(map(int, found.columns)), pairs, found.clip)
             used = {*inputs.columns, *(column for pair in pairs for column in pair)}
-            if not used or not used <= {*range(state_size)}:
-                raise PluginError(f"{one.recipe}.inputs must use columns 0 to {state_size - 1}.")
+            if not used or not used <= {*range(layout.state_size)}:
+                last = layout.state_size - 1
+                raise PluginError(f"{one.recipe}.inputs must use columns 0 to {last}.")
+        seen = [layout.columns_of(keys) for keys in (config.actor_keys, config.critic_keys)]
+        inputs = inputs.within(layout, seen[0] | seen[1])
+        if any(0 < len(columns & {*inputs.images}) < len(inputs.images) for columns in seen):
+            raise InputError(
+                "The actor and the critic share one encoder, so give --actor-keys and "
+                "--critic-keys the same images, or give one of them none."
+            )
         return inputs
 
-    def networks(self, shapes: Shapes) -> nn.ModuleDict:
-        """All that is trained."""
-        algorithm, builder = self.algorithm.plugin, self.builder_of("actor")
-        networks = {"actor": build_actor(builder, shapes)}
-        inputs, noise = _trial_rows(shapes.inputs), _trial_rows(shapes.actions)
+    def networks(self, inputs: Inputs) -> tuple[nn.ModuleDict, Inputs]:
+        """All that is trained, and the inputs with the encoder's features."""
+        algorithm, encoders = self.algorithm.plugin, {}
+        if inputs.images:
+            encoders["encoder"] = encoder = build("encoder", self.builder_of("encoder"), inputs)
+            with torch.no_grad():
+                features = encoder(_trial_rows(*_shapes(self.algorithm, inputs).images)).shape[1]
+            inputs = replace(inputs, features=features)
+        builder, shapes = self.builder_of("actor"), _shapes(self.algorithm, inputs)
+        networks = {"actor": build("actor", builder, inputs), **encoders}
+        rows, noise = _trial_rows(shapes.inputs), _trial_rows(shapes.actions)
         with builder.blamed("actor"), torch.no_grad():
-            explored = self.algorithm.call("explore", networks["actor"], inputs, noise)
+            explored = self.algorithm.call("explore", networks["actor"], rows, noise)
         if getattr(explored, "shape", None) != noise.shape:
             raise self.algorithm.wrong("explore", f"give {tuple(noise.shape)} actions", explored)
         builder = self.builder_of("critic")
         if builder.recipe.kind.critic is not Algorithm.critic:
-            critics = [build_critic(builder, shapes) for _ in range(algorithm.n_critics)]
+            critics = [build("critic", builder, inputs) for _ in range(algorithm.n_critics)]
             networks["critic"] = Ensemble(critics) if len(critics) > 1 else critics[0]
         claims = []
         for one in (self.algorithm, *self.having["networks"]):
@@ -91,7 +110,7 @@ class NetworkHooks(Instances):
                 f"Two of the networks {', '.join(trained)} share weights. Build a new module in "
                 "each call, and make a shared part a network of its own."
             )
-        return trained
+        return trained, inputs
 
     def losses(self, networks: Collection[str]) -> dict[str, Loss]:
         """The algorithm's, where no plugin has one of the same name, and then the others."""
@@ -103,7 +122,32 @@ class NetworkHooks(Instances):
         return losses
 
 
-def build_actor(one: Instance, shapes: Shapes) -> nn.Module:
+def build(network: str, one: Instance, inputs: Inputs) -> nn.Module:
+    """The actor, the critic or the encoder, tried on a few rows. It takes all of the inputs."""
+    keys = getattr(one.run.config, f"{network}_keys", None)
+    if network == "encoder":
+        return _build_encoder(one, _shapes(one, inputs))
+    module = (_build_actor if network == "actor" else _build_critic)(
+        one, _shapes(one, inputs, keys)
+    )
+    return Restricted.to_keys(module, inputs, one.run.layout, keys)
+
+
+def _shapes(one: Instance, inputs: Inputs, keys: Collection[str] | None = None) -> Shapes:
+    config = one.run.config
+    return Shapes.of(inputs, one.run.layout, config.hidden_sizes, config.layer_norm, keys)
+
+
+def _build_encoder(one: Instance, shapes: Shapes) -> nn.Module:
+    encoder = _checked_module(one, "encoder", one.call("encoder", shapes))
+    with one.blamed("encoder"), torch.no_grad():
+        features = encoder(_trial_rows(*shapes.images).abs())
+    if not (isinstance(features, Tensor) and features.shape[:-1] == (_TRIAL_ROWS,)):
+        raise one.wrong("encoder", f"give a module whose features are ({_TRIAL_ROWS}, n)", features)
+    return encoder
+
+
+def _build_actor(one: Instance, shapes: Shapes) -> nn.Module:
     actor = _checked_module(one, "actor", one.call("actor", shapes))
     with one.blamed("actor"), torch.no_grad():
         # Far beyond the normaliser's limit, so that a missing tanh shows.
@@ -120,7 +164,7 @@ def build_actor(one: Instance, shapes: Shapes) -> nn.Module:
     return actor
 
 
-def build_critic(one: Instance, shapes: Shapes) -> nn.Module:
+def _build_critic(one: Instance, shapes: Shapes) -> nn.Module:
     critic = _checked_module(one, "critic", one.call("critic", shapes))
     with one.blamed("critic"), torch.no_grad():
         values = critic(_trial_rows(shapes.inputs), _trial_rows(shapes.actions))
@@ -132,8 +176,8 @@ def build_critic(one: Instance, shapes: Shapes) -> nn.Module:
     return critic
 
 
-def _trial_rows(size: int) -> Tensor:
-    return torch.arange(_TRIAL_ROWS * size).sin().reshape(_TRIAL_ROWS, size)
+def _trial_rows(*shape: int) -> Tensor:
+    return torch.arange(_TRIAL_ROWS * math.prod(shape)).sin().reshape(_TRIAL_ROWS, *shape)
 
 
 def _checked_module(one: Instance, hook: str, module: Any) -> nn.Module:

@@ -125,6 +125,10 @@ class Plugin:
         """A module from inputs and actions to values: (rows,), or (heads, rows)."""
         raise NotImplementedError
 
+    def encoder(self, shapes: Shapes) -> nn.Module:
+        """A module from images in [0, 1], of the shape (rows, *shapes.images), to features."""
+        raise NotImplementedError
+
     def networks(self, shapes: Shapes) -> Mapping[str, nn.Module]:
         """Further modules to train, by name."""
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """A worker's stages: what its plugins answer, checked, or else what plain HER does."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from her.base.arrays import Array
-from her.envs.building.make import Env
+from her.envs.building.make import Env, is_batch
+from her.envs.building.vector import Batched, batched_in
 from her.envs.episodes import Episode
 from her.plugins.instances import Instance, Instances, columns_from, merged
 from her.plugins.plugin import Steer
@@ -27,7 +29,11 @@ class WorkerHooks(Instances):
 
     def wrap(self, env: Env) -> Env:
         for one in self.having["wrap"]:
-            if not isinstance(env := one.call("wrap", env), gymnasium.Env):
+            if batched := batched_in(env):
+                if not is_batch(envs := one.call("wrap", batched.envs)):
+                    raise one.wrong("wrap", "return a VectorEnv, as it is given one", envs)
+                env = Batched(envs)
+            elif not isinstance(env := one.call("wrap", env), gymnasium.Env):
                 raise one.wrong("wrap", "return an environment", env)
         return env
 
@@ -41,17 +47,16 @@ class WorkerHooks(Instances):
         answers = [(one, one.call("steer", rng)) for one in self.having["steer"]]
         return [_checked_steer(one, steer) for one, steer in answers if steer is not None]
 
-    def store(self, episode: Episode, rng: Generator) -> dict[str, Array]:
-        claims = []
-        for one in self.having["store"]:
-            notes = {}
-            for name, rows in one.mapping(
-                "store", one.call("store", episode, rng), "notes"
-            ).items():
-                shape = (len(episode), *np.shape(rows)[1:])
-                notes[name] = one.array("store", rows, shape, f"{name!r} for each step")
-            claims.append((one, notes))
-        return merged(claims, "note")
+    def store(self, episodes: Sequence[Episode], rng: Generator) -> dict[str, Array]:
+        """The arrays to store with the episodes, joined. They are 0 where an episode has none."""
+        joined, ends = dict[str, Array](), np.cumsum([*map(len, episodes)])
+        for episode, end in zip(episodes if self.having["store"] else (), ends, strict=False):
+            claims = [(one, _notes_of(one, episode, rng)) for one in self.having["store"]]
+            for name, rows in merged(claims, "note").items():
+                if name not in joined:
+                    joined[name] = np.zeros((ends[-1], *rows.shape[1:]), np.float32)
+                joined[name][end - len(rows) : end] = rows
+        return joined
 
     def draw(self, buffer: ReplayBuffer, count: int, rng: Generator) -> Steps:
         if (one := self.answering("draw")) is None:
@@ -94,6 +99,16 @@ class WorkerHooks(Instances):
         return columns_from(
             [(one, one.call("columns")) for one in self.having["columns"]], "columns"
         )
+
+
+def _notes_of(one: Instance, episode: Episode, rng: Generator) -> dict[str, Array]:
+    notes = one.mapping("store", one.call("store", episode, rng), "notes")
+    return {
+        name: one.array(
+            "store", rows, (len(episode), *np.shape(rows)[1:]), f"{name!r} for each step"
+        )
+        for name, rows in notes.items()
+    }
 
 
 def _checked_steer(one: Instance, steer: Any) -> Steer:

@@ -1,11 +1,13 @@
 """What users' wrappers remember from one episode to the next, such as a curriculum's level."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import gymnasium
 
 from her.base.arrays import State
 from her.envs.building.make import Env
+from her.envs.building.vector import Batched
 from her.plugins.plugin import Plugin
 from her.plugins.state import decode, encode_what_can_be, restore_attributes
 
@@ -27,8 +29,8 @@ def _is_own(name: str, value: object) -> bool:
     return not (isinstance(value, Plugin) or name == "_cached_spec")
 
 
-def _users_wrappers(env: Env) -> Iterator[Env]:
-    while isinstance(env, gymnasium.Wrapper):
+def _users_wrappers(env: Any) -> Iterator[Any]:
+    while isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper | Batched):
         if not type(env).__module__.startswith(("gymnasium.", "her.")):
             yield env
-        env = env.env
+        env = env.envs if isinstance(env, Batched) else env.env

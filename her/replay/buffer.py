@@ -1,5 +1,6 @@
 """A ring of whole episodes, in flat arrays."""
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from her.base.arrays import Array, State
 from her.base.errors import InputError, did_you_mean
+from her.envs.spaces.images import hold, in_chunks, planes_at
 from her.envs.spaces.layout import Layout
 
 RESIDUAL = "reward residual"  # the note with the part of a reward that owes nothing to the goal
@@ -27,13 +29,15 @@ class ReplayBuffer:
         self.layout, self.capacity = layout, capacity
         self.n_rows = _rows_for(capacity, horizon)
         # The arrays grow as they fill, so that a short run takes little memory.
-        self.states = np.zeros((0, layout.state_size), dtype)
+        self.states = np.zeros((0, layout.state_size), np.float64 if layout.image_shapes else dtype)
         self.actions = np.zeros((0, layout.action_size), np.float32)
         self.step_numbers = np.zeros(0, np.int32)
         self.lengths = np.zeros(0, np.int32)
         self.dead_ends = np.zeros(0, bool)  # steps that end the episode whatever the goal
         self.infos: Array | None = None  # only if the task's rewards read them
         self._notes: dict[str, Array] = {}  # plugins' numbers; 0 in the rows that are no step
+        self._planes = np.zeros((0, layout.is_image.sum()), object)  # keeps the images in memory
+        self._stored: deque[int] = deque()  # the episodes' lengths, oldest first
         # Rows are numbered from the start of the run; a number's place is its remainder.
         self.oldest = 0
         self.end = 0
@@ -56,36 +60,43 @@ class ReplayBuffer:
         notes: Mapping[str, Array] | None = None,
     ) -> None:
         """Store an episode, dropping the oldest ones to make room."""
-        length = len(actions)
-        while (
-            self.n_transitions + length > self.capacity
-            or self.end - self.oldest + length + 1 > self.n_rows
-        ):
-            if self.n_transitions == 0:
-                raise InputError(f"An episode of {length} steps does not fit --buffer-size.")
-            dropped = int(self.lengths[self.oldest % self.n_rows])
-            for column in self._notes.values():
-                column[np.arange(self.oldest, self.oldest + dropped) % self.n_rows] = 0
-            self.oldest += dropped + 1
-            self.n_transitions -= dropped
-        self._grow_to(self.end + length + 1)
-        numbers = np.arange(length + 1)
-        rows = (self.end + numbers) % self.n_rows
-        self.states[rows] = states
-        self.actions[rows[:-1]] = actions
-        self.step_numbers[rows] = numbers
-        self.lengths[rows] = length
-        self.dead_ends[rows] = dead_end & (numbers == length - 1)
+        self.add_all(states, actions, np.array([len(actions)]), np.array([dead_end]), infos, notes)
+
+    def add_all(
+        self,
+        states: Array,
+        actions: Array,
+        lengths: Array,
+        dead_ends: Array,
+        infos: Array | None = None,
+        notes: Mapping[str, Array] | None = None,
+    ) -> None:
+        """Store several episodes, whose states, actions, infos and notes are joined."""
+        first = self.end
+        for length in lengths.tolist():
+            self._make_room(length)
+        self._grow_to(self.end)
+        # Of more than fits, the first episodes are gone already.
+        is_kept = np.arange(first, self.end) >= self.oldest
+        rows = np.arange(first, self.end)[is_kept] % self.n_rows
+        ends = np.repeat(np.cumsum(lengths + 1) - 1, lengths + 1)
+        steps_left, length = ends - np.arange(len(ends)), np.repeat(lengths, lengths + 1)
+        step_rows, kept_steps = rows[steps_left[is_kept] > 0], is_kept[steps_left > 0]
+        self.states[rows], self.actions[step_rows] = states[is_kept], actions[kept_steps]
+        self.step_numbers[rows], self.lengths[rows] = (
+            (length - steps_left)[is_kept],
+            length[is_kept],
+        )
+        self.dead_ends[rows] = (np.repeat(dead_ends, lengths + 1) & (steps_left == 1))[is_kept]
         if infos is not None:
             if self.infos is None:
                 self.infos = np.empty(len(self.states), object)
-            self.infos[rows[:-1]] = infos
+            self.infos[step_rows] = infos[kept_steps]
         for name, values in (notes or {}).items():
             if name not in self._notes:
                 self._notes[name] = np.zeros((len(self.states), *values.shape[1:]), np.float32)
-            self._notes[name][rows[:-1]] = values
-        self.end += length + 1
-        self.n_transitions += length
+            self._notes[name][step_rows] = values[kept_steps]
+        self._hold_images(rows)
 
     def __len__(self) -> int:
         return self.n_transitions
@@ -118,8 +129,12 @@ class ReplayBuffer:
 
     def state_dict(self) -> State:
         used = min(self.end, self.n_rows)
-        columns = {name: column[:used] for name, column in self._columns().items()}
+        columns: State = {name: column[:used] for name, column in self._columns().items()}
         notes = {name: column[:used] for name, column in self._notes.items()}
+        if self._planes.size:
+            columns["planes"] = in_chunks(
+                self._planes[np.arange(self.oldest, self.end) % self.n_rows]
+            )
         return {"counts": [self.oldest, self.end, self.n_transitions], "notes": notes, **columns}
 
     def load_state_dict(self, state: State) -> None:
@@ -130,12 +145,42 @@ class ReplayBuffer:
             setattr(
                 self, name, np.asarray(state[name], getattr(like, "dtype", object)).reshape(shape)
             )
-        self._notes = dict(state["notes"])
+        self._notes, _held = dict(state["notes"]), hold(state.get("planes", ()))
+        rows = np.arange(self.oldest, self.end) % self.n_rows
+        self._stored = deque(self.lengths[rows[self.step_numbers[rows] == 0]].tolist())
+        self._planes = np.zeros((len(self.states), self._planes.shape[1]), object)
+        self._hold_images(rows)
 
     def release(self) -> None:
         """Give the memory back now. A run's objects may outlive it, in a cycle or a traceback."""
         self._resize(0)
         self.oldest, self.end, self.n_transitions = 0, 0, 0
+        self._stored.clear()
+
+    def _make_room(self, length: int) -> None:
+        """Count an episode in, and the oldest ones out."""
+        while (
+            self.n_transitions + length > self.capacity
+            or self.end - self.oldest + length + 1 > self.n_rows
+        ):
+            if not self._stored:
+                raise InputError(f"An episode of {length} steps does not fit --buffer-size.")
+            dropped = self._stored.popleft()
+            for column in self._notes.values():
+                rows = np.arange(self.oldest, self.oldest + dropped) % self.n_rows
+                column[rows[rows < len(column)]] = 0
+            self.oldest += dropped + 1
+            self.n_transitions -= dropped
+        self._stored.append(length)
+        self.end += length + 1
+        self.n_transitions += length
+
+    def _hold_images(self, rows: Array) -> None:
+        if self._planes.size:
+            planes = planes_at(self.states[rows][:, self.layout.is_image])
+            self._planes[rows] = np.fromiter(planes, object).reshape(
+                len(rows), self._planes.shape[1]
+            )
 
     def _grow_to(self, n_rows: int) -> None:
         if len(self.states) < min(n_rows, self.n_rows):
@@ -152,6 +197,7 @@ class ReplayBuffer:
 
         for name, column in self._columns().items():
             setattr(self, name, resized(column))
+        self._planes = resized(self._planes)
         self._notes = {name: resized(column) for name, column in self._notes.items()}
 
     def _columns(self) -> dict[str, Array]:

@@ -3,13 +3,14 @@
 import json
 import zipfile
 import zlib
+from collections import deque
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from her.base.arrays import Array, State
+from her.base.arrays import State
 from her.base.errors import InputError
 from her.base.files import replacing
 
@@ -24,17 +25,17 @@ SIGNS_OF_DAMAGE = (
 
 
 def save_state(path: Path, state: State) -> None:
-    arrays: dict[str, Array] = {}
+    arrays: dict[str, Any] = {}
 
     def encode(value: Any) -> Any:
-        if not isinstance(value, np.ndarray | np.generic):
-            raise TypeError(f"A checkpoint cannot hold a {type(value).__name__}.")
-        if value.dtype == object:
-            return {"$objects": value.tolist()}
-        if value.size <= _LARGEST_INLINE_ARRAY:
-            return {"$values": [value.ravel().tolist(), value.dtype.str, value.shape]}
-        name = f"array{len(arrays)}"
-        arrays[name] = np.asarray(value)
+        if not isinstance(value, deque):  # rows, which NumPy joins only as it writes them
+            if not isinstance(value, np.ndarray | np.generic):
+                raise TypeError(f"A checkpoint cannot hold a {type(value).__name__}.")
+            if value.dtype == object:
+                return {"$objects": value.tolist()}
+            if value.size <= _LARGEST_INLINE_ARRAY:
+                return {"$values": [value.ravel().tolist(), value.dtype.str, value.shape]}
+        arrays[name := f"array{len(arrays)}"] = value
         return {"$array": name}
 
     tree = json.dumps(state, default=encode).encode()

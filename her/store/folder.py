@@ -71,6 +71,7 @@ def run_name(config: Config) -> str:
         for name, value in experiment_of(vars(config)).items()
         if value not in (FIELDS[name].default, PAPER_UNITS.get(name, FIELDS[name].default))
         and not isinstance(value, dict)
+        and (name, value) != ("algorithm", "ddpg")
         and name not in ("env_name", "num_workers", "seed")
     ]
     parts = [

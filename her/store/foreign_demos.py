@@ -5,7 +5,7 @@ import math
 import os
 import pickle
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,12 +25,14 @@ class Demo(NamedTuple):
     actions: Array  # in the environment's units
     dead_end: bool = False
     rewards: Array | None = None
+    planes: Sequence[Array] = ()  # keeps its images in memory
 
 
 def baselines_demos(file: NpzFile, layout: Layout) -> Iterator[Demo]:
     for observations, actions in zip(_load(file, "obs"), _load(file, "acs"), strict=True):
-        states = np.array([layout.state_of(one) for one in observations])
-        yield Demo(states, np.array(list(actions), np.float64))
+        planes: list[Array] = []
+        states = np.array([layout.state_of(one, planes) for one in observations])
+        yield Demo(states, np.array(list(actions), np.float64), planes=planes)
 
 
 def minari_folder(path: Path) -> Path | None:
@@ -42,7 +44,7 @@ def minari_folder(path: Path) -> Path | None:
     return next((one for one in places if (one / "metadata.json").is_file()), None)
 
 
-def minari_demos(folder: Path, layout: Layout) -> Iterator[Demo]:
+def minari_storage(folder: Path) -> Any:
     require_extra("minari", "minari", f"Reading {folder}")
     from minari.dataset.minari_storage import MinariStorage
 
@@ -50,13 +52,17 @@ def minari_demos(folder: Path, layout: Layout) -> Iterator[Demo]:
     metadata = json.loads(read_text(folder / "metadata.json"))
     if not {"observation_space", "action_space"} <= {*metadata}:
         raise InputError(f"{folder} does not state its spaces, so reading it would run its code.")
-    storage = MinariStorage.read(folder)
+    return MinariStorage.read(folder)
+
+
+def minari_demos(folder: Path, layout: Layout) -> Iterator[Demo]:
+    storage = minari_storage(folder)
     for episode in storage.get_episodes(range(storage.total_episodes)):
         infos = episode["infos"] or {}
         succeeded = infos.get("is_success", infos.get("success", [True]))[-1]
         dead_end = bool(episode["terminations"][-1] and not succeeded)
-        states = layout.state_of(episode["observations"])
-        yield Demo(states, episode["actions"], dead_end, episode["rewards"])
+        states = layout.state_of(episode["observations"], planes := list[Array]())
+        yield Demo(states, episode["actions"], dead_end, episode["rewards"], planes)
 
 
 def _load(file: NpzFile, name: str) -> Any:

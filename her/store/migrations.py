@@ -27,6 +27,8 @@ def upgraded_manifest(content: State) -> State:
         requested = newer | content.get("requested", {})
         content = {"dead_end_cost": False, **content, "requested": requested}
         content["scales"] = _scales_from_2(content.get("scales", {}), content.get("gamma"))
+        if weight := _cloning_weight_from_2(content, content["scales"]):
+            content, requested["bc_weight"] = content | weight, "auto"
         outline = {
             x: one for x, one in content.get("task", {}).items() if x in ("spaces", "horizon")
         }
@@ -84,6 +86,12 @@ def _scales_from_2(old: State, gamma: Any) -> State:
     return {**scales, "gamma": gamma}
 
 
+def _cloning_weight_from_2(settings: State, scales: State) -> State:
+    """Its `auto` was 1,000 reward units on every task."""
+    is_auto = settings.get("demos") and settings.get("bc_weight") == "auto"
+    return {"bc_weight": PAPER_UNITS["bc_weight"] * scales.get("reward", 1)} if is_auto else {}
+
+
 def _upgrade_network(recipe: State | None) -> None:
     if recipe and "plugin" in recipe:
         recipe["scales"] = _scales_from_2(recipe["scales"], recipe["settings"]["gamma"])
@@ -96,6 +104,7 @@ def _shared_from_2(state: State, snapshot: Path) -> State:
     miss = (scales.get("hit_and_miss") or [0, -math.inf])[1]
     endings = {"lowest_ending_in_success": ending, "highest_going_on": going_on}
     _upgrade_network(replica["own_critic"])
+    state["experiment"] |= _cloning_weight_from_2(state["experiment"], scales)
     learner = replica["learner"]
     learner["buffers"], learner["actor_frozen_for"] = (
         learner["constants"],

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from her.base.errors import InputError
+from her.config.settings import BUDGETS
 
 Notes = dict[str, dict[int, str]]  # by header, then by epoch
 
@@ -12,8 +13,7 @@ Notes = dict[str, dict[int, str]]  # by header, then by epoch
 class Found(NamedTuple):
     notes: Notes
     holds_more: bool  # than the notes and her's own rows, so that writing it again would lose some
-    last_epoch: float = 0
-    last_steps: float = 0
+    last: Mapping[str, float] = dict.fromkeys(BUDGETS, 0)  # the highest count in these columns
 
 
 def compare_log(path: Path, rows: Sequence[Mapping[str, Any]]) -> Found:
@@ -40,5 +40,5 @@ def compare_log(path: Path, rows: Sequence[Mapping[str, Any]]) -> Found:
     )
     added = cells.columns[~keyed.columns.isin([*map(column_key, own)])]
     notes = {name: {n: cells.at[line, name] for n, line in lines.items()} for name in added}
-    steps = [number(found[line]["env_steps"]) or 0 for line in lines.values()]
-    return Found(notes, not is_ours, max(lines, default=0), max(steps, default=0))
+    counts = {x: [number(found[line].get(x, "")) or 0 for line in lines.values()] for x in BUDGETS}
+    return Found(notes, not is_ours, {name: max(one, default=0) for name, one in counts.items()})

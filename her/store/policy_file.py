@@ -15,10 +15,13 @@ import safetensors
 import safetensors.numpy
 import torch
 
+from her.agent.dqn import QNetwork
+from her.agent.encoder import Encoder
 from her.agent.inputs import Inputs
-from her.agent.networks import Actor
+from her.agent.networks import Actor, Shapes
 from her.agent.normalizer import Normalizer
 from her.agent.policy import Policy
+from her.agent.restricted import Restricted
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.versions import FORMAT, require_known_format, simulator_mismatch, simulator_versions
@@ -28,24 +31,35 @@ from her.store.migrations import upgraded_policy
 
 _METADATA_KEY = "her"
 _FOREIGN_SUFFIXES = (".pt", ".pth")
-# From what the file says of a user's actor, to a module that can take its weights.
-BuildActor = Callable[[dict[str, Any], Layout, Inputs], torch.nn.Module]
+# From a network's name and what the file says of the user's code for it, to a module that can
+# take its weights.
+Build = Callable[[str, dict[str, Any], Layout, Inputs], torch.nn.Module]
 
 
 def policy_bytes(policy: Policy) -> bytes:
     """The content of a policy file."""
     weights = {name: one.numpy() for name, one in policy.actor.state_dict().items()}
     if not (architecture := policy.own_actor):
-        # Of SAC's actor, only the means are kept. So all stock algorithms have one kind of file.
-        for name in list(weights)[-2:]:
-            weights[name] = weights[name][: policy.layout.action_size]
         architecture = {"hidden_sizes": [len(bias) for bias in list(weights.values())[1:-1:2]]}
+        if hasattr(policy.actor, "duelling"):
+            architecture["duelling"] = {"layer_norm": policy.actor.duelling.layer_norm}  # type: ignore[union-attr]
+        else:  # of SAC's actor, only the means are kept
+            for name in list(weights)[-2:]:
+                weights[name] = weights[name][: policy.layout.action_size]
+    wider = {
+        "discrete_actions": policy.layout.discrete_actions,
+        "keys": policy.keys,
+        "encoder": policy.inputs.images and (policy.own_encoder or "stock"),
+    }
+    architecture = architecture | {name: one for name, one in wider.items() if one}
+    encoder = policy.encoder.state_dict() if policy.encoder is not None else {}
     arrays = {
         "input_mean": policy.normalizer.mean,
         "input_std": policy.normalizer.std,
         "action_low": np.array(policy.layout.action_low),
         "action_high": np.array(policy.layout.action_high),
         **{_prefix_for(architecture) + name: one for name, one in weights.items()},
+        **{f"encoder.{name}": one.numpy() for name, one in encoder.items()},
     }
     # The writer scrambles arrays that are not contiguous.
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
@@ -73,9 +87,9 @@ def read_policy(
     file: Path,
     env_name: str | None = None,
     env_kwargs: dict[str, Any] | None = None,
-    build_actor: BuildActor | None = None,
+    build: Build | None = None,
 ) -> Policy:
-    """From a policy file, or a run folder. With no `build_actor`, a user's actor is left out."""
+    """From a policy file, or a run folder. With no `build`, a user's networks are left out."""
     if file.is_dir():
         file /= LATEST_POLICY
     if file.suffix.lower() in _FOREIGN_SUFFIXES and file.is_file():
@@ -86,7 +100,7 @@ def read_policy(
         return load_foreign_policy(file, env_name, env_kwargs or {})
     description, arrays = _read(file)
     try:
-        policy = _assemble(upgraded_policy(description), arrays, build_actor)
+        policy = _assemble(upgraded_policy(description), arrays, build)
         mismatch = simulator_mismatch(description["versions"], file)
     except InputError:
         raise
@@ -119,54 +133,58 @@ def _read(file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     return description, arrays
 
 
-def _assemble(
-    description: dict[str, Any], arrays: dict[str, Array], build_actor: BuildActor | None
-) -> Policy:
-    about = description["inputs"]
-    layout = Layout(
-        about["observation_size"],
-        about["goal_size"],
-        tuple(arrays["action_low"].tolist()),
-        tuple(arrays["action_high"].tolist()),
-        dict(about["entries"]),
-    )
-    inputs = Inputs(tuple(about["columns"]), tuple(map(tuple, about["differences"])), about["clip"])
-    mean, std = (arrays[name].reshape(len(inputs)) for name in ("input_mean", "input_std"))
-    normalizer = Normalizer(mean, std, about["clip_normalized"])
-    architecture, prefix = description["architecture"], _prefix_for(description["architecture"])
+def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Build | None) -> Policy:
+    about, architecture = description["inputs"], dict(description["architecture"])
+    prefix, discrete = _prefix_for(architecture), architecture.pop("discrete_actions", None)
+    keys, own_encoder = architecture.pop("keys", None), architecture.pop("encoder", "stock")
+    own_encoder = None if own_encoder == "stock" else own_encoder
     own_actor = architecture if "plugin" in architecture else None
-    weights = {
-        name.removeprefix(prefix): torch.from_numpy(array)
-        for name, array in arrays.items()
-        if name.startswith(prefix)
-    }
-    actor: torch.nn.Module
-    if not own_actor:
+    low, high = (tuple(arrays[name].tolist()) for name in ("action_low", "action_high"))
+    sizes = about["observation_size"], about["goal_size"]
+    layout = Layout(*sizes, low, high, dict(about["entries"]), discrete)
+    columns, images = tuple(about["columns"]), tuple(about.get("images", ()))
+    differences = tuple(map(tuple, about["differences"]))
+    inputs = Inputs(columns, differences, about["clip"], images, about.get("features", 0))
+    mean, std = (arrays[name].reshape(len(inputs)) for name in ("input_mean", "input_std"))
+
+    def loaded(network: str, recipe: dict[str, Any] | None, prefix: str) -> torch.nn.Module:
+        if recipe and not build:
+            return torch.nn.Module()
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
-            actor = Actor(len(inputs), layout.action_size, **architecture)
-    elif build_actor:
-        actor = build_actor(own_actor, layout, inputs)
-    else:
-        actor, weights = torch.nn.Module(), {}
-    actor.load_state_dict(weights)
-    name, kwargs = str(description["env_name"]), dict(description["env_kwargs"])
-    wrappers = tuple(map(str, description["env_wrappers"]))
+            module = build(network, recipe, layout, inputs) if recipe and build else stock(network)
+        own = (name for name in arrays if name.startswith(prefix))
+        module.load_state_dict({x.removeprefix(prefix): torch.from_numpy(arrays[x]) for x in own})
+        return module.eval()
+
+    def stock(network: str) -> torch.nn.Module:
+        duelling, widths = architecture.get("duelling", {}), architecture.get("hidden_sizes", ())
+        shapes = Shapes.of(inputs, layout, widths, duelling.get("layer_norm", False), keys)
+        if network == "encoder":
+            return Encoder(*shapes.images)
+        actor = QNetwork(shapes) if duelling else Actor(*shapes[:3])
+        return Restricted.to_keys(actor, inputs, layout, keys)
+
     return Policy(
-        name,
-        kwargs,
-        layout,
-        inputs,
-        normalizer,
-        actor.eval(),
-        wrappers,
-        own_actor,
-        description["facts"],
+        env_name=str(description["env_name"]),
+        env_kwargs=dict(description["env_kwargs"]),
+        env_wrappers=tuple(map(str, description["env_wrappers"])),
+        layout=layout,
+        inputs=inputs,
+        normalizer=Normalizer(mean, std, about["clip_normalized"]),
+        actor=loaded("actor", own_actor, prefix),
+        own_actor=own_actor,
+        facts=description["facts"],
+        keys=keys and tuple(keys),
+        encoder=loaded("encoder", own_encoder, "encoder.") if inputs.images else None,
+        own_encoder=own_encoder,
     )
 
 
 def _prefix_for(architecture: Mapping[str, Any]) -> str:
     """Other names for other layers, so that a reader of the stock actor cannot misread them."""
-    return "plugin_actor." if "plugin" in architecture else "actor."
+    if "plugin" in architecture:
+        return "plugin_actor."
+    return "head." if architecture.keys() & {"discrete_actions", "encoder"} else "actor."
 
 
 def _checksum(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:

@@ -35,7 +35,8 @@ def sources_of(
     }
     if behaviour:
         sources[str(config.env_name)] = {task_key(config): behaviour}
-    for flag, path in (("--demos", config.demos), ("--init-from", config.init_from)):
+    files = {"--demos": config.demos, "--dataset": config.dataset, "--init-from": config.init_from}
+    for flag, path in files.items():
         if (
             with_originals
             and path

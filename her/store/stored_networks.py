@@ -32,7 +32,7 @@ def read_networks(folder: Path) -> StoredNetworks:
     config, facts = read_manifest(folder)
     if not has_checkpoint(folder):
         raise InputError(f"{folder} has no checkpoint, and only that holds the critic.")
-    policy = read_policy(folder, build_actor=None)
+    policy = read_policy(folder)
     replica = read_part(folder, "shared")["replica"]
     learner, shapes = replica["learner"], replica["learner"]["shapes"]
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from her.agent.products import has_native_bf16
 from her.base.errors import InputError
-from her.config.settings import TASK_SETTINGS, Config, usual_steps_per_cycle, workers_of
+from her.config.settings import (
+    TASK_SETTINGS,
+    Config,
+    usual_cycles,
+    usual_steps_per_cycle,
+    workers_of,
+)
 from her.envs.task import Task
 from her.job.memory import check_memory
 from her.job.planning import make_plan
@@ -21,7 +27,7 @@ from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 _TIMED_UPDATES = 5
-_NETWORKS = ("algorithm", "hidden_sizes", "precision")
+_NETWORKS = ("algorithm", "hidden_sizes", "precision", "actor_keys", "critic_keys", "num_envs")
 
 
 class Cost(NamedTuple):
@@ -64,9 +70,9 @@ def _scaled_up(condition: Condition, task: Task, per_step: float, per_sample: fl
     config, ranks = with_derived(condition.config, task), condition.ranks
     trained = task.cut_to(config.train_horizon)
     per_cycle, workers = usual_steps_per_cycle(config, trained.horizon), workers_of(config)
-    cycles = math.ceil((config.total_steps or 0) / per_cycle) or config.n_epochs * config.n_cycles
+    cycles = usual_cycles(config, trained.horizon)
     steps, updates = cycles * per_cycle, cycles * int(config.n_batches)
     evaluated = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * task.horizon
     seconds = (steps + evaluated) * per_step + updates * workers * config.batch_size * per_sample
-    of_a_rank = replace(condition.config, num_workers=math.ceil(workers / ranks))
+    of_a_rank = replace(config, num_workers=math.ceil(workers / ranks))
     return Cost(steps, updates, seconds, ranks * check_memory(of_a_rank, trained, World()))

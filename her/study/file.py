@@ -15,7 +15,7 @@ from her.analysis.style import Style
 from her.base.errors import InputError, did_you_mean
 from her.base.ids import current_id
 from her.config.file import toml_table
-from her.config.settings import FIELDS, Config, by_field_name, field_name, overlay
+from her.config.settings import BUDGETS, FIELDS, Config, by_field_name, field_name, overlay
 from her.study.plan import Budget, Condition, Study
 
 Table = dict[str, Any]
@@ -135,10 +135,14 @@ def _config(merged: _Merged, file: _StudyFile) -> Config:
         config = Config.from_preset(merged.preset, **settings, num_workers=merged.ranks)
     elif merged.ranks > config.num_workers:
         raise InputError(f"ranks is from 1 to its {config.num_workers} worker(s).")
+    if config.dataset and "updates" not in file.budget:
+        raise InputError("it takes no steps, so the study needs budget = { updates = N }.")
     if not config.n_test_rollouts:
         raise InputError("--n-test-rollouts must be at least 1: a study compares evaluations.")
     lengths = {"steps": config.total_steps}
-    if not config.total_steps and config.n_batches != "auto":
+    if config.total_updates:
+        lengths["updates"] = config.total_updates
+    elif not config.total_steps and config.n_batches != "auto":
         lengths["updates"] = config.n_epochs * config.n_cycles * config.n_batches
     for unit, amount in file.budget.items():
         if (lengths.get(unit) or amount) < amount:
@@ -170,8 +174,8 @@ def _settings(table: Table, where: str, *own_keys: str) -> Table:
             raise InputError(f"{where}: Put {name} above the first table.")
         if name in _OF_EACH_RUN:
             raise InputError(f"{where} sets {name}, which the study sets for each run.")
-    if "n_epochs" in table and "total_steps" in table:
-        raise InputError(f"{where} sets n_epochs and total_steps. Give one.")
+    if len(budgets := [name for name in BUDGETS.values() if name in table]) > 1:
+        raise InputError(f"{where} sets {' and '.join(budgets)}. Give one.")
     return table
 
 

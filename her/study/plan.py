@@ -16,7 +16,14 @@ from her.store.manifest import read_manifest
 
 REPORT = "report"
 _LONGEST_NAME = 255  # in bytes
-_QUICK = {"n_epochs": 2, "total_steps": None, "n_cycles": 1, "n_batches": 2, "n_test_rollouts": 2}
+_QUICK = {
+    "n_epochs": 2,
+    "total_steps": None,
+    "total_updates": None,
+    "n_cycles": 1,
+    "n_batches": 2,
+    "n_test_rollouts": 2,
+}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from her.base.errors import InputError
 from her.base.files import try_lock
 from her.config.fields import flag_name
-from her.config.settings import FIELDS, Config
+from her.config.settings import FIELDS, Config, budget_of
 from her.job.launch import UNFINISHED_STATUS
 from her.store.folder import CONDITION
 from her.study import ranks
@@ -85,7 +85,8 @@ def _flags(config: Config) -> list[str]:
     flags, defaults = [], Config()
     for name in FIELDS:
         value, flag = getattr(config, name), flag_name(name)
-        if value == getattr(defaults, name) or (name == "n_epochs" and config.total_steps):
+        is_overruled = name == "n_epochs" and budget_of(config)[0] != "epoch"
+        if value == getattr(defaults, name) or is_overruled:
             continue
         if isinstance(value, bool):
             flags.append(flag if value else flag_name(f"no_{name}"))

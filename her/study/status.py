@@ -9,7 +9,7 @@ import pandas as pd
 from her.analysis.loading import read_progress
 from her.base.errors import InputError, NonFiniteError
 from her.base.files import read_text, write_whole
-from her.config.settings import experiment_of
+from her.config.settings import budget_of, experiment_of
 from her.job.resuming import resumed_config
 from her.store.folder import holds_run
 from her.study.plan import PlannedRun
@@ -39,8 +39,8 @@ def status_of(run: PlannedRun) -> RunStatus:
     if len(log := read_progress(run.folder)):
         if "success_rate" not in log or log["success_rate"].isna().any():
             raise InputError(f"The log of {run.folder} needs a success_rate in every row.")
-        length = config.total_steps or config.n_epochs
-        spent = log["env_steps" if config.total_steps else "epoch"]
+        column, length = budget_of(config)
+        spent = log[column]
         log, done = log[spent.shift(fill_value=0) < length], min(1.0, spent.max() / length)
     if done == 1:
         return RunStatus("done", done, log)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from her.base.arrays import State
 from her.base.stopwatch import Stopwatch
-from her.config.settings import Config
+from her.config.settings import Config, budget_of
 from her.store.log import Row
 
 
@@ -32,10 +32,12 @@ class Counters:
 
     def rounds_due(self, config: Config) -> Iterator[None]:
         """Once for each round of episodes that this cycle plays. Every epoch begins with one."""
+        if config.dataset:
+            return
         if not config.steps_per_cycle or self.cycle == 0:
             yield
         cycles = self.updates // int(config.n_batches) + 1
-        while self.env_steps < cycles * (config.steps_per_cycle or 0):
+        while self.env_steps < cycles * int(config.steps_per_cycle or 0):
             yield
 
     def add_episodes(self, steps: int, episodes: int, successes: int, goals_moved: int) -> None:
@@ -53,10 +55,9 @@ class Counters:
             self._add(some)
 
     def is_spent(self, config: Config) -> bool:
-        """Whether the run has used up its budget of steps or epochs."""
-        if config.total_steps is None:
-            return self.epoch >= config.n_epochs
-        return self.env_steps >= config.total_steps
+        """Whether the run has used up its budget of steps, updates or epochs."""
+        column, amount = budget_of(config)
+        return bool(getattr(self, column) >= amount)
 
     def is_epoch_over(self, config: Config) -> bool:
         return self.cycle == config.n_cycles or (self.cycle > 0 and self.is_spent(config))
@@ -65,17 +66,23 @@ class Counters:
         return self.cycle == 0 and self.is_spent(config)
 
     def share_done(self, config: Config) -> float:
-        if config.total_steps is None:
-            return (self.epoch + self.cycle / config.n_cycles) / config.n_epochs
-        return self.env_steps / config.total_steps
+        column, amount = budget_of(config)
+        return (
+            float(getattr(self, column) + (column == "epoch") * self.cycle / config.n_cycles)
+            / amount
+        )
 
     def close_epoch(self, scores: Mapping[str, float], replica_hash: str) -> Row:
         self.epoch += 1
         counts = self._counts
+        rates = {"train_success_rate": "successes", "goal_moved_rate": "goals_moved"}
         means = {
             **scores,
-            "train_success_rate": counts["successes"] / counts["episodes"],
-            "goal_moved_rate": counts["goals_moved"] / counts["episodes"],
+            **{
+                x: counts[one] / counts["episodes"]
+                for x, one in rates.items()
+                if counts["episodes"]
+            },
             **{name: total / count for name, (total, count) in self._sums.items()},
         }
         row = {

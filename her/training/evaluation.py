@@ -30,7 +30,7 @@ class Evaluator:
         self, policy: Policy, seeds: list[int], rank: int = 0, ranks: int = 1
     ) -> Iterator[Episode]:
         """This rank's rounds. A round has the same episodes, and so the same bits, on any rank."""
-        size = len(self._envs)
+        size = self._task.batch_rows or len(self._envs)
         for first in range(rank * size, len(seeds), ranks * size):
             for episode in run_episodes(
                 self._task, self._envs, seeds[first : first + size], lambda _t, _, x: policy.act(x)
@@ -49,11 +49,11 @@ def measures_of(episode: Episode, task: Task) -> dict[str, float]:
         "success_rate": float(episode.successes[-1]),
         "success_any": float(episode.successes.any()),
         "mean_return": float(episode.rewards.sum(dtype=np.float64)),
-        # The goal of the last step, which is not the one that it may have revealed.
-        "final_distance": float(
-            np.linalg.norm(states[-1, layout.achieved] - states[-2, layout.desired])
-        ),
     }
+    if (is_number := ~layout.is_image[layout.desired]).any():
+        # The goal of the last step, which is not the one that it may have revealed.
+        miss = states[-1, layout.achieved] - states[-2, layout.desired]
+        measures["final_distance"] = float(np.linalg.norm(miss[is_number]))
     assert episode.infos is not None
     by_step = [dict(_numbers_in(info, "info")) for info in episode.infos]
     names = set().union(*by_step)

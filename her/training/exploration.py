@@ -1,4 +1,6 @@
-"""What turns the policy's actions into those of a training episode."""
+"""What turns the policy's actions into those of training episodes."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -6,38 +8,50 @@ from her.base.arrays import Array, clipped
 from her.envs.task import Task
 from her.plugins.worker_hooks import WorkerHooks
 
+# A worker's plugins and random stream, and a number of its episodes.
+Explorer = tuple[WorkerHooks, np.random.Generator, int]
+
 
 class Exploration:
-    """Of one episode. The noise is drawn ahead, so that the episode's course cannot shift it."""
+    """Of episodes that run in lock-step. Noise is drawn ahead, so their course cannot shift it."""
 
     def __init__(
-        self,
-        task: Task,
-        noise_eps: float,
-        random_eps: float,
-        hooks: WorkerHooks,
-        rng: np.random.Generator,
+        self, task: Task, noise_eps: float, random_eps: float, explorers: Sequence[Explorer]
     ) -> None:
-        shape = (task.horizon, task.layout.action_size)
-        self.normal = rng.standard_normal(shape)
-        self._noise = self.normal * noise_eps
-        self._random_actions = rng.uniform(-1, 1, shape)
-        self._is_random = rng.random(task.horizon) < random_eps
-        self._steers = hooks.steer(rng)
-        self._hooks, self._rng, self._desired = hooks, rng, task.layout.desired
-        self.goal: Array | None = None  # in place of the task's own
-
-    def aim(self, t: int, state: Array) -> None:
-        """Put the goal that the episode pursues into the state."""
-        if t == 0:
-            self.goal = self._hooks.choose_goal(state, self._rng)
-        if self.goal is not None:
-            state[self._desired] = self.goal
-
-    def __call__(self, t: int, state: Array, action: Array) -> Array:
-        for steer in self._steers:
-            action = steer(t, state, action)
-        noisy: Array = (
-            self._random_actions[t] if self._is_random[t] else clipped(action + self._noise[t], 1)
+        draws, self._steers = [], []
+        for hooks, rng, count in explorers:
+            shape = (task.horizon, count, task.layout.action_size)
+            draws.append(
+                (rng.standard_normal(shape), rng.uniform(-1, 1, shape), rng.random(shape[:2]))
+            )
+            self._steers += [
+                hooks.steer(rng) if hooks.having["steer"] else [] for _ in range(count)
+            ]
+        normal, self._uniform, chances = (
+            np.concatenate(x, axis=1) for x in zip(*draws, strict=True)
         )
-        return noisy
+        self.normal, self._noise = normal.astype(np.float32), normal * noise_eps
+        self._is_random, self._is_steered = (chances < random_eps)[..., None], any(self._steers)
+        self._explorers, self._desired = explorers, task.layout.desired
+        self.goals: dict[int, Array] = {}  # by episode, in place of the task's own
+
+    def aim(self, t: int, running: Array, states: Array) -> None:
+        """Put the goals that the episodes pursue into their states."""
+        if t == 0 and self._explorers[0][0].having["choose_goal"]:
+            owners = ((hooks, rng) for hooks, rng, count in self._explorers for _ in range(count))
+            goals = (
+                hooks.choose_goal(x, rng) for (hooks, rng), x in zip(owners, states, strict=True)
+            )
+            self.goals = {index: goal for index, goal in enumerate(goals) if goal is not None}
+        for state, index in zip(states, running if self.goals else (), strict=False):
+            state[self._desired] = self.goals.get(index, state[self._desired])
+
+    def __call__(self, t: int, running: Array, states: Array, actions: Array) -> Array:
+        if self._is_steered:
+            actions = actions.astype(np.float64)
+            for row, index in enumerate(running):
+                for steer in self._steers[index]:
+                    actions[row] = steer(t, states[row], actions[row])
+        noisy = clipped(actions + self._noise[t].take(running, axis=0), 1)
+        is_random, uniform = (x[t].take(running, axis=0) for x in (self._is_random, self._uniform))
+        return np.where(is_random, uniform, noisy)

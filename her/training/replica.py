@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from her.agent.device import device_for
 from her.agent.inputs import NO_CLIP, Inputs
 from her.agent.learner import Learner
 from her.agent.model import Model
-from her.agent.networks import Shapes
 from her.agent.normalizer import Normalizer
 from her.agent.policy import Policy
 from her.base.arrays import State
 from her.base.errors import NonFiniteError
+from her.base.ids import NO_TASK
 from her.base.seeding import Purpose, stream
 from her.config.settings import Config, experiment_of
 from her.envs.task import Task
@@ -44,10 +45,9 @@ class Replica:
         plain = Inputs.plain(layout, clip, with_achieved=task.sees_achieved_goal)
         with ExitStack() as building:
             self._set_in_building = [building.enter_context(x.noting_changes()) for x in hooks.all]
-            inputs = hooks.inputs(plain, layout.state_size)
-            shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
+            inputs = hooks.inputs(plain)
             with seeded_globals(stream(config.seed, Purpose.NETWORKS), device):
-                trained = hooks.networks(shapes)
+                trained, inputs = hooks.networks(inputs)
             self.demos = hooks.demos(config.batch_size)
         for one in hooks.all:
             mark_constants(one.plugin)
@@ -58,16 +58,20 @@ class Replica:
         self.noise = Noise(float(config.noise_eps), float(config.random_eps))
         self.policy = Policy(
             env_name=config.env_name,
-            env_kwargs=config.env_kwargs | config.test_env_kwargs,
+            env_kwargs={}
+            if config.env_name == NO_TASK
+            else config.env_kwargs | config.test_env_kwargs,
             env_wrappers=config.env_wrappers,
             layout=run.layout,
             inputs=inputs,
             normalizer=self.normalizer,
-            actor=self.model.actor,
             own_actor=self._recipe_for("actor"),
+            own_encoder=self._recipe_for("encoder") if inputs.images else None,
+            keys=config.actor_keys,
+            **dict[str, Any](self.model.acting),
         )
-        tested = self.model.average_actor if config.average_policy else self.model.actor
-        self.result = dataclasses.replace(self.policy, actor=tested)  # is evaluated and saved
+        tested: Any = self.model.averaged if config.average_policy else self.model.acting
+        self.result = dataclasses.replace(self.policy, **tested)  # is evaluated and saved
         run.attach(self.policy, self.model.networks)
         if self.demos:
             steps = self.demos.buffer.steps_since(0)

@@ -8,6 +8,7 @@ import torch
 from her.agent.losses import Batch
 from her.base.seeding import draw_seeds
 from her.config.settings import workers_of
+from her.envs.spaces.images import shifted
 from her.replay.buffer import Steps
 from her.replay.relabel import Transitions
 from her.training.replica import Replica
@@ -33,7 +34,8 @@ class Sampler:
     def sizes(self) -> list[int]:
         """The numbers of updates that a cycle's samples serve."""
         total = int(self._config.n_batches)
-        most = max(1, _ROWS_PER_SAMPLE // self._config.batch_size)
+        rows = 0 if self._replica.policy.inputs.images else _ROWS_PER_SAMPLE  # images are large
+        most = max(1, rows // self._config.batch_size)
         return [min(most, total - done) for done in range(0, total, most)]
 
     def sample(self, n_updates: int) -> Sample:
@@ -75,22 +77,26 @@ class Sampler:
             own = np.random.default_rng(seeds[worker.index])
             parts.append(self._batch(worker.replay(worker.buffer.draw(count, own), own), own))
         (batch,) = Batch.dealt(self._team.of_all(parts), 1)
-        return batch.to(self._replica.model.device)
+        return self._replica.model.encoded(batch.to(self._replica.model.device))
 
     def _batch(
         self, drawn: Transitions, rng: np.random.Generator, *, is_demo: bool = False
     ) -> Batch:
         """From the task's units to the networks'."""
-        inputs_of = self._replica.policy.network_inputs
+        policy = self._replica.policy
         arrays = {
-            "inputs": inputs_of(drawn.states),
+            "inputs": policy.network_inputs(drawn.states),
             "actions": drawn.actions,
             "rewards": self._scales.critics_rewards(drawn.rewards, drawn.discounts),
             "discounts": drawn.discounts,
-            "next_inputs": inputs_of(drawn.next_states),
+            "next_inputs": policy.network_inputs(drawn.next_states),
             "is_hindsight": drawn.is_hindsight,
             "is_demo": np.full(len(drawn.actions), is_demo),
         }
+        if policy.inputs.images:
+            for name, states in (("images", drawn.states), ("next_images", drawn.next_states)):
+                pixels = policy.inputs.pixels(states, policy.layout)
+                arrays[name] = shifted(pixels, self._config.image_shift, rng)
         if drawn.steps.weights is not None:
             arrays["weights"] = drawn.steps.weights
         if self._replica.learner.algorithm.needs_noise:

@@ -16,6 +16,7 @@ from her.envs.endings import Endings
 from her.envs.episodes import Episode, run_episodes
 from her.envs.task import Task
 from her.plugins.loading import Recipe
+from her.training.exploration import Exploration
 from her.training.replica import Replica
 from her.training.worker import Worker
 from mpi_utils.reduce import gather_by_worker
@@ -40,15 +41,17 @@ class Team:
         self.workers = [Worker(i, task, plugins, replica) for i in world.share(workers_of(config))]
         # A group shares its calls to the actor. That is faster, but the last bits of a row depend
         # on the rows around it, so in exact mode each worker is a group of its own.
-        is_one_group = task.instances == "side by side" and not config.exact
+        is_one_group = task.instances == "side by side" and not (config.exact or task.batch_rows)
         self._groups = [self.workers] if is_one_group else [[worker] for worker in self.workers]
 
     def roll_out(self) -> dict[Worker, list[Episode]]:
         episodes: dict[Worker, list[Episode]] = {worker: [] for worker in self.workers}
         for group in self._groups:
             while missing := self._config.episodes_per_worker - len(episodes[group[0]]):
-                slots = [(worker, env) for worker in group for env in worker.envs[:missing]]
-                for (worker, _), episode in zip(slots, self._roll_out_in(slots), strict=True):
+                count = min(missing, self._task.batch_rows or 1)
+                slots = [(worker, env, count) for worker in group for env in worker.envs[:missing]]
+                owners = (worker for worker, *_ in slots for _ in range(count))
+                for worker, episode in zip(owners, self._roll_out_in(slots), strict=True):
                     episodes[worker].append(episode)
         return episodes
 
@@ -63,6 +66,11 @@ class Team:
             self._replica.run.endings.merge(row)
         self._policy.normalizer.add(sums.sum(axis=0))
         return Collected(*map(int, counts.sum(axis=0)))
+
+    def take(self, logged: list[Episode]) -> None:
+        """Deal the episodes of a dataset out to the workers. They count as no steps. Collective."""
+        count = workers_of(self._config)
+        self.store({one: one.with_rewards(logged[one.index :: count]) for one in self.workers})
 
     def columns(self) -> dict[str, float]:
         """For the log: the mean of what the workers' plugins report. Collective."""
@@ -85,38 +93,38 @@ class Team:
         for worker in self.workers:
             worker.close()
 
-    def _roll_out_in(self, slots: list[tuple[Worker, Env]]) -> list[Episode]:
-        noise, (workers, envs) = self._replica.noise, zip(*slots, strict=True)
+    def _roll_out_in(self, slots: list[tuple[Worker, Env, int]]) -> list[Episode]:
+        """Each slot is a worker, an environment of its own, and a number of episodes there."""
+        plans = [worker.plan_episodes(count) for worker, _, count in slots]
+        seeds, noise = [seed for own, _ in plans for seed in own], self._replica.noise
         levels = (noise.noise_eps if self._algorithm.adds_action_noise else 0, noise.random_eps)
-        seeds, explorations = zip(*(one.plan_episode(*levels) for one in workers), strict=True)
+        exploration = Exploration(self._task, *levels, [explorer for _, explorer in plans])
 
-        def act(t: int, running: list[int], states: Array) -> Array:
-            going = [explorations[slot] for slot in running]
-            for one, state in zip(going, states, strict=True):
-                one.aim(t, state)
-            normal = torch.from_numpy(np.array([one.normal[t] for one in going], np.float32))
+        def act(t: int, running: Array, states: Array) -> Array:
+            exploration.aim(t, running, states)
+            normal = torch.from_numpy(exploration.normal[t].take(running, axis=0))
             with torch.inference_mode():
                 inputs = self._policy.tensor_of(states)
                 actions = self._algorithm.explore(self._policy.actor, inputs, normal).numpy()
-            return np.array(
-                [one(t, *pair) for one, *pair in zip(going, states, actions, strict=True)]
-            )
+            return exploration(t, running, states, actions)
 
-        keep_infos = any(one.judge.reads_info or one.hooks.having["store"] for one in workers)
+        keep_infos = any(worker.needs_infos for worker, *_ in slots)
         with seeded_torch(seeds[0]):  # for an `explore` that samples by itself
+            envs = [env for _, env, _ in slots]
             episodes = run_episodes(self._task, envs, seeds, act, keep_infos=keep_infos)
-        pursued = zip(episodes, explorations, strict=True)
-        return [replace(episode, chosen_goal=one.goal) for episode, one in pursued]
+        for index, goal in exploration.goals.items():
+            episodes[index] = replace(episodes[index], chosen_goal=goal)
+        return episodes
 
     def _store(self, worker: Worker, episodes: list[Episode]) -> list[Any]:
         """Store a worker's episodes, and return what they add to the pooled statistics."""
         end_before, endings = worker.buffer.end, Endings()
-        episodes = [worker.store(episode, endings) for episode in episodes]
+        episodes = worker.store(episodes, endings)
         counts = Collected(
             steps=sum(map(len, episodes)),
             episodes=len(episodes),
             successes=sum(bool(episode.successes[-1]) for episode in episodes),
-            goals_moved=sum(map(worker.moved_goal, episodes)),
+            goals_moved=worker.count_moved_goals(episodes),
         )
         # The normaliser sees each new step once, relabelled as in training.
         fresh = worker.replay(worker.buffer.steps_since(end_before), worker.replay_rng)

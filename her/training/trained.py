@@ -12,7 +12,6 @@ from torch import nn
 from her.agent.device import seeded_torch
 from her.agent.inputs import Inputs
 from her.agent.losses import over_heads
-from her.agent.networks import Shapes
 from her.agent.policy import Policy
 from her.base.arrays import Array, State
 from her.base.errors import InputError
@@ -21,9 +20,9 @@ from her.base.imports import Reference, name_in, require_consent_to_import
 from her.config.settings import Config
 from her.envs.scales import Scales
 from her.envs.spaces.layout import Layout
+from her.plugins import network_hooks
 from her.plugins.instances import Instance
 from her.plugins.loading import algorithm_recipe, recipe_for
-from her.plugins.network_hooks import build_actor, build_critic
 from her.plugins.views import RunView
 from her.store.policy_file import read_policy
 from her.store.stored_networks import read_networks
@@ -42,7 +41,7 @@ def load_policy(
     `env_name` and `env_kwargs` are read only for a model.pt, which does not name its task. An
     actor that a user's plugin or algorithm built needs `allow_import`, or that class in `plugins`.
     """
-    build = partial(_rebuilt, build_actor, allow_import=allow_import, plugins=plugins)
+    build = partial(_rebuilt, allow_import=allow_import, plugins=plugins)
     return read_policy(user_path(path), env_name, env_kwargs, build)
 
 
@@ -51,15 +50,16 @@ class StoredCritic:
     """Call it with an observation dict, single or batched, and actions in the task's units."""
 
     _policy: Policy
-    _network: nn.Module
+    _network: Callable[..., torch.Tensor]
     _returns: Callable[[Array], Array]
 
     def __call__(self, observation: Mapping[str, Any], action: Any) -> Array:
-        layout, states = self._policy.layout, self._policy.states_of(observation)
-        if np.shape(action) != (shape := (*states.shape[:-1], layout.action_size)):
+        layout, held = self._policy.layout, list[Array]()
+        states = self._policy.states_of(observation, held)
+        if np.shape(action) != (shape := (*states.shape[:-1], *layout.action_shape)):
             raise InputError(f"The action needs the shape {shape}, not {np.shape(action)}.")
         inputs = self._policy.tensor_of(states.reshape(-1, layout.state_size))
-        actions = layout.from_env_units(np.reshape(action, (-1, layout.action_size)))
+        actions = layout.from_env_units(np.reshape(action, (-1, *layout.action_shape)))
         with torch.no_grad(), seeded_torch(0):
             values: Array = over_heads(self._network(inputs, inputs.new_tensor(actions))).numpy()
         return self._returns(values).reshape(states.shape[:-1])
@@ -69,25 +69,34 @@ def load_critic(
     path: PathLike, *, allow_import: bool = False, plugins: Iterable[Any] = ()
 ) -> StoredCritic:
     """The critic in a run folder's checkpoint. Of twins, it is the first."""
+    build = partial(_rebuilt, allow_import=allow_import, plugins=plugins)
     stored = read_networks(user_path(path))
     config, policy = stored.config, stored.policy
-    if not any(name.startswith("critic.") for name in stored.weights):
-        raise InputError(f"The algorithm of {path} has no critic.")
-    recipe = stored.own_critic or {
+    weights = {name: torch.tensor(one) for name, one in stored.weights.items()}
+    stock = {
         "plugin": config.algorithm,
         "settings": vars(config),
         "horizon": stored.horizon,
         "scales": vars(stored.scales),
     }
-    consent: Any = {"allow_import": allow_import, "plugins": plugins}
-    network = _rebuilt(build_critic, recipe, policy.layout, policy.inputs, **consent)
-    has_twins = any(name.startswith("critic.twins.0.") for name in stored.weights)
-    prefix = "critic.twins.0." if has_twins else "critic."
-    weights = {name: torch.tensor(one) for name, one in stored.weights.items()}
-    try:
-        network.load_state_dict({name: weights[prefix + name] for name in network.state_dict()})
-    except (KeyError, RuntimeError) as error:
-        raise InputError(f"The critic of {path} no longer fits its code: {error}") from error
+
+    def loaded(network: str, recipe: State | None, prefix: str) -> Any:
+        module = build(network, recipe or stock, policy.layout, policy.inputs)
+        try:
+            module.load_state_dict({name: weights[prefix + name] for name in module.state_dict()})
+        except (KeyError, RuntimeError) as error:
+            raise InputError(f"The {network} of {path} no longer fits its code: {error}") from error
+        return module
+
+    if any(name.startswith("critic.") for name in weights):
+        has_twins = any(name.startswith("critic.twins.0.") for name in weights)
+        network = loaded("critic", stored.own_critic, "critic.twins.0." if has_twins else "critic.")
+    elif any(".duelling." in name for name in weights):
+        network = loaded("actor", policy.own_actor, "actor.").value
+    else:
+        raise InputError(f"The algorithm of {path} has no critic.")
+    encoder = loaded("encoder", policy.own_encoder, "encoder.") if policy.inputs.images else None
+    policy = replace(policy, keys=config.critic_keys, encoder=encoder)
     policy.normalizer.load_state_dict(stored.normalizer)
     return StoredCritic(
         policy, network, partial(stored.scales.returns, ends_at_goal=stored.ends_at_goal)
@@ -95,7 +104,7 @@ def load_critic(
 
 
 def _rebuilt(
-    build: Callable[[Instance, Shapes], nn.Module],
+    network: str,
     recipe: State,
     layout: Layout,
     inputs: Inputs,
@@ -113,6 +122,5 @@ def _rebuilt(
         else recipe_for(source, config.plugin_kwargs)
     )
     run = RunView(config, layout, recipe["horizon"], Scales(**recipe["scales"]))
-    shapes = Shapes.of(inputs, layout, config.hidden_sizes, config.layer_norm)
     with seeded_torch(0):  # loading must not move the caller's random stream
-        return build(Instance(builder, run), shapes)
+        return network_hooks.build(network, Instance(builder, run), inputs)

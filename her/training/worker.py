@@ -13,6 +13,7 @@ from her.envs.endings import Endings
 from her.envs.episodes import Episode
 from her.envs.goal_functions import Pairs
 from her.envs.judge import Judge
+from her.envs.spaces.layout import Layout
 from her.envs.task import Task
 from her.plugins.loading import Recipe
 from her.plugins.views import WorkerView
@@ -21,11 +22,12 @@ from her.plugins.wrapper_state import restore_wrappers, saved_wrappers
 from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer, Steps
 from her.replay.relabel import Relabeller, Transitions
 from her.replay.rewards import Rewarder, RewardRange
-from her.training.exploration import Exploration
+from her.training.exploration import Explorer
 from her.training.replica import Replica
 
 # More episodes a cycle are rolled out in rounds: each environment costs memory and start-up time.
 _MOST_ENVS = 4
+_EPISODES_TO_EXAMINE = 10
 _SMALLEST_REWARD_CHANGE = 1e-3  # in reward units
 
 
@@ -44,7 +46,7 @@ class Worker:
         self.replay_rng = self._streams[Purpose.REPLAY]
         self.hooks = hooks = WorkerHooks(plugins, run)
         replica.hand_over(hooks)
-        self.envs = task.build_some(min(config.episodes_per_worker, _MOST_ENVS))
+        self.envs = task.build_some(min(config.episodes_per_worker, config.num_envs or _MOST_ENVS))
         hooks.attach(WorkerView(index, self.buffer, self.envs[0], self._rewards))
         self.envs = [hooks.wrap(env) for env in self.envs]
         self.judge, self.reward_range = Judge(task, self.envs[0]), RewardRange()
@@ -56,35 +58,50 @@ class Worker:
             hooks.relabel, rewarder, config.replay_k, int(config.n_step), cut_return
         )
 
-    def plan_episode(self, noise_eps: float, random_eps: float) -> tuple[int, Exploration]:
-        """The reset seed and the noise of the worker's next episode."""
-        (seed,) = draw_seeds(self._streams[Purpose.RESETS], 1)
-        rng = self._streams[Purpose.EXPLORATION]
-        return seed, Exploration(self._task, noise_eps, random_eps, self.hooks, rng)
+    @property
+    def needs_infos(self) -> bool:
+        """Keeping each step's `info` would take a batched simulator most of its time."""
+        has_own_hook = any(not one.recipe.is_built_in for one in self.hooks.having["store"])
+        return self.judge.reads_info or has_own_hook or bool(self.hooks.having["wrap"])
 
-    def store(self, episode: Episode, endings: Endings) -> Episode:
-        """Keep the episode, and add it to `endings`. Returns it with its successes."""
+    def plan_episodes(self, count: int) -> tuple[list[int], Explorer]:
+        """The reset seeds of the worker's next episodes, and where their noise comes from."""
+        explorer = self.hooks, self._streams[Purpose.EXPLORATION], count
+        return draw_seeds(self._streams[Purpose.RESETS], count), explorer
+
+    def store(self, episodes: list[Episode], endings: Endings) -> list[Episode]:
+        """Keep the episodes, and add them to `endings`. Returns them with their successes."""
         judge, layout = self.judge, self._task.layout
-        judge.examine(pairs := Pairs.of([episode], layout))
-        if self._is_unchecked and not self.buffer.end:
-            refuse_an_ignored_goal(judge, pairs)
-        episode = judge.with_successes(episode, self._endings)
-        residuals, is_failure = judge.residuals_of(episode), judge.is_terminal_failure(episode)
-        outcome = {"terminated": episode.terminated, "succeeded": episode.successes[-1]}
-        endings.include(episode.rewards - residuals, **outcome)
-        self.reward_range.include(episode.rewards - residuals)
-        if episode.chosen_goal is not None:
-            episode = replace(episode, states=episode.states.copy())
-            episode.states[:, layout.desired] = episode.chosen_goal
+        if not judge.is_ready or (self._is_unchecked and not self.buffer.end):
+            judge.examine(pairs := Pairs.of(episodes[:1], layout))
+            if self._is_unchecked and not self.buffer.end:
+                refuse_an_ignored_goal(judge, pairs)
+        episodes = [judge.with_successes(episode, self._endings) for episode in episodes]
+        residuals = judge.residuals_of(*episodes)
+        earned = np.concatenate([one.rewards for one in episodes]) - residuals
+        endings.include(earned, episodes)
+        self.reward_range.include(earned)
+        failures = np.array([*map(judge.is_terminal_failure, episodes)])
+        episodes = [_as_pursued(one, layout) for one in episodes]
         notes = {RESIDUAL: residuals} if residuals.any() else {}
-        self.buffer.add(
-            episode.states,
-            episode.actions,
-            dead_end=is_failure,
-            infos=episode.infos if judge.reads_info else None,
-            notes=notes | self.hooks.store(episode, self.replay_rng),
+        notes |= self.hooks.store(episodes, self.replay_rng)
+        self.buffer.add_all(
+            np.concatenate([one.states for one in episodes]),
+            np.concatenate([one.actions for one in episodes]),
+            np.array([*map(len, episodes)]),
+            failures,
+            Pairs.of(episodes, layout).infos if judge.reads_info else None,
+            notes,
         )
-        return episode
+        return episodes
+
+    def with_rewards(self, logged: list[Episode]) -> list[Episode]:
+        """Logged episodes, with the task's rewards where none were recorded."""
+        layout = self._task.layout
+        self._prepare_judge(Pairs.of(logged[:_EPISODES_TO_EXAMINE], layout))
+        if not np.isnan(logged[0].rewards[0]):
+            return logged
+        return [replace(x, rewards=self.judge.rewards(*Pairs.of([x], layout))) for x in logged]
 
     def find_residuals(self, demos: ReplayBuffer) -> None:
         """Of demonstrations, where their rewards were recorded."""
@@ -105,18 +122,21 @@ class Worker:
 
     def replay(self, steps: Steps, rng: np.random.Generator) -> Transitions:
         if not self.judge.is_ready:  # a resumed run may sample before it rolls out
-            self.envs[0].unwrapped.reset(seed=0)  # a reward may read what only a reset sets up
-            self.judge.examine(_pairs(self.buffer.draw(200, np.random.default_rng(0))))
+            self._prepare_judge(_pairs(self.buffer.draw(200, np.random.default_rng(0))))
         transitions = self._relabel(steps, rng)
         self.hooks.transform(transitions, rng)
         return transitions
 
-    def moved_goal(self, episode: Episode) -> bool:
-        """Whether the achieved goal ended so far from its start that the reward can tell."""
-        start_and_end = episode.states[[0, -1], self._task.layout.achieved]
-        last_step = Pairs.of([episode], self._task.layout).take([-1, -1], start_and_end)
-        change = np.ptp(self.judge.rewards(*last_step))
-        return bool(change > _SMALLEST_REWARD_CHANGE * self._task.scales.reward)
+    def count_moved_goals(self, episodes: list[Episode]) -> int:
+        """Those whose achieved goal ended so far from its start that the reward can tell."""
+        achieved = self._task.layout.achieved
+        start, end = (np.array([one.states[t, achieved] for one in episodes]) for t in (0, -1))
+        infos = np.array([one.infos[-1] for one in episodes if one.infos is not None], object)
+        before, after = (
+            self.judge.rewards(end, x, infos if len(infos) else None) for x in (start, end)
+        )
+        least = _SMALLEST_REWARD_CHANGE * self._task.scales.reward
+        return int(np.count_nonzero(abs(after - before) > least))
 
     def close(self) -> None:
         self.buffer.release()
@@ -141,8 +161,20 @@ class Worker:
         for purpose, rng in self._streams.items():
             rng.bit_generator.state = state["streams"][purpose.name]
 
+    def _prepare_judge(self, pairs: Pairs) -> None:
+        self.envs[0].unwrapped.reset(seed=0)  # a reward may read what only a reset sets up
+        self.judge.examine(pairs)
+
     def _rewards(self, achieved: Array, desired: Array, infos: Array | None = None) -> Array:
         return self.judge.rewards(achieved, desired, infos)
+
+
+def _as_pursued(episode: Episode, layout: Layout) -> Episode:
+    if episode.chosen_goal is None:
+        return episode
+    states = episode.states.copy()
+    states[:, layout.desired] = episode.chosen_goal
+    return replace(episode, states=states)
 
 
 def _pairs(steps: Steps) -> Pairs:

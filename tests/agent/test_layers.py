@@ -74,8 +74,8 @@ def test_each_loss_starts_in_train_mode_and_all_else_is_in_eval_mode():
     everything = (
         learner.model.trained,
         learner.model.targets,
-        learner.model.actor,
-        learner.model.average_actor,
+        learner.model.acting,
+        learner.model.averaged,
     )
     assert not any(module.training for one in everything for module in one.modules())
 

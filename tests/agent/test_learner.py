@@ -16,6 +16,7 @@ from her.agent.normalizer import Normalizer
 from her.agent.precision import settled_precision
 from her.base.stopwatch import Stopwatch
 from her.envs.scales import Scales
+from her.training.exploration import Exploration
 
 
 def test_critic_loss():
@@ -103,11 +104,12 @@ def test_inputs_are_columns_then_differences_and_clipped():
 
 
 def test_exploration_has_the_noise_and_the_share_of_random_actions_asked_for():
-    (worker,) = trainer_for(tiny(env_kwargs={"max_episode_steps": 200})).team.workers
+    trainer = trainer_for(tiny(env_kwargs={"max_episode_steps": 200}))
+    _, explorer = trainer.team.workers[0].plan_episodes(50)
 
     def actions(noise_eps=0.2, random_eps=0.3):
-        noises = [worker.plan_episode(noise_eps, random_eps)[1] for _ in range(50)]
-        return np.array([noise(t, None, np.zeros(2)) for noise in noises for t in range(200)])
+        noise = Exploration(trainer.task, noise_eps, random_eps, [explorer])
+        return np.vstack([noise(t, np.arange(50), None, np.zeros((50, 2))) for t in range(200)])
 
     assert actions(random_eps=0).std() == pytest.approx(0.2, abs=0.005)
     assert actions(noise_eps=0).any(axis=1).mean() == pytest.approx(0.3, abs=0.02)

@@ -41,7 +41,7 @@ def test_a_policy_and_a_critic_take_the_tasks_own_nested_observations(cli):
     assert env.action_space.contains(policy(seen))
     assert her.load_critic(folder)(seen, policy(seen)).shape == ()
     assert cli("eval", folder, "--allow-import", "--episodes", 2, "--record", "demos.npz")[0] == 0
-    with pytest.raises(her.InputError, match="'desired_goal' has a part missing"):
+    with pytest.raises(her.InputError, match=r"'desired_goal\.y' has a part missing"):
         policy({**seen, "desired_goal": {"x": [[0]]}})
     batch = collected(config).team.workers[0].sample(300)
     after = batch.next_states

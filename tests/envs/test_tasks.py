@@ -134,9 +134,9 @@ def test_a_short_run_on_a_large_observation_takes_little_memory(shape):
 @pytest.mark.parametrize(
     ("name", "kwargs", "message"),
     [
-        (toy("UnfitSpace"), {"fault": "discrete"}, "action space is a Discrete"),
+        (toy("UnfitSpace"), {"fault": "whole numbers"}, "actions are int64 of shape (2,)"),
         (toy("UnfitSpace"), {"fault": "unbounded"}, "actions are unbounded"),
-        (toy("UnfitSpace"), {"fault": "image"}, "'observation' is an image"),
+        (toy("UnfitSpace"), {"fault": "text"}, "'observation' is a Text"),
         (toy("UnfitSpace"), {"fault": "goal sizes"}, "has 2 numbers and its desired_goal 3"),
         (toy("UnfitSpace"), {"fault": "no goal"}, "lack 'achieved_goal'"),
         ("Pendulum-v1", {}, "her.GoalWrapper"),

@@ -31,6 +31,7 @@ WITH_EXTRAS = {
     "tuned_ablations",
     "worked_tasks",
     "ideas",
+    *("batched", "bit_flipping", "camera_push", "camera_reach", "logged_push", "tuned_demos"),
 }
 PLAIN = her.Config()
 
@@ -63,7 +64,7 @@ def test_a_shipped_policy_solves_the_stock_task(name):
 def test_published_curves_were_made_with_todays_presets(folder, preset):
     folder = RESULTS / folder
     stored = experiment_of(vars(read_manifest(folder)[0]))
-    chosen = {name: stored[name] for name in ("env_name", "seed", "num_workers")}
+    chosen = {name: stored[name] for name in ("env_name", "seed", "num_workers", "algorithm")}
     chosen["dead_end_cost"] = stored["dead_end_cost"]  # no episode of Fetch terminates
     assert stored == experiment_of(vars(in_paper_units(her.Config.from_preset(preset, **chosen))))
     assert her.load_runs(folder)["success_rate"].max() >= (0.75 if "slide" in folder.parts else 0.9)

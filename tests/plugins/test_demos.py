@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +21,8 @@ def test_cloning_takes_the_demonstrated_actions_that_the_critic_prefers(q_filter
     # The actor gives (0.5, -0.5), and the critic likes the first dimension to be high.
     actions = torch.tensor([[1.0, 0], [-1, 0], [1, 1]])
     cloning = Demonstrations(None, per_batch=2, weight=3, q_filter=q_filter)
-    loss = cloning.cloning_loss(NETWORKS, replace(BATCH, actions=actions))
+    cloning.run = SimpleNamespace(config=her.Config(batch_size=3))
+    loss = cloning.cloning_loss(NETWORKS, replace(BATCH, actions=actions.roll(1, 0)))
     assert loss == pytest.approx(3 * expected)
 
 

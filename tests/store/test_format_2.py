@@ -7,12 +7,14 @@ It was made in tests/fixtures by:
         --n-test-rollouts 2
 """
 
+import json
 import shutil
 
 import pytest
 from support import TESTS, log_of
 
 import her
+from her.store.migrations import upgraded_manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the task may differ")
 FIXTURE = TESTS / "fixtures/format-2"
@@ -30,3 +32,10 @@ def test_it_resumes_with_its_scales_its_notes_its_rates_and_its_plugins_state():
     assert [before] == log_of(FIXTURE)
     found = [float(after[name]) for name in ("critic_loss", "seen", "critic_step_size")]
     assert found == pytest.approx([1.40034, 7, 0.001864], rel=1e-3)
+
+
+def test_a_run_with_demonstrations_keeps_the_cloning_weight_that_its_auto_stood_for():
+    stored = json.loads((FIXTURE / "config.json").read_text())
+    upgraded = upgraded_manifest(stored | {"demos": "demos.npz"})
+    assert upgraded["bc_weight"] == 1000 * stored["scales"]["reward"]
+    assert upgraded["requested"]["bc_weight"] == "auto"

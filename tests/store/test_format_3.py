@@ -1,16 +1,20 @@
-"""Run folders of format 3 open whole. Once released, the fixture never changes.
+"""Run folders of format 3 open whole. Once released, the fixtures never change.
 
-It was made in tests/fixtures by:
+They were made in tests/fixtures by:
     her train --run-dir format-3 --preset tuned --env-name frozen_code:Rail-v0
         --plugins frozen_code:Ranked --env-kwargs '{"origin": 1e8, "penalty": 3}'
         --goal-tolerance 5 --algorithm td3 --num-workers 1 --n-epochs 1 --n-cycles 2
         --steps-per-cycle 20 --n-batches 2 --batch-size 8 --buffer-size 100 --hidden-sizes 8 8
         --n-test-rollouts 2
+    her train --run-dir format-3-images --env-name frozen_lamps:Lamps-v0
+        --actor-keys camera desired_goal --n-epochs 1 --n-cycles 2 --n-batches 2 --batch-size 8
+        --buffer-size 100 --hidden-sizes 8 --n-test-rollouts 2
 """
 
 import shutil
 
 import pytest
+from frozen_lamps import Lamps
 from support import TESTS, log_of
 
 import her
@@ -31,3 +35,12 @@ def test_it_resumes_with_the_digests_of_its_task_and_its_plugin_and_with_all_of_
     assert [before] == log_of(FIXTURE)
     found = [float(after[name]) for name in ("critic_loss", "seen", "critic_step_size")]
     assert found == pytest.approx([1.29883, 7, 0.002067], rel=1e-3)
+
+
+def test_a_run_with_images_and_discrete_actions_answers_and_resumes_as_it_did():
+    folder, seen = shutil.copytree(f"{FIXTURE}-images", "old"), Lamps().reset(seed=1)[0]
+    values = [her.load_critic(folder)(seen, action) for action in (-1, 0, 1)]
+    assert values == pytest.approx([0.09427, -0.23638, -0.19134], abs=1e-4)
+    assert her.load_policy(folder)(seen) == -1
+    _, after = log_of(her.resume(folder, allow_import=True, n_epochs=2))
+    assert float(after["critic_loss"]) == pytest.approx(0.0732355, rel=1e-3)

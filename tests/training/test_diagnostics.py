@@ -20,7 +20,10 @@ def test_norms_are_those_of_the_gradient_and_of_the_change_in_the_weights(optimi
     for worker in range(3):
         before = learner.model.weights.clone()
         learner.update([joined_batch([worker])], Stopwatch())
-    n_actor, found = sum(map(torch.numel, learner.model.actor.parameters())), learner.columns()
+    n_actor, found = (
+        sum(map(torch.numel, learner.model.trained["actor"].parameters())),
+        learner.columns(),
+    )
     for network, part in (("actor", slice(n_actor)), ("critic", slice(n_actor, None))):
         step = (learner.model.weights - before)[part].norm().item()
         assert found[f"{network}_step_size"] == pytest.approx(step, rel=1e-3)

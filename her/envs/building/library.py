@@ -42,6 +42,13 @@ def joint_helpers_work() -> bool:
     return True
 
 
+def default_view(task: Any) -> dict[str, Any]:
+    """For a camera: Fetch's table from the front, or else what the task itself shows."""
+    if type(task).__module__.startswith("gymnasium_robotics.envs.fetch"):
+        return {"lookat": (1.34, 0.75, 0.53), "distance": 0.8, "azimuth": 160, "elevation": -35}
+    return getattr(getattr(task, "mujoco_renderer", None), "default_cam_config", None) or {}
+
+
 def library_goal_setter(env: Any) -> Callable[[Any], None] | None:
     """What stands for `set_goal` in the library's arms, hands and mazes, which have none."""
     from gymnasium_robotics.envs.maze.maze_v4 import MazeEnv

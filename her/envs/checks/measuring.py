@@ -1,6 +1,7 @@
 """Measures a task's scales on random episodes."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _TRIED_OFFSETS = 2.0 ** np.arange(-24, 24, 0.5)  # in spreads
 
 def measure_scales(task: Task, judge: Judge, episodes: list[Episode]) -> Scales:
     layout, states = task.layout, np.concatenate([episode.states for episode in episodes])
+    states[:, layout.is_image] = 0
     centres = np.median(states, axis=0)
     spreads = (states - centres).std(axis=0)
     # Either goal may stand in the place of the desired one.
@@ -38,6 +40,17 @@ def measure_scales(task: Task, judge: Judge, episodes: list[Episode]) -> Scales:
     levels = np.unique(rewards)
     if 2 < len(levels) <= _MOST_LEVELS_OF_A_SPARSE_REWARD:  # it rewards each part of a goal
         unit = float(np.median(np.diff(levels)))
+    scales = Scales(
+        reward=float(f"{unit:.3g}"),
+        goal_reward=hit,
+        goal_is_absorbing=True,
+        hit_and_miss=(hit, miss) if len(levels) <= 2 and hit > miss else None,
+        is_dense=len(levels) > _MOST_LEVELS_OF_A_SPARSE_REWARD,
+        centres=tuple(centres.tolist()),
+        spreads=tuple(spreads.tolist()),
+    )
+    if layout.has_goal_image:
+        return scales
 
     if task.tolerance:
         tolerances = np.resize(task.tolerance, layout.goal_size)
@@ -53,14 +66,8 @@ def measure_scales(task: Task, judge: Judge, episodes: list[Episode]) -> Scales:
 
     min_move, idle_entries, pace = _motion(task, episodes, tolerances)
     width = np.linalg.norm(spreads[layout.desired] / tolerances)
-    return Scales(
-        reward=float(f"{unit:.3g}"),
-        goal_reward=hit,
-        goal_is_absorbing=True,
-        hit_and_miss=(hit, miss) if len(levels) <= 2 and hit > miss else None,
-        is_dense=len(levels) > _MOST_LEVELS_OF_A_SPARSE_REWARD,
-        centres=tuple(centres.tolist()),
-        spreads=tuple(spreads.tolist()),
+    return replace(
+        scales,
         floors=tuple(floors.tolist()),
         needs_float64=bool((abs(centres) + spreads > _FARTHEST_FOR_FLOAT32 * finest).any()),
         tolerances=tuple(tolerances.tolist()),

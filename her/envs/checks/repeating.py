@@ -56,11 +56,12 @@ def behaviour_of(task: Task) -> str:
         episode, judge = random_episode(task, env, 0, _STEPS_OF_A_DIGEST), Judge(task, env)
         judge.examine(pairs := Pairs.of([episode], task.layout))
         _, rewards = judge.rewards_on_the_way(pairs.take(slice(None, None, 5)))
-    moves = episode.states - episode.states[0]
+    states = episode.states[:, ~task.layout.is_image]  # another machine may render other pixels
+    moves = states - states[0]
     outcomes = [len(episode), episode.terminated, episode.successes.sum()]
     sums = abs(moves).sum(axis=0), moves.sum(axis=0), [episode.rewards.sum()], rewards.sum(axis=1)
     # Rounded, since another kind of CPU may give other last bits.
-    numbers = np.concatenate([episode.states[0], outcomes, *sums]).round(9) + 0.0
+    numbers = np.concatenate([states[0], outcomes, *sums]).round(9) + 0.0
     return hashlib.sha256(" ".join(f"{x:.3e}" for x in numbers).encode()).hexdigest()[:16]
 
 

@@ -13,6 +13,7 @@ from her.envs.task import DEFAULT_HORIZON, SET_HORIZON, Task
 
 _LONGEST_WAIT_FOR_AN_END = 10_000
 _MEMORY_PER_PICKLED_BYTE = 3
+_MEMORY_PER_PIXEL = 1.15
 
 
 def check_task(task: Task, env: Env) -> Task:
@@ -27,12 +28,9 @@ def check_task(task: Task, env: Env) -> Task:
     judge.task = task = replace(task, scales=measure_scales(task, judge, episodes))
 
     endings, pairs = Endings(), Pairs.of(episodes, task.layout)
-    rewards = [judge.rewards(*Pairs.of([one], task.layout)) for one in episodes]
-    for episode, earned in zip(episodes, rewards, strict=True):
-        endings.include(earned, terminated=episode.terminated, succeeded=False)
+    endings.include(rewards := judge.rewards(*pairs), episodes, judged=False)
     episodes = [judge.with_successes(episode, endings) for episode in episodes]
-    for episode, earned in zip(episodes, rewards, strict=True):
-        endings.include(earned, terminated=episode.terminated, succeeded=episode.successes[-1])
+    endings.include(rewards, episodes)
 
     if all(episode.successes[0] for episode in episodes):
         warn(f"Every episode of {task.name} that was tried is solved from its first step.")
@@ -44,11 +42,13 @@ def check_task(task: Task, env: Env) -> Task:
         )
     assert pairs.infos is not None
     largest_info = max(len(pickle.dumps(info)) for info in pairs.infos)
+    planes = {id(plane): plane.nbytes for one in episodes for plane in one.planes}
     return replace(
         task,
+        image_bytes=round(_MEMORY_PER_PIXEL * sum(planes.values()) / len(pairs.achieved)),
         endings=endings,
         info_bytes=judge.reads_info * _MEMORY_PER_PICKLED_BYTE * largest_info,
-        has_residuals=any(judge.residuals_of(episode).any() for episode in episodes),
+        has_residuals=bool(judge.residuals_of(*episodes).any()),
     )
 
 

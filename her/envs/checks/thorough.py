@@ -55,12 +55,13 @@ def examine(task: Task, env: Env) -> Iterator[Finding]:
         "None said so: set info['is_success'], or declare goal_tolerance.",
         is_fine=task.tolerance or any(one.reports_success for one in episodes),
     )
-    yield finding(
-        "tolerance",
-        f"By entry, it is {', '.join(f'{one:.2g}' for one in task.scales.tolerances)}.",
-        "That was measured. If it is wrong, declare goal_tolerance or give --goal-tolerance.",
-        is_fine=task.tolerance,
-    )
+    if task.scales.tolerances:
+        yield finding(
+            "tolerance",
+            f"By entry, it is {', '.join(f'{one:.2g}' for one in task.scales.tolerances)}.",
+            "That was measured. If it is wrong, declare goal_tolerance or give --goal-tolerance.",
+            is_fine=task.tolerance,
+        )
     yield finding(
         "rewards",
         f"compute_reward {'reads' if judge.reads_info else 'does not read'} info.",
@@ -90,7 +91,7 @@ def _on_purpose(task: Task, env: Env, at_random: list[Episode]) -> Iterator[Epis
     effects = np.linalg.lstsq(np.concatenate([one.actions for one in at_random]), moves / units)[0]
     steering = np.linalg.pinv(effects, rtol=0.01)
 
-    def seek(_t: int, _running: list[int], states: Array) -> Array:
+    def seek(_t: int, _running: Array, states: Array) -> Array:
         offsets = (states[:, layout.desired] - states[:, layout.achieved]) / units
         actions: Array = offsets @ steering + rng.normal(0, 0.05, layout.action_size)
         return actions.clip(-1, 1)
@@ -117,6 +118,7 @@ def _endings(judge: Judge, episodes: list[Episode]) -> Iterator[Finding]:
 
 def _goal_in_the_observation(task: Task, episodes: list[Episode]) -> Iterator[Finding]:
     states, layout = np.concatenate([one.states for one in episodes]), task.layout
+    states[:, layout.is_image] = 0
     desired, observed = states[:, layout.desired], states[:, layout.observation]
     copies: set[int] = set()
     for goal, offset in zip(desired.T, (desired - states[:, layout.achieved]).T, strict=True):
@@ -134,11 +136,11 @@ def _goal_in_the_observation(task: Task, episodes: list[Episode]) -> Iterator[Fi
 
 def _residuals(judge: Judge, env: Env, episodes: list[Episode]) -> Finding:
     """What `step` gives beyond `compute_reward` stays with its step, so it must ignore the goal."""
-    task, residuals = judge.task, np.concatenate([judge.residuals_of(one) for one in episodes])
+    task, residuals = judge.task, judge.residuals_of(*episodes)
     if not residuals.any():
         return Finding("ok", "step", "It gives the reward of compute_reward.")
     text = f"It gives {residuals.min():.3g} to {residuals.max():.3g} beyond compute_reward."
-    if task.replays and goal_setter(env):
+    if task.replays and goal_setter(env) and not task.layout.has_goal_image:
         first = episodes[0]
         goal = first.states[(len(first) + 1) // 2, task.layout.achieved]
         second = roll_out(task, ChosenGoals(env, task, [goal]), first.seed, first.actions)

@@ -1,57 +1,101 @@
 """Refuses a wrapper that converts goals or rewards, and leaves `compute_reward` as it was."""
 
+import copy
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv
 
 from her.base.errors import InputError
+from her.envs.building.make import is_batch
+from her.envs.building.nests import as_numpy, row_of
+from her.envs.building.vector import Batched
 from her.envs.checks.rollouts import random_episode
 from her.envs.goal_functions import Pairs
 from her.envs.judge import POINTS_IN_AN_OCTAVE, Judge
 from her.envs.spaces.reading import layout_of
 
+_WRAPPERS = gymnasium.Wrapper, gymnasium.vector.VectorWrapper
+
 
 def refuse_converted_rewards(judge: Judge, env: Any, real: Pairs) -> None:
     rewards = np.unique(judge.rewards(*real.in_hindsight()))[[0, -1]]
-    while isinstance(env, gymnasium.Wrapper) and not hasattr(env, "compute_reward"):
-        if isinstance(env, gymnasium.RewardWrapper):
-            added, again = (np.array([env.reward(x) - x for x in rewards]) for _ in range(2))
+    for wrapper in _above_the_reward(env):
+        if isinstance(wrapper, gymnasium.RewardWrapper | gymnasium.vector.VectorRewardWrapper):
+            added, again = (
+                np.array([_converted(wrapper, x) - x for x in rewards]) for _ in range(2)
+            )
             if np.array_equal(added, again) and np.ptp(added) > np.ptp(rewards) / 100:
                 raise InputError(
-                    f"{type(env).__name__} rescales the rewards of {judge.task.name}, but not "
+                    f"{type(wrapper).__name__} rescales the rewards of {judge.task.name}, but not "
                     "those of compute_reward, so hindsight rewards would be wrong. Give it a "
                     "compute_reward, or drop it: her measures the unit of the rewards itself."
                 )
+
+
+def _above_the_reward(env: Any) -> Iterator[Any]:
+    """The wrappers from the outermost to the last that has no `compute_reward` of its own."""
+    batched, env = (env, env.envs) if isinstance(env, Batched) else (None, env)
+    while isinstance(env, _WRAPPERS) and not hasattr(env, "compute_reward"):
+        yield env
         env = env.env
+    if batched and not hasattr(env, "compute_reward") and not isinstance(env, AsyncVectorEnv):
+        yield from _above_the_reward(batched.single)
 
 
-class _Recorder(gymnasium.ObservationWrapper[Any, Any, Any]):
-    def observation(self, observation: Any) -> Any:
-        self.state = layout_of(self.env, "", keys=()).state_of(observation)
-        return observation
+def _converted(wrapper: Any, reward: float) -> Any:
+    return (
+        wrapper.rewards(np.full(wrapper.num_envs, reward))[0]
+        if is_batch(wrapper)
+        else wrapper.reward(reward)
+    )
+
+
+class _Recorder:
+    """Stands beneath a wrapper, and notes the latest step's outcome."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def step(self, action: Any) -> Any:
+        outcome = self._env.step(action)
+        self.seen = copy.deepcopy(
+            row_of(as_numpy(outcome[0]), 0) if is_batch(self._env) else outcome[0]
+        )
+        return outcome
 
 
 def refuse_converted_goals(judge: Judge, env: Any) -> None:
     """A wrapper may convert the goals, and leave them to a `compute_reward` from beneath it."""
-    task, above, owner = judge.task, None, env
-    while isinstance(owner, gymnasium.Wrapper) and not hasattr(owner, "compute_reward"):
-        above, owner = owner, owner.env
+    task, wrappers = judge.task, list(_above_the_reward(env))
+    if not wrappers or task.layout.has_goal_image:
+        return
+    above, owner = wrappers[-1], wrappers[-1].env
+    if is_batch(owner):
+        (beneath_all := Batched(owner)).reset(seed=0)  # which shows it the batch's kind of array
+    else:
+        beneath_all = owner
     try:
-        inner = replace(task, layout=layout_of(owner, task.name, keys=()))
+        inner = replace(task, layout=layout_of(beneath_all, task.name, keys=()))
     except InputError:
         return  # the wrappers are what makes it a goal task
-    if above is None:
-        return
     above.env = recorder = _Recorder(owner)
     try:
-        step = Pairs.of([random_episode(task, env, 0, longest=1)], task.layout)
+        episode = random_episode(task, env, 0, longest=1)
     finally:
         above.env = owner
-    state, layout = recorder.state[None], inner.layout
+    if episode.terminated and is_batch(owner):
+        return  # it may show the next episode already
+    step, layout = Pairs.of([episode], task.layout), inner.layout
+    state = layout.state_of(recorder.seen)[None]
     same_step = Pairs(state[:, layout.achieved], state[:, layout.desired], step.infos)
-    (beneath := Judge(inner, owner)).examine(same_step)
+    (beneath := Judge(inner, beneath_all)).examine(same_step)
     _, converted = judge.rewards_on_the_way(step)
     _, original = beneath.rewards_on_the_way(same_step)
     # Other units move the whole curve of reward against distance. Sensor noise only bends it.

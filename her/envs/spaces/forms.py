@@ -4,31 +4,50 @@ A *form* describes a space as plain data, so that a policy can flatten without G
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from her.base.arrays import Array
+from her.envs.spaces.images import ids_of, stacked
 
 # {"parts": [[key, form], ...]}, where a tuple's keys are numbers, or {"shape": ..., "dtype": ...}.
 # Categories have "counts" and "starts" too, and become one-hot.
+# An image has "planes", as [count, height, width], and becomes their ids.
 Form = dict[str, Any]
 
 
 def size_of(form: Form) -> int:
     if "parts" in form:
         return sum(size_of(part) for _, part in form["parts"])
+    if "planes" in form:
+        return int(form["planes"][0])
     return sum(form["counts"]) if "counts" in form else math.prod(form["shape"])
 
 
-def flatten(form: Form, value: Any) -> Array:
-    """Axes before the form's own are kept, as those of a batch."""
+def leaves_of(form: Form, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Form]]:
+    """The parts that have no parts themselves, in order, each with the keys that lead to it."""
+    if "parts" not in form:
+        yield path, form
+    for key, part in form.get("parts", ()):
+        yield from leaves_of(part, (*path, key))
+
+
+def flatten(form: Form, value: Any, held: list[Array] | None = None) -> Array:
+    """Axes before the form's own are kept, as those of a batch. `held` keeps images in memory."""
     if "parts" in form:
-        return np.concatenate([flatten(part, value[key]) for key, part in form["parts"]], axis=-1)
-    array, shape = np.asarray(value, np.float64), tuple(form["shape"])
+        parts = [flatten(part, value[key], held) for key, part in form["parts"]]
+        return np.concatenate(parts, axis=-1)
+    array, shape = np.asarray(value, None if "planes" in form else np.float64), tuple(form["shape"])
     batch = array.shape[: array.ndim - len(shape)]
     if array.shape != (*batch, *shape):
         raise ValueError(f"the shape {array.shape}, but its space declares {shape}")
+    if "planes" in form:
+        if array.dtype.kind not in "iu":
+            raise ValueError(f"{array.dtype} values, but an image is bytes from 0 to 255")
+        array = np.moveaxis(array, -1, -3) if form["channels_last"] else array
+        return ids_of(array.reshape(*batch, *form["planes"]), held)
     array = array.reshape(*batch, math.prod(shape))
     if "counts" not in form:
         return array
@@ -44,6 +63,12 @@ def unflatten(form: Form, flat: Array) -> Any:
         pieces = zip(form["parts"], np.split(flat, ends[:-1], axis=-1), strict=True)
         values = {key: unflatten(part, piece) for (key, part), piece in pieces}
         return tuple(values.values()) if 0 in values else values
+    if "planes" in form:
+        pixels, shape = stacked(flat, form["planes"][1:]), form["shape"]
+        if not form["channels_last"]:
+            return pixels.reshape(*flat.shape[:-1], *shape)
+        pixels = pixels.reshape(*flat.shape[:-1], *shape[:-3], shape[-1], *shape[-3:-1])
+        return np.moveaxis(pixels, -3, -1)
     if "counts" in form:
         hot = np.split(flat, np.cumsum(form["counts"])[:-1], axis=-1)
         flat = np.stack([one.argmax(axis=-1) for one in hot], axis=-1) + form["starts"]

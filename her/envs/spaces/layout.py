@@ -1,17 +1,26 @@
 """A task's observations and actions as flat vectors. Nothing here imports a simulator."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from her.base.arrays import Array
-from her.envs.spaces.forms import Form, flatten
+from her.base.errors import InputError, did_you_mean
+from her.envs.spaces.forms import Form, flatten, leaves_of, size_of, unflatten
 
 GOALS = ("achieved_goal", "desired_goal")
 ENTRIES = ("observation", *GOALS)
+
+
+class Leaf(NamedTuple):
+    """An array among the entries of an observation."""
+
+    path: tuple[Any, ...]
+    form: Form
+    columns: range  # of a state
 
 
 @dataclass(frozen=True)
@@ -19,7 +28,7 @@ class Layout:
     """A *state* is one vector: the observation, the achieved goal, then the desired goal.
 
     The observation is made of all entries of the task's dict but the goals. Inside her, actions lie
-    in [-1, 1]. Only environments see them in their own units.
+    in [-1, 1]. Only environments see them in their own units. Discrete actions are one-hot.
     """
 
     observation_size: int
@@ -28,24 +37,69 @@ class Layout:
     action_high: tuple[float, ...]
     # By key, in the order of a state. Left out, they are the three flat entries.
     forms: dict[str, Form] = field(default_factory=dict, compare=False, repr=False)
+    discrete_actions: Form | None = field(default=None, hash=False)
+    image_shapes: dict[str, list[int]] = field(default_factory=dict, init=False, hash=False)
 
     def __post_init__(self) -> None:
         if not self.forms:
             sizes = zip(ENTRIES, (self.observation_size, *[self.goal_size] * 2), strict=True)
             self.forms.update({key: {"shape": [size], "dtype": "float64"} for key, size in sizes})
+        images = {name: x.form["shape"] for name, x in self.leaves.items() if "planes" in x.form}
+        self.image_shapes.update(images)
 
-    def state_of(self, observation: Mapping[str, Any]) -> Array:
+    def state_of(self, observation: Mapping[str, Any], held: list[Array] | None = None) -> Array:
         """A copy of it as one vector, safe from environments that reuse their arrays."""
         if self._is_flat:
             parts = [observation[key] for key in self.forms]
         else:
-            parts = [flatten(form, observation[key]) for key, form in self.forms.items()]
+            parts = [flatten(form, observation[key], held) for key, form in self.forms.items()]
         return np.concatenate(parts, axis=-1, dtype=np.float64)
 
     def as_stored(self) -> dict[str, Any]:
         """The sizes and the bounds as config.json has them. A resume compares these."""
         sizes = {"observation": self.observation_size, "goal": self.goal_size}
-        return {**sizes, "action_low": [*self.action_low], "action_high": [*self.action_high]}
+        bounds = {"action_low": [*self.action_low], "action_high": [*self.action_high]}
+        others = {"discrete_actions": self.discrete_actions, "images": self.image_shapes}
+        return sizes | bounds | {name: one for name, one in others.items() if one}
+
+    @cached_property
+    def leaves(self) -> dict[str, Leaf]:
+        """By name, such as `image`, or `desired_goal.image` for a nested one."""
+        leaves, first = {}, 0
+        for path, form in leaves_of({"parts": self.forms.items()}):
+            columns = range(first, first := first + size_of(form))
+            leaves[".".join(map(str, path))] = Leaf(path, form, columns)
+        return leaves
+
+    def columns_of(self, keys: Collection[str] | None) -> set[int]:
+        """The columns of a state that hold these entries. None stands for all entries."""
+        columns = set(range(self.state_size if keys is None else 0))
+        for key in keys or ():
+            found = [x for name, x in self.leaves.items() if f"{name}.".startswith(f"{key}.")]
+            if not found:
+                raise InputError(
+                    f"The observation has no entry {key!r}. It has {', '.join(self.leaves)}."
+                    + did_you_mean(key, self.leaves)
+                )
+            columns.update(*(one.columns for one in found))
+        return columns
+
+    @cached_property
+    def is_image(self) -> Array:
+        """For each column of a state, whether it is the id of a plane of an image."""
+        return np.isin(np.arange(self.state_size), [*self.columns_of(self.image_shapes)])
+
+    @cached_property
+    def has_goal_image(self) -> bool:
+        """Such goals have no distances between them, and none can be made up."""
+        return bool(self.is_image[self.desired].any())
+
+    def image_size(self, columns: Collection[int]) -> tuple[int, int]:
+        """The height and the width that the images in these columns all fit into."""
+        images = (self.leaves[name] for name in self.image_shapes)
+        sizes = [one.form["planes"][1:] for one in images if one.columns[0] in columns]
+        height, width = np.max([[0, 0], *sizes], axis=0).tolist()
+        return height, width
 
     @property
     def goal_form(self) -> Form:
@@ -58,6 +112,11 @@ class Layout:
     @property
     def action_size(self) -> int:
         return len(self.action_low)
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        """That of an action in the environment's units."""
+        return tuple((self.discrete_actions or {"shape": [self.action_size]})["shape"])
 
     @cached_property
     def observation(self) -> slice:
@@ -72,11 +131,16 @@ class Layout:
         return slice(self.observation_size + self.goal_size, self.state_size)
 
     def to_env_units(self, actions: Array) -> Array:
+        """Of a discrete action's entries, the largest is the one that is chosen."""
+        if self.discrete_actions:
+            return unflatten(self.discrete_actions, actions)  # type: ignore[no-any-return]
         low, high, centre, half_range = self._bounds
         scaled: Array = np.minimum(np.maximum(centre + half_range * actions, low), high)
         return scaled
 
     def from_env_units(self, actions: Array) -> Array:
+        if self.discrete_actions:
+            return flatten(self.discrete_actions, actions)
         _, _, centre, half_range = self._bounds
         scaled: Array = (actions - centre) / np.where(half_range > 0, half_range, 1)
         return scaled

@@ -11,6 +11,7 @@ from her.plugins.built_in.goal_offset import GoalOffset
 from her.plugins.built_in.move_bonus import MoveBonus
 from her.plugins.built_in.near_miss import NearMiss
 from her.plugins.built_in.patience import Patience
+from her.plugins.built_in.state_prediction import StatePrediction
 from her.plugins.built_in.strategy import Strategy, find_strategy
 from her.plugins.built_in.truncation_cost import TruncationCost
 from her.plugins.built_in.wanted_share import WantedShare
@@ -27,6 +28,7 @@ _BY_SETTING: dict[str, tuple[type[Plugin], str]] = {
     "truncation_cost": (TruncationCost, "cost"),
     "wanted_share": (WantedShare, "share"),
     "desired_share": (DesiredGoals, "share"),
+    "state_prediction": (StatePrediction, "weight"),
     "patience": (Patience, "steps"),
 }
 

@@ -24,7 +24,13 @@ class Demonstrations(Plugin):
     @loss(trains="actor")
     def cloning_loss(self, networks: Networks, batch: Batch) -> Tensor:
         """The squared distance from the shown actions that the critic prefers to the actor's."""
-        inputs, shown = batch.inputs[batch.is_demo], batch.actions[batch.is_demo]
+        inputs, shown = (
+            # The demonstrations are the last rows of each worker's part of the batch.
+            torch.unflatten(one, 0, (-1, self.run.config.batch_size))[:, -self.per_batch :].flatten(
+                0, 1
+            )
+            for one in (batch.inputs, batch.actions)
+        )
         actions: Tensor = networks.actor(inputs)
         distances = (actions - shown).square().sum(dim=1)
         if self.q_filter:

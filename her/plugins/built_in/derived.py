@@ -18,9 +18,16 @@ def with_derived(config: Config, task: Task) -> Config:
     # How far ahead the agent must look, as a multiple of the usual.
     crossings = 1 if scales.is_dense else _CROSSINGS  # a dense reward shows the way
     reach = max(min(horizon, crossings * scales.steps_to_cross) / _USUAL_STEPS, 0.25)
-    noise = min(0.2 * math.sqrt(_USUAL_ACTIONS / task.layout.action_size), 0.3)
+    layout = task.layout
+    noise = min(0.2 * math.sqrt(_USUAL_ACTIONS / math.prod(layout.action_shape)), 0.3)
+    actors, critics = (layout.columns_of(x) for x in (config.actor_keys, config.critic_keys))
+    has_images = layout.is_image[[*actors | critics]].any()
+    is_asymmetric = (
+        layout.is_image[[*actors]].any() and not layout.is_image[[*critics - actors]].all()
+    )
     patience = 20 * max(reach, 1) if scales.is_dense else max(50, horizon / 12)
     is_idle, is_measured = bool(scales.idle_entries), bool(scales.tolerances)
+    can_cut = not (is_idle or task.batch_rows or config.dataset)
     # A stage that takes one answer is left to the user's own.
     own = user_recipes(config)
     draws = config.moving_share or any(one.has("draw") for one in own)
@@ -29,14 +36,18 @@ def with_derived(config: Config, task: Task) -> Config:
         "gamma": round(1 - 0.05 / math.sqrt(reach), 3),
         "n_step": min(round(2 * math.sqrt(reach)), 10),
         # The steps of a slow task are much alike, and so teach less each.
-        "n_batches": max(50, min(round(100 / math.sqrt(reach)), 100)),
+        "n_batches": 50 if has_images else max(50, min(round(100 / math.sqrt(reach)), 100)),
+        # Those of a batched simulator are cheap, and updates are not.
+        "steps_per_cycle": 100 * min(task.batch_rows or 1, 10),
+        "state_prediction": float(is_asymmetric),
         "relative_action_l2": float(f"{min(5 / horizon, 0.2):.2g}"),
         "noise_eps": round(noise, 2),
         "random_eps": round(noise, 2),
         "move_bonus": 0.5 if is_idle else 0.0,
         "wanted_share": 0.5 if is_idle and not draws else 0.0,
-        "desired_share": 0.3 if reach >= 0.5 and not relabels else 0.0,
+        # Offline, the actor would clone logged actions for goals that they have nothing to do with.
+        "desired_share": 0.3 if reach >= 0.5 and not (relabels or config.dataset) else 0.0,
         "near_miss": 0.7 if scales.hit_and_miss and is_measured else 0.0,
-        "patience": round(patience) if horizon > 100 and is_measured and not is_idle else 0,
+        "patience": round(patience) if horizon > 100 and is_measured and can_cut else 0,
     }
     return replace(config, **{one: values[one] for one in DERIVED if vars(config)[one] == "auto"})

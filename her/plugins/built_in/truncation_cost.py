@@ -23,9 +23,9 @@ class TruncationCost(Plugin):
     longest: int = 0  # a truncation before this step is no time limit
 
     def store(self, episode: Episode, rng: np.random.Generator) -> dict[str, Array]:
-        assert episode.infos is not None
         self.longest = max(self.longest, len(episode))
-        is_explained = episode.terminated or episode.successes[-1] or WAS_CUT in episode.infos[-1]
+        was_cut = episode.infos is not None and WAS_CUT in episode.infos[-1]
+        is_explained = episode.terminated or episode.successes[-1] or was_cut
         if is_explained or len(episode) == self.longest:
             return {}
         return {_NOTE: np.arange(len(episode)) == len(episode) - 1}

@@ -1,0 +1,1 @@
+"""Tasks of the studies and the guides."""

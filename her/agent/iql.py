@@ -1,0 +1,42 @@
+"""Implicit Q-learning (Kostrikov et al. 2022), for logged data.
+
+No target holds the value of an action that the data lack. V(x) learns an upper expectile of
+Q'(x, a) over the logged actions, and Q(x, a) learns towards r + gamma V(x'). The actor raises Q,
+and stays near the logged actions (Fujimoto and Gu 2021; Park et al. 2024).
+"""
+
+import torch
+from torch import Tensor, nn
+
+from her.agent.ddpg import DDPG
+from her.agent.losses import Batch, Networks, loss
+from her.agent.networks import Mlp, Shapes
+from her.base.errors import InputError
+
+
+class IQL(DDPG):
+    def __init__(self, expectile: float = 0.9, cloning: float = 1.0) -> None:
+        """`cloning` weighs the squared distance from the logged action, in reward units."""
+        if not (0 < expectile < 1 and cloning >= 0):
+            raise InputError("IQL needs an expectile between 0 and 1, and cloning from 0 up.")
+        self.expectile, self.cloning = expectile, cloning
+
+    def networks(self, shapes: Shapes) -> dict[str, nn.Module]:
+        return {"state_value": Mlp([shapes.inputs, *shapes.hidden_sizes, 1], shapes.layer_norm)}
+
+    def next_values(self, networks: Networks, batch: Batch) -> Tensor:
+        values: Tensor = networks["state_value"](batch.next_inputs)[:, 0]
+        return values
+
+    @loss(trains="state_value")
+    def value_loss(self, networks: Networks, batch: Batch) -> Tensor:
+        logged = networks.target.value(batch.inputs, batch.actions)
+        errors = logged - networks["state_value"](batch.inputs)[:, 0]
+        return batch.mean(torch.where(errors > 0, self.expectile, 1 - self.expectile) * errors**2)
+
+    @loss(trains="actor")
+    def actor_loss(self, networks: Networks, batch: Batch) -> Tensor:
+        actions = networks.actor(batch.inputs)
+        distances = (actions - batch.actions).square().sum(dim=1)
+        losses: Tensor = self.cloning * distances - networks.value(batch.inputs, actions)
+        return self.action_penalty(actions) + losses.mean()

@@ -1,0 +1,141 @@
+"""A Gymnasium `VectorEnv`, with NumPy arrays and with the true last observation of each episode."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from her.base.arrays import Array
+from her.base.errors import InputError
+from her.envs.building.make import Env, VectorEnv
+from her.envs.building.nests import as_numpy, at_their_ends, by_row, final_key_of, like, row_of
+from her.envs.building.sharing import Borrowed
+
+Outcome = tuple[Any, Array, Array, Array, dict[str, Any]]
+
+
+class Batched(gymnasium.Env[Any, Any]):
+    """To the checks and to `her eval`, which take one environment, it is the batch's first row."""
+
+    def __init__(self, envs: VectorEnv, max_episode_steps: int | None = None) -> None:
+        self.envs, self.metadata, self.render_mode = envs, envs.metadata, envs.render_mode
+        self.observation_space = envs.single_observation_space
+        self.action_space = envs.single_action_space
+        self._mode, self._limit = _autoreset_mode(envs), max_episode_steps
+        self._example: Any = np.empty(0)  # of the simulator's own kind of array
+
+    def reset_all(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self._example, info = self.envs.reset(**options)
+        return as_numpy(self._example), by_row(as_numpy(info), self.envs.num_envs)
+
+    def step_all(self, rows: Array, commands: Array) -> Outcome:
+        """The other rows repeat the first command, which is valid in any action space."""
+        if len(rows) < self.envs.num_envs:
+            given, commands = commands, commands[:1].repeat(self.envs.num_envs, axis=0)
+            commands[rows] = given
+        observation, rewards, *ends, info = as_numpy(self.envs.step(like(self._example, commands)))
+        terminated, truncated = (np.asarray(one, bool).ravel() for one in ends)
+        info = by_row(info, self.envs.num_envs)
+        if (ended := terminated | truncated).any():
+            observation, info = self._after_endings(observation, info, ended)
+        return observation, np.ravel(rewards), terminated, truncated, info
+
+    def reset(self, **options: Any) -> Any:
+        given = {name: one for name, one in options.items() if one is not None}
+        return row_of(self.reset_all(**given), 0)
+
+    def step(self, action: Any) -> Any:
+        return row_of(self.step_all(np.zeros(1, int), np.array([action])), 0)
+
+    def render(self) -> Any:
+        frames = as_numpy(self.envs.render())
+        return None if frames is None else frames[0]
+
+    def close(self) -> None:
+        self.envs.close()
+        if isinstance(self.envs.unwrapped, AsyncVectorEnv) and "single" in vars(self):
+            self.single.close()
+
+    @property
+    def time_limits(self) -> Iterator[int | None]:
+        yield self._limit
+        for layer in self._layers():
+            for holder in (layer, getattr(layer, "spec", None)):
+                yield getattr(holder, "max_episode_steps", None)
+        yield from time_limits_of(self.single) if self.single else ()
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        with suppress(AttributeError):
+            return self.get_wrapper_attr(name) is not None
+        return False
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """From the outermost layer that has it. Its functions get the simulator's own arrays."""
+        if owner := next((one for one in self._layers() if hasattr(one, name)), None):
+            found = getattr(owner, name)
+            is_goal_function = name.startswith("compute_")
+            return partial(self._with_own_arrays, found) if is_goal_function else found
+        if self.single is None or name == "set_goal":
+            raise AttributeError(name)
+        return self.single.get_wrapper_attr(name)
+
+    def _with_own_arrays(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        *goals, info = arguments
+        return as_numpy(function(*like(self._example, tuple(goals)), info))
+
+    def _layers(self) -> Iterator[Any]:
+        yield (layer := self.envs)
+        while isinstance(layer, gymnasium.vector.VectorWrapper):
+            yield (layer := layer.env)
+
+    @cached_property
+    def single(self) -> Any:
+        """One of the plain environments that the batch is made of, if it is made of such."""
+        if isinstance(inner := self.envs.unwrapped, AsyncVectorEnv):  # those are in other processes
+            (env := inner.env_fns[0]()).reset(seed=0)
+            return env
+        return inner.envs[0] if isinstance(inner, SyncVectorEnv) else None
+
+    def _after_endings(self, observation: Any, info: Any, ended: Array) -> tuple[Any, Any]:
+        if final_key_of(info):
+            return at_their_ends(observation, info, ended)
+        if self._mode is AutoresetMode.SAME_STEP:
+            raise InputError(
+                "The batch resets a row in the step that ends its episode, but gives no "
+                "info['final_obs'], so the last transition would be false. Put the observation "
+                "there, or reset in the next step."
+            )
+        if self._mode is AutoresetMode.DISABLED:
+            observation, info = copy.deepcopy((observation, info))  # the reset may reuse them
+            self.envs.reset(options={"reset_mask": like(self._example, ended)})
+        return observation, info
+
+
+def _autoreset_mode(envs: VectorEnv) -> AutoresetMode:
+    try:
+        return AutoresetMode(envs.metadata.get("autoreset_mode"))
+    except ValueError:
+        raise InputError(
+            f"{type(envs.unwrapped).__name__} does not say when it resets a row whose episode has "
+            "ended, so a false transition could be stored. Set its metadata['autoreset_mode'] to "
+            "a gymnasium.vector.AutoresetMode."
+        ) from None
+
+
+def batched_in(env: Env) -> Batched | None:
+    env = env.env if isinstance(env, Borrowed) else env
+    return env if isinstance(env, Batched) else None
+
+
+def time_limits_of(env: Env) -> Iterator[int | None]:
+    yield env.spec.max_episode_steps if env.spec else None
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            yield env._max_episode_steps
+        env = env.env
+    yield from env.time_limits if isinstance(env, Batched) else ()

@@ -1,0 +1,64 @@
+"""Discrete actions and DQN."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import collected, first_batches, log_of, python_example, tiny
+
+import her
+
+STEPPED = "wide_tasks:Stepped-v0"
+
+
+@pytest.mark.parametrize(
+    ("kind", "choices"), [("discrete", [5]), ("multi", [3, 3]), ("binary", [2] * 4)]
+)
+def test_random_actions_are_uniform_and_stored_as_they_were_taken(kind, choices):
+    settings = {"random_eps": 1, "episodes_per_worker": 100, "buffer_size": 2000}
+    buffer = (
+        collected(tiny(env_name=STEPPED, env_kwargs={"kind": kind}, **settings))
+        .team.workers[0]
+        .buffer
+    )
+    steps, env = buffer.steps_since(0), her.make_env(STEPPED, kind=kind).unwrapped
+    actions = buffer.actions[steps.rows_at(steps.t)]
+    np.testing.assert_allclose(actions.mean(0), 1 / np.repeat(choices, choices), atol=0.04)
+    env.reset(seed=0)
+    for action, before, after in zip(
+        actions, steps.achieved_at(steps.t), steps.achieved_at(steps.t + 1), strict=True
+    ):
+        env.position = before
+        assert env.step(buffer.layout.to_env_units(action))[0]["achieved_goal"] == pytest.approx(
+            after, abs=1e-6
+        )
+
+
+def test_the_policy_takes_the_best_of_all_joint_actions_and_the_target_network_values_it():
+    trainer = collected(tiny(env_name=STEPPED, env_kwargs={"kind": "multi"}))
+    networks, (batch,) = trainer.replica.model.networks, first_batches(trainer)
+    trainer.replica.model.target_weights.normal_(0, 0.2, generator=torch.manual_seed(0))
+    every = trainer.task.layout.from_env_units([*itertools.product((-1, 0, 1), repeat=2)])
+    online, target = (
+        torch.stack([one.value(batch.next_inputs, torch.tensor(x).float()) for x in every])
+        for one in (networks, networks.target)
+    )
+    np.testing.assert_array_equal(networks.actor(batch.next_inputs), every[online.argmax(0)])
+    torch.testing.assert_close(online.mean(0), networks.actor.advantages(batch.next_inputs)[0])
+    assert (online.argmax(0) != target.argmax(0)).any()
+    following = target.gather(0, online.argmax(0, keepdim=True))[0]
+    errors = trainer.replica.learner.td_errors(replace(batch, return_bounds=(-99, 99)))
+    expected = (
+        batch.rewards + batch.discounts * following - networks.value(batch.inputs, batch.actions)
+    )
+    torch.testing.assert_close(errors, expected)
+
+
+@pytest.mark.slow
+def test_the_guide_flips_bits_with_hindsight_and_not_without():
+    exec(example := python_example("discrete.md"), space := {"__name__": "notebook"})
+    assert float(log_of(space["folder"])[-1]["success_rate"]) > 0.8
+    exec(example.replace('"tuned",', '"tuned", replay_k=0, near_miss=0,'), space)
+    assert float(log_of(space["folder"])[-1]["success_rate"]) < 0.2

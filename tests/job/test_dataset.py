@@ -1,0 +1,90 @@
+"""Learning from logged episodes alone."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from made_up import write_demos
+from support import collected, first_batches, log_of, python_example, tiny
+
+import her
+
+
+def record(name, episodes=100, **kwargs):
+    env, rows = her.make_env(name, **kwargs), []
+    env.action_space.seed(0)
+    for seed in range(episodes):
+        actions = [env.action_space.sample() for _ in range(15)]
+        states = [env.reset(seed=seed)[0], *(env.step(one)[0] for one in actions)]
+        rows.append({key: [one[key] for one in states] for key in states[0]} | {"action": actions})
+    np.savez("log.npz", **{key: [row[key] for row in rows] for key in rows[0]})
+
+
+def test_it_takes_no_training_step_and_counts_updates(tmp_path):
+    settings = {"dataset": write_demos()["demos"], "env_kwargs": {"diary": str(tmp_path)}}
+    folder = her.train(tiny(**settings, total_updates=8, n_test_rollouts=0, num_workers=2))
+    (diary,) = tmp_path.glob("*.txt")
+    at_start_up = len(diary.read_text().split())
+    her.train(tiny(**settings, total_updates=80, n_test_rollouts=0, num_workers=2))
+    assert len(diary.read_text().split()) == 2 * at_start_up
+    Path("demos.npz").unlink()
+    rows = log_of(her.resume(folder, allow_import=True, total_updates=20))
+    assert [(row["env_steps"], row["updates"]) for row in rows] == [("0", "8"), ("0", "20")]
+    assert json.loads((folder / "config.json").read_text())["algorithm"] == "iql"
+
+
+def test_no_target_of_iql_holds_the_value_of_an_action_that_the_data_lack():
+    trainer = collected(tiny(algorithm="iql"))
+    iql, model, (batch,) = (
+        trainer.replica.learner.algorithm,
+        trainer.replica.model,
+        first_batches(trainer),
+    )
+    batch = replace(batch, return_bounds=(-99, 99))
+    before = iql.targets(model.networks, batch), iql.value_loss(model.networks, batch)
+    for weight in (*model.trained["actor"].parameters(), *model.targets["actor"].parameters()):
+        weight.add_(1)
+    assert torch.equal(before[0], iql.targets(model.networks, batch))
+    errors = (
+        model.networks.target.value(batch.inputs, batch.actions)
+        - model.trained["state_value"](batch.inputs)[:, 0]
+    )
+    expected = 0.9 * errors.relu().square().mean() + 0.1 * (-errors).relu().square().mean()
+    assert before[1] == iql.value_loss(model.networks, batch) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["toy_tasks:Point-v0", "wide_tasks:Stepped-v0"])
+@pytest.mark.slow
+def test_random_episodes_and_a_tolerance_are_enough_with_no_task(cli, refusal, name):
+    record(name)
+    flags = "--preset", "tuned", "--hidden-sizes", 32, 32, "--total-updates", 1500
+    assert (
+        cli("train", "--dataset", "log.npz", "--goal-tolerance", 0.15, "--run-dir", "run", *flags)[
+            0
+        ]
+        == 0
+    )
+    assert "success_rate" not in log_of("run")[0]
+    assert "--env-name" in refusal("eval", "run")
+    assert json.loads(cli("eval", "run", "--env-name", name, "--json")[1])["success_rate"] > 0.8
+    assert cli("train", "--resume", "run", "--total-updates", 1600)[0] == 0
+
+
+def test_a_discrete_action_that_the_task_lacks_is_refused(refusal):
+    record("wide_tasks:Stepped-v0", 2)
+    np.savez("bad.npz", **{**np.load("log.npz"), "action": np.full((2, 15), 3)})
+    message = refusal("train", "--env-name", "wide_tasks:Stepped-v0", "--dataset", "bad.npz")
+    assert "outside the task's bounds" in message
+
+
+def test_a_budget_of_steps_is_refused(refusal):
+    assert "--total-updates" in refusal("train", "--dataset", "log.npz", "--total-steps", 5)
+
+
+@pytest.mark.slow
+def test_the_guide_learns_reach_from_random_episodes():
+    exec(python_example("logged-data.md"), space := {"__name__": "notebook"})
+    assert float(log_of(space["folder"])[-1]["success_rate"]) > 0.8
