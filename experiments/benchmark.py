@@ -1,4 +1,4 @@
-"""Measures speed and memory on FetchPush-v4.
+"""Measures speed and memory, mostly on FetchPush-v4.
 
     python experiments/benchmark.py [--rounds N] [SECTION ...]
 
@@ -16,7 +16,7 @@ for _pool in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{_pool}_NUM_THREADS"] = "1"
 
 import torch  # noqa: E402
-from benchmarks import launches, memory, one_core, profile, ranks  # noqa: E402
+from benchmarks import launches, memory, one_core, profile, ranks, wider  # noqa: E402
 
 from her.base.versions import package_versions  # noqa: E402
 from her.job.resources import compute_settings  # noqa: E402
@@ -28,6 +28,8 @@ ON_ONE_CORE = {
     "plugin": one_core.plugin,
     "step": one_core.step,
     "buffer": one_core.full_buffer,
+    "batch": wider.collection,
+    "frames": wider.frames,
     "profile": profile.measure,
 }
 LAUNCHES = {"start-up": launches.start_up, "first-run": launches.first_run}
