@@ -29,6 +29,9 @@ def upgraded_manifest(content: State) -> State:
         content["scales"] = _scales_from_2(content.get("scales", {}), content.get("gamma"))
         if weight := _cloning_weight_from_2(content, content["scales"]):
             content, requested["bc_weight"] = content | weight, "auto"
+        with suppress(LookupError, TypeError):
+            copies = content["sources"]["--demos"]
+            copies[f"the run's copy of {content['demos']}"] = copies.pop("the run's copy")
         outline = {
             x: one for x, one in content.get("task", {}).items() if x in ("spaces", "horizon")
         }

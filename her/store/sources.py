@@ -43,8 +43,9 @@ def sources_of(
             and (digest := _digest(map(Path.read_bytes, _files_of(user_path(path)))))
         ):
             sources[flag] = {path: digest}
-    if demos:
-        sources.setdefault("--demos", {})["the run's copy"] = hashlib.sha256(demos).hexdigest()[:16]
+    if demos:  # named after its original, since a study's conditions may have different files
+        digest = hashlib.sha256(demos).hexdigest()[:16]
+        sources.setdefault("--demos", {})[f"the run's copy of {config.demos}"] = digest
     return sources
 
 

@@ -253,3 +253,9 @@ def test_versions_do_not_share_a_line():
         "unknown version of a:B": [3],
     }
     assert list(conditions(her.load_runs(["runs/0", "runs/1", "runs/3"]))) == [""]
+
+
+def test_runs_with_two_files_of_demonstrations_are_no_edit_of_each_other():
+    few, many = (sources_of(her.Config(demos=x), demos=x.encode()) for x in ("few.npz", "many.npz"))
+    assert not edited(few, many)
+    assert edited(few, sources_of(her.Config(demos="few.npz"), demos=b"other episodes"))
