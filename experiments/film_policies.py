@@ -33,6 +33,7 @@ FILMS = {
         Scene("HandReach-v3", 6, 3, MUJOCO),
         Scene("PointMaze_Medium-v3", 2, 12, MUJOCO),
     ],
+    "camera": [Scene("FetchReach-camera", 5, 2, FETCH)],
     "parking": [Scene("parking-v0", 5, 1, CAR_PARK)],
 }
 
@@ -42,16 +43,18 @@ def frames_of(scene: Scene, folder: Path) -> list[Image.Image]:
     policy, video = ROOT / f"experiments/policies/{scene.task}.safetensors", folder / "video.mp4"
     view = json.dumps(scene.env_kwargs)
     flags = ["--episodes", str(scene.episodes), "--env-kwargs", view, "--video", str(video)]
-    flags.append("--allow-import")  # parking is registered by highway_env
-    subprocess.run([sys.executable, "-m", "her", "eval", str(policy), *flags], check=True)
+    flags.append("--allow-import")  # parking and the camera task come from modules
+    command = [sys.executable, "-m", "her", "eval", str(policy), *flags]
+    subprocess.run(command, check=True, cwd=ROOT)  # a task's file is named from there
     frames = imageio.imread(video)[:: scene.steps_a_frame]
-    return [Image.fromarray(frame).resize((SIDE, SIDE)) for frame in frames]
+    size = SIDE * frames.shape[2] // frames.shape[1], SIDE
+    return [Image.fromarray(frame).resize(size) for frame in frames]
 
 
 def side_by_side(frames: tuple[Image.Image, ...]) -> Image.Image:
-    strip = Image.new("RGB", (SIDE * len(frames), SIDE))
+    strip = Image.new("RGB", (frames[0].width * len(frames), SIDE))
     for place, frame in enumerate(frames):
-        strip.paste(frame, (SIDE * place, 0))
+        strip.paste(frame, (frame.width * place, 0))
     return strip
 
 
@@ -60,7 +63,7 @@ def make(name: str) -> None:
         films = [frames_of(scene, Path(folder)) for scene in FILMS[name]]
     strips = [side_by_side(frames) for frames in zip(*films, strict=False)]
     # With one palette and no dithering, a frame stores only what has moved.
-    palette = strips[0].quantize(COLOURS, Image.Quantize.FASTOCTREE)
+    palette = side_by_side(tuple(strips[::5])).quantize(COLOURS, Image.Quantize.FASTOCTREE)
     first, *rest = (one.quantize(palette=palette, dither=Image.Dither.NONE) for one in strips)
     first.save(
         ROOT / f"plots/{name}.gif", append_images=rest, duration=MILLISECONDS_A_FRAME, loop=0

@@ -1,4 +1,7 @@
-"""Behaviour cloning, as the baseline for learning from logged data."""
+"""Behaviour cloning, as the baseline for learning from logged data.
+
+her train --algorithm experiments/ideas/cloning.py:Cloning --dataset logged.npz
+"""
 
 from torch import Tensor
 

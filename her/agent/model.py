@@ -27,7 +27,7 @@ class Model:
     ) -> None:
         self.trained, self.device, self.has_user_code = trained, device, has_user_code
         self._note_what_learns()
-        policy = nn.ModuleDict({x: trained[x] for x in ("actor", "encoder") if x in trained})
+        policy = nn.ModuleDict({x: trained[x] for x in ("actor", "encoder") if x in trained}).eval()
         self.acting, self.averaged = copy.deepcopy(policy), copy.deepcopy(policy)
         for module in trained.to(device).modules():
             if isinstance(module, Mlp) and precision == "bf16":

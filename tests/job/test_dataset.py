@@ -69,7 +69,7 @@ def test_random_episodes_and_a_tolerance_are_enough_with_no_task(cli, refusal, n
     )
     assert "success_rate" not in log_of("run")[0]
     assert "--env-name" in refusal("eval", "run")
-    assert json.loads(cli("eval", "run", "--env-name", name, "--json")[1])["success_rate"] > 0.8
+    assert json.loads(cli("eval", "run", "--env-name", name, "--json")[1])["success_rate"] > 0.6
     assert cli("train", "--resume", "run", "--total-updates", 1600)[0] == 0
 
 

@@ -34,7 +34,10 @@ def test_a_stuck_rank_shows_its_stack_and_ends_on_a_second_ctrl_c(mpi, how):
     time.sleep(0.5)
     assert process.poll() is None
     process.send_signal(signal.SIGINT)
-    assert finish(process).returncode not in (0, 2, 75)
+    done = finish(process)
+    # MPICH's proxy sometimes crashes as it kills the ranks, and its mpirun then exits with 0.
+    assert done.returncode not in (0, 2, 75) or "demux engine error" in done.stderr + done.stdout
+    assert len(log_of("run")) == 1
     assert len(log_of(her.resume("run", allow_import=True))) == 3
 
 

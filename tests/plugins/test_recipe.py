@@ -69,7 +69,8 @@ def test_the_summary_shows_what_was_derived_and_a_flag_overrides_it(cli):
     (line,) = (line for line in out.splitlines() if line.startswith("derived"))
     assert stored["gamma"] == 0.5
     assert "gamma" not in line
-    assert all(f"{name} {stored[name]}" in line for name in set(DERIVED) - {"gamma", "n_batches"})
+    shown = set(DERIVED) - {"gamma", "n_batches", "state_prediction"}  # the last is for images
+    assert all(f"{name} {stored[name]}" in line for name in shown)
     assert "--preset tuned" not in out
 
 
