@@ -11,6 +11,7 @@ from support import MPICH, OPEN_MPI, TESTS, start, tiny
 
 import her
 from her.cli.main import main
+from her.envs.playback.opengl import offscreen_backend
 from mpi_utils.guard import StopSignals
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -59,6 +60,14 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 def mpi(request):
     assert request.param.mpirun.exists(), "`make test` installs both MPIs"
     return request.param
+
+
+@pytest.fixture(scope="session")
+def opengl():
+    try:
+        offscreen_backend()
+    except her.InputError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,13 @@
-"""The stock encoder, which turns images into features for the other networks."""
+"""The stock encoder, which turns images into features, and the random shifts of its images."""
 
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from her.base.arrays import Array
 
 _FEATURES, _SIDE_FOR_LARGE_PATCHES, _LARGEST_LAST_SIDE = 64, 48, 8
 
@@ -31,3 +34,14 @@ class Encoder(nn.Module):
 def with_features(inputs: Tensor, encoder: Any, pixels: Tensor) -> Tensor:
     """The networks' inputs: the normalised numbers, and then the features of the images."""
     return torch.cat([inputs, encoder(pixels.float().div_(255))], dim=-1)
+
+
+def shifted(pixels: Array, fraction: float, rng: np.random.Generator) -> Array:
+    """Each row of (rows, planes, height, width) moved at random, as in Kostrikov et al. 2021."""
+    height, width = pixels.shape[2:]
+    if not (most := round(fraction * min(height, width))):
+        return pixels
+    padded = nn.functional.pad(torch.from_numpy(pixels), [most] * 4, "replicate").numpy()
+    corners = rng.integers(2 * most + 1, size=(len(pixels), 2)).tolist()
+    crops = zip(padded, corners, strict=True)
+    return np.stack([one[:, top : top + height, left : left + width] for one, (top, left) in crops])

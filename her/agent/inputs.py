@@ -45,7 +45,7 @@ class Inputs:
 
     def within(self, layout: Layout, columns: Collection[int]) -> "Inputs":
         """Those that are made from these columns alone, with the images set apart."""
-        kept = [one for one in (*self.columns, *self.images) if one in columns]
+        kept = [one for one in self.columns if one in columns]
         numbers = {one for one in columns if not layout.is_image[one]}
         return replace(
             self,

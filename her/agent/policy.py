@@ -42,7 +42,8 @@ class Policy:
     def __call__(self, observation: Mapping[str, Any]) -> Array:
         states = self.states_of(observation, _held := list[Array]())
         actions = self.act(states.reshape(-1, self.layout.state_size))
-        actions = self.layout.to_env_units(actions.reshape(*states.shape[:-1], -1))
+        actions = actions.reshape(*states.shape[:-1], self.layout.action_size)
+        actions = self.layout.to_env_units(actions)
         if self.layout.discrete_actions:
             return actions
         bounds = np.array([self.layout.action_low, self.layout.action_high])

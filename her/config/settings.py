@@ -13,6 +13,7 @@ from her.config.fields import Names, References, about, checked, flag_name, sett
 from her.config.presets import preset_values
 
 ALGORITHMS = ("auto", "ddpg", "td3", "sac", "tqc", "dqn", "iql")
+WITHOUT_ENTROPY = {*ALGORITHMS} - {"sac", "tqc"}
 STRATEGIES = ("future", "final", "episode", "random", "none")
 # What each `auto` stands for on the paper's own tasks. On any other, her measures the units.
 PAPER_UNITS = {
@@ -307,7 +308,7 @@ class Config:
         """A setting that would do nothing, or harm, is a mistake that must not pass in silence."""
         unmet = {
             TD3: self.algorithm in {*ALGORITHMS} - {"td3"} and "--algorithm td3",
-            SAC: self.algorithm in {*ALGORITHMS} - {"sac", "tqc"} and "--algorithm sac or tqc",
+            SAC: self.algorithm in WITHOUT_ENTROPY and "--algorithm sac or tqc",
             DEMOS: not self.demos and "a run with --demos",
         }
         for group, need in unmet.items():

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from her.base.ids import is_from_the_paper
-from her.config.settings import ALGORITHMS, PAPER_UNITS, Config
+from her.config.settings import PAPER_UNITS, WITHOUT_ENTROPY, Config
 
 
 def in_paper_units(config: Config) -> Config:
@@ -13,9 +13,7 @@ def in_paper_units(config: Config) -> Config:
     unit = 1.0 if config.reward_unit == "auto" else config.reward_unit
     relative = config.relative_action_l2
     values["action_l2"] = relative if relative == "auto" else relative * unit
-    values["initial_temperature"] *= (
-        1 if config.algorithm in {*ALGORITHMS} - {"sac", "tqc"} else unit
-    )
+    values["initial_temperature"] *= 1 if config.algorithm in WITHOUT_ENTROPY else unit
     values["bc_weight"] *= unit if config.demos else 1
     values = {name: value for name, value in values.items() if getattr(config, name) == "auto"}
     return dataclasses.replace(config, **values, relative_action_l2=1.0)

@@ -1,6 +1,7 @@
 """Makes a goal task of any environment, or of any batch of them."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -13,7 +14,7 @@ from her.base.errors import InputError
 from her.envs.building.make import Env, VectorEnv, is_batch
 from her.envs.building.nests import as_numpy, at_their_ends, by_row, final_key_of, like
 from her.envs.scales import checked_tolerance, is_within
-from her.envs.spaces.forms import flatten
+from her.envs.spaces.forms import Form, flatten
 from her.envs.spaces.layout import ENTRIES
 from her.envs.spaces.reading import form_of
 
@@ -64,8 +65,12 @@ class _Goals:
 
     def _flat(self, observation: Any) -> Any:
         if self._rows:
-            return flatten(form_of(self._space, "The observation"), observation)
+            return flatten(self._form, observation)
         return spaces.flatten(self._space, observation)
+
+    @cached_property
+    def _form(self) -> Form:
+        return form_of(self._space, "The observation")
 
 
 class GoalWrapper(_Goals, gymnasium.Wrapper[Any, Any, Any, Any]):

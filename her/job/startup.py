@@ -60,7 +60,7 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     with agree_on(InputError, world):
         if config.init_from and not is_resumed:
             warm_start(trainer.replica, user_path(config.init_from))
-    if config.dataset and not is_resumed:
+    if episodes:
         trainer.team.take(episodes)
     del episodes
     folder = stored or _new_folder(plan, trainer, cleanup)

@@ -86,9 +86,8 @@ def _task_as_stored(config: Config, source: Policy, facts: Mapping[str, Any]) ->
             f"{config.init_from} has an observation, a goal and an action of the sizes {sizes[0]}, "
             f"but {config.env_name} has {sizes[1]}. Train this task without --init-from."
         )
-    if (kinds := [(x.image_shapes, x.discrete_actions) for x in (source.layout, task.layout)])[
-        0
-    ] != kinds[1]:
+    theirs, own = ((x.image_shapes, x.discrete_actions) for x in (source.layout, task.layout))
+    if theirs != own:
         raise InputError(
             f"{config.init_from} has other images or discrete actions than {config.env_name}. "
             "Train this task without --init-from."

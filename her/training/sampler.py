@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from her.agent.encoder import shifted
 from her.agent.losses import Batch
 from her.base.seeding import draw_seeds
 from her.config.settings import workers_of
-from her.envs.spaces.images import shifted
 from her.replay.buffer import Steps
 from her.replay.relabel import Transitions
 from her.training.replica import Replica

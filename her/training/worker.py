@@ -72,10 +72,9 @@ class Worker:
     def store(self, episodes: list[Episode], endings: Endings) -> list[Episode]:
         """Keep the episodes, and add them to `endings`. Returns them with their successes."""
         judge, layout = self.judge, self._task.layout
-        if not judge.is_ready or (self._is_unchecked and not self.buffer.end):
-            judge.examine(pairs := Pairs.of(episodes[:1], layout))
-            if self._is_unchecked and not self.buffer.end:
-                refuse_an_ignored_goal(judge, pairs)
+        judge.examine(pairs := Pairs.of(episodes[:1], layout))
+        if self._is_unchecked and not self.buffer.end:
+            refuse_an_ignored_goal(judge, pairs)
         episodes = [judge.with_successes(episode, self._endings) for episode in episodes]
         residuals = judge.residuals_of(*episodes)
         earned = np.concatenate([one.rewards for one in episodes]) - residuals

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from support import ROOT, run
 
 import her
 from her.analysis import labels
@@ -278,3 +280,9 @@ def test_a_run_without_evaluation_loads_and_the_plot_names_what_it_has(cli, refu
     assert "'success_rate'" in message
     assert "-y train_success_rate" in message
     assert cli("plot", "run", "-y", "train_success_rate", "-o", "a.png")[0] == 0
+
+
+def test_reading_logs_imports_no_torch():
+    code = "import her, sys; her.load_runs(sys.argv[1]); assert 'torch' not in sys.modules"
+    done = run([sys.executable, "-c", code, ROOT / "experiments/results/fast/slide"])
+    assert done.returncode == 0, done.stderr

@@ -21,21 +21,13 @@ from support import (
 from wide_tasks import SIDE, picture, place_in
 
 import her
-from her.envs.playback.opengl import offscreen_backend
+from her.agent.encoder import shifted
 from her.envs.spaces import images
 from her.envs.spaces.forms import unflatten
 from her.envs.spaces.reading import layout_of
 
 SEEN, PICTURED = "wide_tasks:Seen-v0", "wide_tasks:Pictured-v0"
 sys.path.append(str(ROOT / "experiments"))
-
-
-@pytest.fixture(scope="module")
-def opengl():
-    try:
-        offscreen_backend()
-    except her.InputError as error:
-        pytest.skip(str(error))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +88,7 @@ def test_success_is_read_from_the_reward_of_goal_images_too():
 
 def test_a_shift_moves_all_planes_of_a_row_alike_by_up_to_its_limit():
     pixels = np.tile(picture((0, 0)), (500, 2, 1, 1))
-    places = place_in(images.shifted(pixels, 2 / SIDE, np.random.default_rng(0))) * (SIDE - 1) / 2.4
+    places = place_in(shifted(pixels, 2 / SIDE, np.random.default_rng(0))) * (SIDE - 1) / 2.4
     np.testing.assert_array_equal(places[:, 0], places[:, 1])
     assert len(np.unique(places[:, 0].round(), axis=0)) == 25
     assert abs(places).max() == pytest.approx(2, abs=0.01)

@@ -12,17 +12,12 @@ from support import HER, ROOT, log_of, run, timeless_log, tiny
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 import her
-from her.base.errors import InputError
-from her.envs.playback.opengl import offscreen_backend
 
 REACH = [*HER, "eval", ROOT / "experiments/policies/FetchReach-v4.safetensors", "--episodes", 1]
 
 
+@pytest.mark.usefixtures("opengl")
 def test_a_video_is_made_with_no_display():
-    try:
-        offscreen_backend()
-    except InputError as error:
-        pytest.skip(str(error))
     kwargs = json.dumps({"width": 64, "height": 48, "max_episode_steps": 4})
     names = ["a.gif", "new/a.mp4"]
     lines = [[*map(str, REACH[3:]), "--env-kwargs", kwargs, "--video", name] for name in names]

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Sequence
 from weakref import WeakValueDictionary
 
 import numpy as np
-import torch
 
 from her.base.arrays import Array
 
@@ -63,17 +62,6 @@ def stacked(ids: Array, size: Sequence[int]) -> Array:
         for one in planes_at(ids)
     ]
     return np.frombuffer(bytearray().join(planes), np.uint8).reshape(*ids.shape, *size)  # type: ignore[arg-type]
-
-
-def shifted(pixels: Array, fraction: float, rng: np.random.Generator) -> Array:
-    """Each row of (rows, planes, height, width) moved at random, as in Kostrikov et al. 2021."""
-    height, width = pixels.shape[2:]
-    if not (most := round(fraction * min(height, width))):
-        return pixels
-    padded = torch.nn.functional.pad(torch.from_numpy(pixels), [most] * 4, "replicate").numpy()
-    corners = rng.integers(2 * most + 1, size=(len(pixels), 2)).tolist()
-    crops = zip(padded, corners, strict=True)
-    return np.stack([one[:, top : top + height, left : left + width] for one, (top, left) in crops])
 
 
 def _id_of(plane: Array) -> float:
