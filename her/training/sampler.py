@@ -1,5 +1,6 @@
 """From the workers' buffers to batches for the learner."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from her.training.worker import Worker
 from mpi_utils.world import World
 
 # Buffers and normalisers stand still during a cycle's updates, so many batches are sampled at once.
-_ROWS_PER_SAMPLE = 2048
+_ROWS_PER_SAMPLE, _PIXELS_PER_SAMPLE = 2048, 2**22
 
 
 class Sample(NamedTuple):
@@ -33,8 +34,9 @@ class Sampler:
 
     def sizes(self) -> list[int]:
         """The numbers of updates that a cycle's samples serve."""
-        total = int(self._config.n_batches)
-        rows = 0 if self._replica.policy.inputs.images else _ROWS_PER_SAMPLE  # images are large
+        total, images = int(self._config.n_batches), self._replica.policy.inputs.images
+        pixels = len(images) * math.prod(self._replica.run.layout.image_size(images))
+        rows = min(_ROWS_PER_SAMPLE, _PIXELS_PER_SAMPLE // max(pixels, 1))
         most = max(1, rows // self._config.batch_size)
         return [min(most, total - done) for done in range(0, total, most)]
 

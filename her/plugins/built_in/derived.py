@@ -32,12 +32,13 @@ def with_derived(config: Config, task: Task) -> Config:
     own = user_recipes(config)
     draws = config.moving_share or any(one.has("draw") for one in own)
     relabels = config.replay_strategy != "future" or any(one.has("relabel") for one in own)
+    # The steps of a slow task are much alike, and so teach less each. Updates on images are slow.
+    updates = max(50, min(round(100 / math.sqrt(reach)), 100))
     values: dict[str, Any] = {
         "gamma": round(1 - 0.05 / math.sqrt(reach), 3),
         "n_step": min(round(2 * math.sqrt(reach)), 10),
-        # The steps of a slow task are much alike, and so teach less each.
-        "n_batches": 50 if has_images else max(50, min(round(100 / math.sqrt(reach)), 100)),
-        # Those of a batched simulator are cheap, and updates are not.
+        "n_batches": (25 if is_idle else 50) if has_images else updates,
+        # The steps of a batched simulator are cheap, and updates are not.
         "steps_per_cycle": 100 * min(task.batch_rows or 1, 10),
         "state_prediction": float(is_asymmetric),
         "relative_action_l2": float(f"{min(5 / horizon, 0.2):.2g}"),

@@ -28,4 +28,5 @@ class StatePrediction(Plugin):
     @loss(trains=("state_predictor", "encoder"))
     def prediction_loss(self, networks: Networks, batch: Batch) -> Tensor:
         predicted: Tensor = networks["state_predictor"](batch.inputs[:, self._n_numbers :])
-        return self.weight * (predicted - batch.inputs.detach()[:, self._shown]).square().mean()
+        # Squared errors would spend the features on what no image shows, such as velocities.
+        return self.weight * (predicted - batch.inputs.detach()[:, self._shown]).abs().mean()
