@@ -1,4 +1,4 @@
-"""The base class of every algorithm. docs/guides/algorithms.md shows how to write one."""
+"""The base class of every algorithm."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ from her.agent.networks import Actor, Shapes
 
 
 class Algorithm:
-    """It owns the networks, the losses, the exploration and the greedy policy.
+    """An algorithm defines the networks, the losses, the exploration and the greedy policy.
 
     Mark each loss with `@her.loss(trains=...)`, and take options as keyword arguments. Attributes
     are not saved: keep what changes in a module's buffer, or in one of the algorithm's `plugins`.
@@ -26,34 +26,34 @@ class Algorithm:
     values_are_returns: ClassVar[bool] = True  # whether the rewards bound the critic's targets
 
     def actor(self, shapes: Shapes) -> nn.Module:
-        """The greedy policy, from (rows, inputs) to (rows, actions) in [-1, 1]."""
+        """Build the greedy policy, a module from (rows, inputs) to (rows, actions) in [-1, 1]."""
         return Actor(shapes.inputs, shapes.actions, shapes.hidden_sizes)
 
     def critic(self, shapes: Shapes) -> nn.Module:
-        """A module from inputs and actions to values: (rows,), or (heads, rows)."""
+        """Build a module from inputs and actions to values, as (rows,) or (heads, rows)."""
         raise NotImplementedError
 
     def encoder(self, shapes: Shapes) -> nn.Module:
-        """If there are images: from (rows, *shapes.images) in [0, 1] to (rows, features)."""
+        """Build a module from images in [0, 1], as (rows, *shapes.images), to (rows, features)."""
         return Encoder(*shapes.images)
 
     def networks(self, shapes: Shapes) -> Mapping[str, nn.Module]:
-        """Further modules to train, by name."""
+        """Build further modules to train, and return them by name."""
         return {}
 
     def explore(self, actor: Any, inputs: Tensor, noise: Tensor) -> Tensor:
-        """The actions in a training episode. `noise` is standard normal, and shaped like them."""
+        """Return training actions, as (rows, actions). `noise` is standard normal, shaped alike."""
         actions: Tensor = actor(inputs)
         return actions
 
     def is_due(self, network: str, update: int) -> bool:
-        """Whether the network learns in this update. The first update is number 1."""
+        """Return whether the network learns in this update. The first update is number 1."""
         return True
 
     def td_errors(self, networks: Networks, batch: Batch) -> Tensor:
-        """Each row's target minus its value, for plugins that have `see_errors`."""
+        """Return each row's target minus its value, for plugins that have `see_errors`."""
         raise NotImplementedError("`see_errors` needs an algorithm that defines `td_errors`.")
 
     def columns(self, networks: Networks) -> dict[str, float]:
-        """Metrics for the log, after each cycle."""
+        """Return metrics for the log, after each cycle."""
         return {}

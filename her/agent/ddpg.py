@@ -14,6 +14,8 @@ from her.config.units import per_reward_unit
 
 
 class DDPG(Algorithm):
+    """A deterministic actor and one critic, each with a target network."""
+
     @property
     def action_l2(self) -> float:
         return per_reward_unit(self.run.config, "action_l2", self.run.scales.reward)
@@ -36,18 +38,19 @@ class DDPG(Algorithm):
         return self.action_penalty(actions) - values.mean()
 
     def targets(self, networks: Networks, batch: Batch) -> Tensor:
-        """The Bellman targets, clipped to the returns that are possible."""
+        """Return the Bellman targets, as (rows,), clipped to the returns that are possible."""
         with torch.no_grad():
             targets = batch.rewards + batch.discounts * self.next_values(networks, batch)
             return targets.clamp(*batch.return_bounds)
 
     def next_values(self, networks: Networks, batch: Batch) -> Tensor:
+        """Return the values that the targets bootstrap from, as (rows,)."""
         target = networks.target
         values: Tensor = target.critic(batch.next_inputs, target.actor(batch.next_inputs))
         return values
 
     def action_penalty(self, actions: Tensor) -> Tensor:
-        """It keeps the actor's tanh unsaturated."""
+        """Return the penalty on large actions, which keeps the actor's tanh unsaturated."""
         return self.action_l2 * (actions * actions).mean()
 
     def td_errors(self, networks: Networks, batch: Batch) -> Tensor:

@@ -43,6 +43,8 @@ class QNetwork(nn.Module):
 
 
 class DQN(Algorithm):
+    """Double and duelling Q-learning, for discrete actions."""
+
     adds_action_noise = False  # it explores by --random-eps alone
 
     def __init__(self, caution: float = 0.1) -> None:

@@ -44,7 +44,7 @@ class Inputs:
         return [*alone, *self.differences, *[self.images] * self.features]
 
     def within(self, layout: Layout, columns: Collection[int]) -> "Inputs":
-        """Those that are made from these columns alone, with the images set apart."""
+        """Keep the inputs that are made from these columns alone, and set the images apart."""
         kept = [one for one in self.columns if one in columns]
         numbers = {one for one in columns if not layout.is_image[one]}
         return replace(

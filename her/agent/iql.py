@@ -15,6 +15,8 @@ from her.base.errors import InputError
 
 
 class IQL(DDPG):
+    """Implicit Q-learning, for logged data."""
+
     def __init__(self, expectile: float = 0.9, cloning: float = 1.0) -> None:
         """`cloning` weighs the squared distance from the logged action, in reward units."""
         if not (0 < expectile < 1 and cloning >= 0):

@@ -137,13 +137,13 @@ class Learner:
             self.model.buffers.restore()
 
     def move_targets(self) -> None:
-        """Polyak averaging, once a cycle."""
+        """Move the target networks by Polyak averaging, once a cycle."""
         self.model.move_targets(self._config.polyak)
         if self.model.has_user_code:
             self.forget_recordings()
 
     def forget_recordings(self) -> None:
-        """They hold Python values, which a plugin may change between cycles."""
+        """Drop the recorded gradients, whose Python values a plugin may change between cycles."""
         for one in self._recorded.values():
             one.forget()
 
@@ -153,7 +153,7 @@ class Learner:
             return self.algorithm.td_errors(self.model.networks, batch).cpu()
 
     def columns(self) -> dict[str, float]:
-        """For the log, about the latest update."""
+        """Return the metrics of the latest update."""
         return {
             f"{network}_{name}": value
             for network in ("actor", "critic")

@@ -15,7 +15,11 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Batch:
-    """Relabelled transitions, a row each. Inputs are normalised, and actions lie in [-1, 1]."""
+    """Relabelled transitions as tensors, with a row for each.
+
+    `inputs` and `next_inputs` are normalised, as (rows, inputs). `actions` lie in [-1, 1], as
+    (rows, actions). `rewards`, `discounts`, `is_hindsight` and `is_demo` are (rows,).
+    """
 
     inputs: Tensor
     actions: Tensor
@@ -35,12 +39,12 @@ class Batch:
     next_images: Tensor = None  # type: ignore[assignment]
 
     def mean(self, errors: Tensor) -> Tensor:
-        """With the importance weights, if there are any. The last axis is that of the rows."""
+        """Average errors whose last axis is the rows, with the importance weights if any."""
         return (errors if self.weights is None else errors * self.weights).mean()
 
     @staticmethod
     def dealt(parts: Sequence["Batch"], count: int) -> list["Batch"]:
-        """So many batches, each with an equal share of the rows of each part."""
+        """Make `count` batches, each with an equal fraction of the rows of each part."""
         if any(part.weights is not None for part in parts):
             ones = [
                 torch.ones_like(part.rewards) if part.weights is None else part.weights
@@ -60,11 +64,11 @@ class Batch:
         return own | {f"extras.{name}": one for name, one in self.extras.items()}
 
     def to(self, device: torch.device) -> "Batch":
-        """A copy on the device."""
+        """Return a copy on the device."""
         return self._with({name: one.to(device, copy=True) for name, one in self.tensors().items()})
 
     def detached(self) -> "Batch":
-        """New tensors over the same numbers. Only the inputs keep a gradient, for the encoder."""
+        """Return new tensors on the same memory. Only the inputs keep their gradient."""
         tensors = {name: one.detach() for name, one in self.tensors().items()}
         return self._with(tensors | ({"inputs": self.inputs} if self.inputs.requires_grad else {}))
 
@@ -94,7 +98,7 @@ class Networks:
         return "critic" in self._modules or hasattr(self.actor, "advantages")
 
     def value(self, inputs: Tensor, actions: Tensor) -> Tensor:
-        """One number a row: of twin critics the first's, and of several heads their mean."""
+        """Return the first critic's values, averaged over its heads, as (rows,)."""
         if self.has_values and "critic" not in self._modules:  # a Q network is its own critic
             return self.actor.value(inputs, actions)  # type: ignore[no-any-return]
         critic = self.critic.twins[0] if isinstance(self.critic, Ensemble) else self.critic
@@ -112,7 +116,7 @@ class Loss(NamedTuple):
 
 
 def loss(*, trains: str | Sequence[str]) -> Callable[[Method], Method]:
-    """Marks a method `(self, networks, batch) -> mean over the batch` as a loss.
+    """Mark a method `(self, networks, batch) -> mean over the batch` as a loss.
 
     `trains` names the networks that learn from it. The method's name is its column in the log.
     """

@@ -63,7 +63,7 @@ class Model:
         self._publish()
 
     def encoded(self, batch: Batch) -> Batch:
-        """With the features of its images after its inputs. Each image is encoded once."""
+        """Append the features of the batch's images to its inputs. Each image is encoded once."""
         if batch.images is None:
             return batch
         inputs = with_features(batch.inputs, self.trained["encoder"], batch.images)

@@ -16,7 +16,7 @@ _LOG_DEVIATION_RANGE = (-20.0, 2.0)
 
 
 class Shapes(NamedTuple):
-    """What a network is built for."""
+    """The sizes that a network is built for."""
 
     inputs: int
     actions: int
@@ -95,7 +95,7 @@ class Critic(nn.Module):
         layer_norm: bool = False,
         heads: int | None = None,
     ) -> None:
-        """Its values are (rows,), or with `heads` (heads, rows)."""
+        """The values are (rows,), or (heads, rows) if `heads` is given."""
         super().__init__()
         self.heads = heads
         self.body = Mlp([input_size + action_size, *hidden_sizes, heads or 1], layer_norm)

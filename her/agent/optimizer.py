@@ -35,7 +35,7 @@ class FlatOptimizer:
         *,
         adam_eps: float | None,
     ) -> None:
-        """With no `adam_eps`, this is plain SGD."""
+        """With `adam_eps` of None, the optimiser is plain SGD."""
         self._eps, self.rates = adam_eps, dict(rates)
         self._moments = weights.new_zeros(2, len(weights))
         self._steps = weights.new_zeros(len(sizes))
@@ -64,7 +64,7 @@ class FlatOptimizer:
         self._moments[0, places] = 0
 
     def last_step(self, name: str) -> LastStep:
-        """Worked out from the gradient and the moments that it left."""
+        """Reconstruct the latest step from the gradient and the moments that it left."""
         _, gradient, mean, mean_square, steps = self._parts[name]
         direction, eps_share = gradient, 0.0
         if self._eps is not None:

@@ -21,9 +21,9 @@ from her.envs.spaces.layout import Layout, Leaf
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """Call it with an observation dict, single or batched, to get the action for `env.step`.
+    """A trained policy. Call it with an observation dict, single or batched, to get an action.
 
-    `env_name`, `env_kwargs` and `env_wrappers` are its test task. The rest is not public.
+    `env_name`, `env_kwargs` and `env_wrappers` name its evaluation task. The rest is not public.
     """
 
     env_name: str

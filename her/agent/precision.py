@@ -10,7 +10,7 @@ _SMALLEST_BF16_PRODUCT = 256 * 128 * 128
 
 
 def settled_precision(config: Config, *, bf16_is_native: bool) -> Literal["fp32", "bf16"]:
-    """A rule, not a timing, so that the same machine always makes the same choice."""
+    """Choose by a rule and not by timing, so that a machine always makes the same choice."""
     if config.precision != "auto":
         return config.precision
     if config.device != "cpu":

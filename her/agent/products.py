@@ -29,7 +29,7 @@ def faster_product(
 
 @functools.cache
 def onednn_is_faster() -> bool:
-    """In fp32. torch's MKL leaves half of a Zen 5 idle; on earlier Zens and on Intel it wins."""
+    """Whether oneDNN beats MKL in fp32, as it does on a Zen 5 but not on older Zens or Intel."""
     features = torch.cpu.get_capabilities()
     return _has_onednn() and all(map(features.get, ("sse4a", "avx512_f", "avx_vnni")))
 

@@ -68,7 +68,7 @@ class Recorded:
 
 
 class Checked(Recorded):
-    """For a user's code. A record must give what plain autograd gives, or it is dropped for good.
+    """Replays a user's losses for as long as that gives the same as plain autograd.
 
     A new kind of record is compared on its own batch and on the next, and so is every twentieth.
     """

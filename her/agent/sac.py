@@ -12,6 +12,8 @@ from her.config.units import per_reward_unit
 
 
 class SAC(DDPG):
+    """A stochastic actor that also maximises its entropy, with twin critics."""
+
     n_critics = 2
     needs_noise = True
     adds_action_noise = False  # the actor has its own
@@ -32,7 +34,7 @@ class SAC(DDPG):
         return actions
 
     def next_values(self, networks: Networks, batch: Batch) -> Tensor:
-        """The lower of two values, plus the entropy of the next action."""
+        """Return the lower of the two critics' values, plus the entropy of the next action."""
         actions, log_densities = networks.actor.sample(batch.next_inputs, batch.next_noise)
         values = networks.target.critic(batch.next_inputs, actions).amin(0)
         soft_values: Tensor = values - networks["temperature"]() * log_densities
@@ -46,7 +48,7 @@ class SAC(DDPG):
         return self.action_penalty(actions) - soft_values.mean()
 
     def actor_values(self, networks: Networks, inputs: Tensor, actions: Tensor) -> Tensor:
-        """What the actor learns to raise, for each row: the lower of two values."""
+        """Return what the actor learns to raise, as (rows,): the lower of the critics' values."""
         values: Tensor = networks.critic(inputs, actions)
         return values.amin(0)
 

@@ -7,6 +7,8 @@ from her.agent.losses import Batch, Networks
 
 
 class TD3(DDPG):
+    """DDPG with twin critics, a smoothed target and a delayed actor."""
+
     n_critics = 2
     needs_noise = True
 
@@ -14,7 +16,7 @@ class TD3(DDPG):
         return network != "actor" or update % self.run.config.policy_delay == 0
 
     def next_values(self, networks: Networks, batch: Batch) -> Tensor:
-        """The lower of two values, of an action that noise has smoothed."""
+        """Return the lower of the two critics' values, for an action with smoothing noise."""
         limit = self.run.config.target_noise_clip
         noise = (self.run.config.target_noise * batch.next_noise).clamp(-limit, limit)
         actions = (networks.target.actor(batch.next_inputs) + noise).clamp(-1, 1)

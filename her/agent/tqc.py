@@ -10,8 +10,10 @@ from her.base.errors import InputError
 
 
 class TQC(SAC):
+    """SAC with truncated quantile critics."""
+
     def __init__(self, quantiles: int = 25, dropped: int = 2) -> None:
-        """Both are counts for each critic."""
+        """Each critic gives `quantiles` values, and targets drop the `dropped` highest of each."""
         if not (type(quantiles) is type(dropped) is int and 0 <= dropped < quantiles):
             raise InputError("TQC needs whole numbers with 0 <= dropped < quantiles.")
         self.quantiles, self.dropped = quantiles, dropped

@@ -24,8 +24,9 @@ FRACTIONS = r"^(train_)?success_(rate|any)$|^goal_(moved|unreached)_rate$"
 
 
 def load_runs(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
-    """A row for each epoch of each run: `run` (its folder), `condition`, the log and the settings.
+    """Read logs into one table, with a row for each epoch of each run.
 
+    Its columns are `run` (the folder), `condition`, the metrics and the settings.
     A path is a run folder, or a folder with run folders anywhere below it.
     """
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
@@ -52,7 +53,7 @@ def read_progress(folder: Path) -> pd.DataFrame:
         raise InputError(f"{path} has no column {missing[0]}.")
     own = as_numbers(path, cells[list(filter(is_metric, cells))], _COUNTS)
     require(path, cells, own[["wall_time"]].notna(), "is empty")
-    require(path, cells, own[_COUNTS] % 1 == 0, "is no whole number")
+    require(path, cells, own[_COUNTS] % 1 == 0, "is not a whole number")
     require(path, cells, ~own[["epoch"]].apply(pd.Series.duplicated), "is there twice")
     fractions = own.filter(regex=FRACTIONS).fillna(0)
     require(path, cells, (fractions >= 0) & (fractions <= 1), "is not between 0 and 1")

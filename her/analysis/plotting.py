@@ -225,7 +225,7 @@ def _legend_below(axes: Axes, own: Mapping[str, Line2D], caption: str | None) ->
 
 
 def _show_as_typed(texts: Iterable[Text]) -> None:
-    """Not as a formula. For a character that a font lacks, matplotlib takes the next family."""
+    """Turn off formulas, and add fallback fonts for characters that the first font lacks."""
     regular = (font for font in fontManager.ttflist if (font.style, font.weight) == ("normal", 400))
     others = sorted({font.name for font in regular if not font.name.startswith("Last Resort")})
     for text in texts:

@@ -35,10 +35,10 @@ class Style(BaseModel):
                 raise InputError(f"The figure has no condition {name!r}. It has {listed}.")
         for colour in style.colors.values():
             if not is_color_like(colour):
-                raise InputError(f"{colour!r} is no colour. Give one such as teal or #1f77b4.")
+                raise InputError(f"{colour!r} is not a colour. Give one such as teal or #1f77b4.")
         return style
 
     def labels_of(self, conditions: Collection[str]) -> list[str]:
-        """Their labels, once each: those of `order` first, and then the others as they come."""
+        """List the conditions' labels once each, beginning with those of `order`."""
         ordered = (name for name in (*self.order, *conditions) if name in conditions)
         return list(dict.fromkeys(self.labels.get(name, name) for name in ordered))

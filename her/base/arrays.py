@@ -11,6 +11,6 @@ State = dict[str, Any]
 
 
 def clipped(values: Array, limit: float) -> Array:
-    """In place, from -limit to limit. On a few numbers, `np.clip` takes several times as long."""
+    """Clip in place to ±limit. On a few numbers, `np.clip` takes several times as long."""
     result: Array = np.minimum(np.maximum(values, -limit, out=values), limit, out=values)
     return result

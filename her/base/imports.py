@@ -24,7 +24,7 @@ class Reference(str):
             return named
         if isinstance(named, str):
             if not all(named.rpartition(":")):
-                raise InputError(f"{named!r} is no name such as my_file:Name.")
+                raise InputError(f"{named!r} is not a name such as my_file:Name.")
             return cls(named)
         if not hasattr(named, "__qualname__"):
             raise TypeError("no class or function")

@@ -40,7 +40,7 @@ def number(cell: str) -> float | None:
 
 def read_log(path: Path) -> pd.DataFrame:
     if (cells := _under("env_steps", path, _rows(path, read_text(path)))) is None:
-        raise InputError(f"{path} is no log of her's: it has no column env_steps.")
+        raise InputError(f"{path} is not a log of her, since it has no column env_steps.")
     return cells
 
 
@@ -52,7 +52,7 @@ def read_goals(path: Path, width: int) -> tuple[Array, list[int] | None]:
     if (cells := _under("goal_0", path, rows)) is None:
         cells = _from_first_numbers(path, rows, width)
     cells = cells.rename(columns=column_key)
-    require(path, cells, ~cells.map(column_key).isin(_SUMMARIES), "marks a summary, no goal")
+    require(path, cells, ~cells.map(column_key).isin(_SUMMARIES), "marks a summary, not a goal")
     goals = as_numbers(path, cells[_goal_columns(path, cells, width)])
     require(path, cells, np.isfinite(goals), "is not a finite number")
     if "seed" not in cells:
@@ -65,7 +65,7 @@ def read_goals(path: Path, width: int) -> tuple[Array, list[int] | None]:
 def as_numbers(path: Path, cells: pd.DataFrame, counts: Collection[str] = ()) -> pd.DataFrame:
     """An empty cell is NaN. A number that could be read in two ways is an error."""
     are_plain = cells.map(lambda cell: not cell.strip() or number(cell) is not None)
-    require(path, cells, are_plain, "is no plain number")
+    require(path, cells, are_plain, "is not a plain number")
     marks = cells.map(lambda cell: match[1] if (match := _MAYBE_THOUSANDS.fullmatch(cell)) else "")
     # One number that cannot have a thousands separator settles which mark is the decimal one.
     decimal = "," if "," in "".join(cells.to_numpy()[marks == ""]) else "."

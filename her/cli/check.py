@@ -1,4 +1,4 @@
-"""Examine a task thoroughly, and say what to declare. It drives the task into its limits."""
+"""Check that a task suits HER, and report what it should declare."""
 
 import argparse
 
@@ -7,7 +7,7 @@ from her.config.settings import TASK_SETTINGS, Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It holds actions near their bounds for whole episodes: use a simulator."
+    parser.epilog = "It holds actions near their bounds for whole episodes, so use a simulator."
     add_setting_flags(parser, TASK_SETTINGS)
 
 

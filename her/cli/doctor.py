@@ -1,4 +1,4 @@
-"""Check MPI, the ranks, the simulator and rendering, and name each fix."""
+"""Check MPI, the simulator and rendering, and say how to fix what fails."""
 
 import argparse
 

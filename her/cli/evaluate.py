@@ -1,4 +1,4 @@
-"""Score a run folder or a policy file on fresh episodes."""
+"""Evaluate a trained policy on fresh episodes."""
 
 import argparse
 import ctypes
@@ -29,38 +29,39 @@ _EPISODES, _WATCHED_EPISODES = 100, 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", help="a policy file, or a run folder for its latest policy")
+    parser.add_argument("path", help="A policy file, or a run folder.")
     parser.add_argument(
         "--episodes",
         type=whole_number(1),
         metavar="N",
-        help=f"(default: {_EPISODES}, one for each goal, or {_WATCHED_EPISODES} to watch)",
+        help=f"The number of episodes. The default is {_EPISODES}, one for each row of --goals, "
+        f"or {_WATCHED_EPISODES} with --video or --render.",
     )
     parser.add_argument(
-        "--seed", type=whole_number(0), default=0, metavar="S", help="picks them (default: 0)"
+        "--seed", type=whole_number(0), default=0, metavar="S", help="The seed of the episodes."
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument("--env-name", metavar="ID", help="the task, in place of the stored one")
+    parser.add_argument("--json", action="store_true", help="Print the means as one JSON object.")
+    parser.add_argument("--env-name", metavar="ID", help="Evaluate on this task.")
     parser.add_argument(
-        "--env-kwargs", type=json_object, metavar="JSON", help="in place of the stored ones"
-    )
-    parser.add_argument(
-        "--env-wrappers", nargs="*", metavar="MODULE:NAME", help="in place of the stored ones"
+        "--env-kwargs", type=json_object, metavar="JSON", help="Replace the task's arguments."
     )
     parser.add_argument(
-        "--goal-tolerance", nargs="+", type=float, metavar="X", help="in place of the stored one"
+        "--env-wrappers", nargs="*", metavar="MODULE:NAME", help="Replace the task's wrappers."
+    )
+    parser.add_argument(
+        "--goal-tolerance", nargs="+", type=float, metavar="X", help="Replace the goal tolerance."
     )
     add_import_flags(parser)
     parser.add_argument(
-        "--goals", metavar="FILE", help="evaluate on these goals, or replay these rows of --csv"
+        "--goals", metavar="FILE", help="Evaluate on these goals, or replay these rows of --csv."
     )
-    parser.add_argument("--csv", metavar="FILE", help="write a row for each episode")
-    parser.add_argument("--record", metavar="FILE", help="keep the episodes as demos, in an .npz")
+    parser.add_argument("--csv", metavar="FILE", help="Write a row for each episode.")
+    parser.add_argument("--record", metavar="FILE", help="Save the episodes as demonstrations.")
     shown = parser.add_mutually_exclusive_group()
-    shown.add_argument("--video", metavar="FILE", help="film the episodes, as .gif or .mp4")
-    shown.add_argument("--render", action="store_true", help="show the episodes in a window")
+    shown.add_argument("--video", metavar="FILE", help="Film the episodes, as .gif or .mp4.")
+    shown.add_argument("--render", action="store_true", help="Show the episodes in a window.")
     parser.add_argument(
-        "--failures-only", action="store_true", help="with --video, film only failed episodes"
+        "--failures-only", action="store_true", help="With --video, film only the failures."
     )
 
 

@@ -9,10 +9,12 @@ from her.store.outputs import require_harmless
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", help="a policy file, or a run folder for its latest policy")
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help=".onnx")
-    parser.add_argument("--env-name", metavar="ID", help="the task of a model.pt")
-    parser.add_argument("--env-kwargs", type=json_object, metavar="JSON", help="and its arguments")
+    parser.add_argument("path", help="A policy file, or a run folder.")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="The .onnx to write.")
+    parser.add_argument(
+        "--env-name", metavar="ID", help="The task, which a model.pt does not name."
+    )
+    parser.add_argument("--env-kwargs", type=json_object, metavar="JSON", help="Its arguments.")
     add_import_flags(parser)
 
 

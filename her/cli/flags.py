@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from her.base.imports import Reference
 from her.config.fields import about, flag_name, kinds_of, words_of
-from her.config.settings import FIELDS, JOB
+from her.config.settings import FIELDS
 
 if TYPE_CHECKING:
     from her.agent.policy import Policy
@@ -25,30 +25,31 @@ _PLACEHOLDERS = {
 }
 
 
-def add_setting_flags(parser: argparse.ArgumentParser, names: Collection[str] = FIELDS) -> None:
+def add_setting_flags(
+    parser: argparse.ArgumentParser, names: Collection[str] = FIELDS, shown: Collection[str] = ()
+) -> None:
+    """Add a flag for each setting. If any are `shown`, the help lists only those, in one group."""
     groups: dict[str, Any] = {}
     for name in names:
-        title = about(field := FIELDS[name]).group
-        if title not in groups:
-            groups[title] = parser.add_argument_group(title)
+        field = FIELDS[name]
+        if (title := "Main settings" if shown else about(field).group) not in groups:
+            groups[title] = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
+        text = about(field).help.replace("%", "%%")
+        text += f" (default: {default})" if (default := default_of(field)) else ""
         groups[title].add_argument(
             *map(flag_name, (name, *about(field).aliases)),
             dest=name,
-            default=argparse.SUPPRESS,
-            help=about(field).help.replace("%", "%%") + _shown_default(field),
-            **_how_to_read(field),
+            help=text if name in (shown or names) else argparse.SUPPRESS,
+            **how_to_read(field),
         )
-    if JOB in groups:
-        cuda = {"action": "store_const", "const": "cuda", "default": argparse.SUPPRESS}
-        groups[JOB].add_argument("--cuda", dest="device", help="the same as --device cuda", **cuda)
 
 
 def add_import_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--allow-import", action="store_true", help="import the modules that the policy names"
+        "--allow-import", action="store_true", help="Import the modules that the policy names."
     )
     parser.add_argument(
-        "--plugins", nargs="+", default=(), metavar="MODULE:NAME", help="or just that of its actor"
+        "--plugins", nargs="+", default=(), metavar="MODULE:NAME", help="Import only these plugins."
     )
 
 
@@ -89,7 +90,7 @@ def positive_number(text: str) -> float:
     return value
 
 
-def _how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:
+def how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:
     kinds, words = kinds_of(field), words_of(field)
     if bool in kinds:
         return {"action": argparse.BooleanOptionalAction}
@@ -106,7 +107,7 @@ def _how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:
 
 
 def _number_or_word(text: str) -> int | float | str:
-    """Whether it is the right one is for the config to say."""
+    """Parse a number if the text is one. The config checks the result."""
     for kind in (int, float):
         try:
             return kind(text)
@@ -115,8 +116,9 @@ def _number_or_word(text: str) -> int | float | str:
     return text
 
 
-def _shown_default(field: dataclasses.Field[Any]) -> str:
+def default_of(field: dataclasses.Field[Any]) -> str:
+    """The default as it would be typed. It is empty for a setting that is off or unset."""
     value = field.default
     if value is False or value in (None, (), dataclasses.MISSING):
         return ""
-    return f" (default: {' '.join(map(str, value)) if isinstance(value, tuple) else value})"
+    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)

@@ -1,4 +1,4 @@
-"""Draw learning curves from run folders, or folders of them."""
+"""Plot learning curves."""
 
 import argparse
 
@@ -9,13 +9,15 @@ _X_AXES = ("steps", "updates", "time")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH")
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help=".png, .pdf or .svg")
-    parser.add_argument("-x", "--x", choices=_X_AXES, default="steps", help="(default: steps)")
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="Run folders, or folders of them.")
     parser.add_argument(
-        "-y", "--y", default="success_rate", metavar="COLUMN", help="(default: success_rate)"
+        "-o", "--output", required=True, metavar="FILE", help="A .png, .pdf or .svg."
     )
-    look = parser.add_argument_group("the look", argument_default=argparse.SUPPRESS)
+    parser.add_argument("-x", "--x", choices=_X_AXES, default="steps", help="The default is steps.")
+    parser.add_argument(
+        "-y", "--y", default="success_rate", metavar="COLUMN", help="The default is success_rate."
+    )
+    look = parser.add_argument_group("Appearance", argument_default=argparse.SUPPRESS)
     for flag, name, value in (("--label", "labels", "TEXT"), ("--color", "colors", "COLOUR")):
         look.add_argument(
             flag,
@@ -23,15 +25,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             nargs=2,
             action="append",
             metavar=("CONDITION", value),
-            help="repeat it for each condition",
+            help=f"Set a condition's {flag[2:]}. Repeat the flag for others.",
         )
-    look.add_argument("--order", nargs="+", metavar="CONDITION", help="these come first")
-    look.add_argument("--size", nargs=2, metavar=("WIDTH", "HEIGHT"), help="in inches")
-    look.add_argument("--smooth", metavar="N", help="average each run over N epochs")
-    look.add_argument("--band", metavar="error|range|none", help="(default: the standard error)")
+    look.add_argument(
+        "--order", nargs="+", metavar="CONDITION", help="List these conditions first."
+    )
+    look.add_argument("--size", nargs=2, metavar=("WIDTH", "HEIGHT"), help="The size in inches.")
+    look.add_argument("--smooth", metavar="N", help="Average each run over N epochs.")
+    look.add_argument(
+        "--band", metavar="error|range|none", help="The default is the standard error."
+    )
     switch = argparse.BooleanOptionalAction
-    look.add_argument("--each-run", action=switch, help="draw the runs as faint lines")
-    look.add_argument("--caption", action=switch, help="say in the legend what is drawn")
+    look.add_argument("--each-run", action=switch, help="Show each run as a faint line.")
+    look.add_argument("--caption", action=switch, help="Explain the lines in the legend.")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""Start or resume the runs of a study file, side by side, and report on them."""
+"""Run several conditions on several seeds, and compare them."""
 
 import argparse
 import math
@@ -19,37 +19,37 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="the study, as TOML")
+    parser.add_argument("file", help="The study file, in TOML.")
     parser.add_argument(
-        "-o", "--output", metavar="DIR", help="for runs and report (default: runs/<file's name>)"
+        "-o", "--output", metavar="DIR", help="The folder to use. The default is runs/<study>."
     )
     parser.add_argument(
-        "--cores", type=whole_number(1), metavar="N", help="to keep busy (default: all usable)"
+        "--cores", type=whole_number(1), metavar="N", help="Use this many cores, and not all."
     )
     parser.add_argument(
-        "--only", type=whole_number(0), metavar="K", help="just run K, counted from 0"
+        "--only", type=whole_number(0), metavar="K", help="Make only run K, counted from 0."
     )
     parser.add_argument(
-        "--max-minutes", type=positive_number, metavar="X", help="save and stop after this long"
+        "--max-minutes", type=positive_number, metavar="X", help="Save and stop after this long."
     )
     parser.add_argument(
-        "--quick", action="store_true", help="try each condition for a few updates, on one seed"
+        "--quick", action="store_true", help="Try each condition for a few updates, on one seed."
     )
     parser.add_argument(
         "--accept-edits",
         action="store_true",
-        help="resume although your code or data was edited: the experiment is the same",
+        help="Resume although your code or data has been edited.",
     )
     parser.add_argument(
         "--pilot",
         nargs="+",
         default=[],
         metavar="PATH",
-        help="for --dry-run: runs from which to tell what difference the seeds can show",
+        help="With --dry-run, estimate from these runs what difference the seeds can detect.",
     )
     instead = parser.add_mutually_exclusive_group()
-    instead.add_argument("--dry-run", action="store_true", help="list the runs and their cost")
-    instead.add_argument("--report-only", action="store_true", help="report on what is there")
+    instead.add_argument("--dry-run", action="store_true", help="List the runs and their cost.")
+    instead.add_argument("--report-only", action="store_true", help="Report, and run nothing.")
 
 
 def run(arguments: argparse.Namespace) -> int:

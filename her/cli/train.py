@@ -1,7 +1,8 @@
-"""Train a policy, or resume a run. Flags beat the config file, which beats the preset."""
+"""Train a policy, or resume a run."""
 
 import argparse
 import sys
+from collections.abc import Collection
 
 from her.base.errors import InputError, NonFiniteError
 from her.base.files import user_path
@@ -14,16 +15,47 @@ from her.job.launch import UNFINISHED_STATUS, config_to_resume, run_job
 from her.store.manifest import read_manifest
 from mpi_utils.guard import StopSignals
 
+_EXAMPLES = """
+  Learn any goal task, on 2 cores:
+    mpirun -np 2 her train --preset tuned --env-name FetchPush-v4
+  Run plain DDPG + HER, as in the paper:
+    her train --env-name FetchReach-v4 --n-epochs 5
+  Try your own idea on your own task:
+    her train --preset tuned --env-name my_file:MyTask --plugins my_file:MyIdea
+  Resume or extend a run:
+    her train --resume runs/push --total-steps 200000
+"""
+_MAIN_SETTINGS = (
+    *("env_name", "env_kwargs", "seed", "plugins", "num_workers", "algorithm", "demos"),
+    *("n_epochs", "total_steps", "run_dir", "device", "tensorboard"),
+)
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "her train [--preset NAME] [--config FILE] [--resume DIR] [flags]"
-    parser.add_argument("--preset", metavar="|".join(PRESET_NAMES), help="a named set of values")
-    parser.add_argument("--config", metavar="FILE", help="settings from a TOML file")
-    parser.add_argument("--resume", metavar="DIR", help="resume or extend the run in DIR")
-    parser.add_argument(
-        "--allow-import", action="store_true", help="import the module that a resumed run names"
+
+class _HelpAll(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        add_arguments(whole := type(parser)(parser.prog), shown=())
+        whole.parse_args(["--help"])
+
+
+def add_arguments(parser: argparse.ArgumentParser, shown: Collection[str] = _MAIN_SETTINGS) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.usage, parser.description = "her train [flags]", f"Examples:{_EXAMPLES}"
+    add = parser.add_argument
+    add("--help-all", action=_HelpAll, nargs=0, help="Show every setting.")
+    add("--preset", metavar="NAME", help=f"Start from a preset: {', '.join(PRESET_NAMES)}.")
+    add("--config", metavar="FILE", help="Read settings from a TOML file. Flags override it.")
+    add("--resume", metavar="DIR", help="Resume or extend the run in this folder.")
+    add("--allow-import", action="store_true", help="Import the code that a resumed run names.")
+    cuda = argparse.SUPPRESS if shown else "The same as --device cuda."
+    add(
+        "--cuda",
+        dest="device",
+        action="store_const",
+        const="cuda",
+        default=argparse.SUPPRESS,
+        help=cuda,
     )
-    add_setting_flags(parser)
+    add_setting_flags(parser, shown=shown)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -122,7 +122,7 @@ def _validator(field: dataclasses.Field[Any]) -> Callable[[Any], Any]:
 
 
 def _plain(value: Any, kinds: list[Any]) -> Any:
-    """What programs pass for a value: NumPy's numbers, 1e6 for a count, paths, lists, classes."""
+    """Convert what programs pass, such as NumPy's numbers, 1e6 for a count, paths or lists."""
     if Reference in kinds:
         return tuple(map(Reference.to, value if isinstance(value, list | tuple) else [value]))
     if list in kinds and isinstance(value, str):

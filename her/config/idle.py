@@ -7,7 +7,7 @@ from her.config.settings import FIELDS, Config
 
 
 def idle_settings(config: Config) -> Iterator[str]:
-    """A message for each. They are no errors, since an ablation of a preset leaves such values."""
+    """Yield a warning for each. An error would be wrong, as ablating a preset leaves them."""
     leash = ("leash_radius", "leash_spread", "leash_grasp")
     uses_moves = config.move_bonus or config.wanted_share or config.moving_share or config.plugins
     for names, is_idle, cause in (

@@ -31,252 +31,387 @@ BUDGETS = {"epoch": "n_epochs", "env_steps": "total_steps", "updates": "total_up
 Auto = Literal["auto"]
 MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
 
-TASK = "task"
-UNITS = "units (auto: the paper's number on its own tasks, and else measured)"
-PLUGINS = "your own idea"
-SCHEDULE = "schedule"
-WORKERS = "workers and reduction"
-LEARNING = "learning"
-REPLAY = "replay"
-EXPLORATION = "exploration"
-TD3 = "td3"
-SAC = "sac and tqc"
-DEMOS = "demonstrations"
-EXTRAS = "additions to DDPG + HER, for any task"
-FETCH = "additions that know about Fetch"
-JOB = "length and housekeeping (these may change on resume)"
+TASK = "The task"
+UNITS = "Units, which are measured unless the task is one of the paper's"
+PLUGINS = "Plugins"
+SCHEDULE = "Cycles and epochs"
+WORKERS = "Workers and gradient reduction"
+LEARNING = "Learning"
+REPLAY = "Replay"
+EXPLORATION = "Exploration"
+TD3 = "TD3"
+SAC = "SAC and TQC"
+DEMOS = "Demonstrations"
+EXTRAS = "Additions for any task"
+FETCH = "Additions for Fetch"
+JOB = "Length and housekeeping, which a resume may change"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The settings of a run. The defaults are those of Plappert et al. 2018."""
+    """The settings of a run, as keyword arguments with the names of `her train`'s flags.
+
+    The defaults are those of Plappert et al. 2018. A wrong value raises `InputError`.
+    """
 
     env_name: str = setting(
         "FetchReach-v4",
         TASK,
-        "a Gymnasium goal environment: its id, module:Id, or module:Name of a class or function",
+        "The task: a Gymnasium id, module:Id, or module:Name of a class or a function.",
     )
-    env_kwargs: dict[str, Any] = setting({}, TASK, "the task's arguments, as JSON")
-    env_wrappers: References = setting((), TASK, "wrap the training and the test task, in order")
+    env_kwargs: dict[str, Any] = setting(
+        {}, TASK, "The task's keyword arguments, as a JSON object."
+    )
+    env_wrappers: References = setting(
+        (), TASK, "Wrappers for the task, innermost first. Training and evaluation both use them."
+    )
     test_env_kwargs: dict[str, Any] = setting(
-        {}, TASK, "the test task's arguments, where they differ from --env-kwargs"
+        {}, TASK, "Keyword arguments that replace those of --env-kwargs in evaluation."
     )
     goal_tolerance: tuple[float, ...] | None = setting(
-        None, TASK, "the miss that still succeeds: a distance, or one for each entry", above=0
+        None,
+        TASK,
+        "The largest miss that counts as success: one distance, or a limit for each entry.",
+        above=0,
     )
     actor_keys: Names | None = setting(
-        None, TASK, "the entries of the observation that the actor sees, such as image desired_goal"
+        None, TASK, "The entries of the observation that the actor sees. By default it sees all."
     )
-    critic_keys: Names | None = setting(None, TASK, "those that the critic sees")
+    critic_keys: Names | None = setting(
+        None, TASK, "The entries of the observation that the critic sees. By default it sees all."
+    )
     dataset: str | None = setting(
-        None, TASK, "learn from these logged episodes alone, in any format that --demos takes"
+        None, TASK, "Learn from this file of logged episodes, and collect none."
     )
-    seed: int = setting(123, TASK, "the root of every random stream", at_least=0)
+    seed: int = setting(123, TASK, "The seed of all random numbers in the run.", at_least=0)
     init_from: str | None = setting(
-        None, TASK, "start from the networks of a run folder, or the actor of a policy file"
+        None, TASK, "Start from the networks of a run folder, or from the actor of a policy file."
     )
 
-    plugins: References = setting((), PLUGINS, "subclasses of her.Plugin, in order")
+    plugins: References = setting(
+        (), PLUGINS, "Subclasses of her.Plugin, in the order in which they apply."
+    )
     plugin_kwargs: dict[str, Any] = setting(
-        {}, PLUGINS, """their options by class name, as '{"Name": {"width": 2}}'"""
+        {}, PLUGINS, """Options for the plugins by class name, as in '{"Name": {"width": 2}}'."""
     )
 
-    n_cycles: int = setting(50, SCHEDULE, "cycles an epoch", at_least=1)
-    n_batches: int | Auto = setting(40, SCHEDULE, "updates a cycle", at_least=1)
+    n_cycles: int = setting(50, SCHEDULE, "The number of cycles in an epoch.", at_least=1)
+    n_batches: int | Auto = setting(
+        40, SCHEDULE, "The number of gradient updates in a cycle.", at_least=1
+    )
     episodes_per_worker: int = setting(
         2,
         SCHEDULE,
-        "episodes that each worker collects a cycle",
+        "The number of episodes that each worker collects in a round.",
         at_least=1,
         at_most=MOST_EPISODES,
         aliases=("num_rollouts_per_mpi",),
     )
     num_envs: int | None = setting(
-        None, SCHEDULE, "environments in each worker's batch", at_least=1, at_most=MOST_EPISODES
+        None,
+        SCHEDULE,
+        "The number of environments that each worker steps at once.",
+        at_least=1,
+        at_most=MOST_EPISODES,
     )
     steps_per_cycle: int | Auto | None = setting(
         None,
         SCHEDULE,
-        "collect this many steps a cycle on average, over all workers; 0: one round of episodes",
+        "Collect this many steps a cycle on average, over all workers. Without it, or with 0, a "
+        "cycle has one round of episodes.",
         at_least=0,
         at_most=MOST_EPISODES,
     )
     n_test_rollouts: int = setting(
         100,
         SCHEDULE,
-        "evaluation episodes an epoch, in all; 0: none",
+        "The number of evaluation episodes after each epoch. 0 turns evaluation off.",
         at_least=0,
         at_most=MOST_EPISODES,
     )
 
-    num_workers: int | None = setting(None, WORKERS, "workers; one a rank if unset", at_least=1)
-    grad_reduce: Literal["sum", "mean"] = setting("sum", WORKERS, "of the workers' gradients")
-    lr_scaling: Literal["none", "linear", "sqrt"] = setting(
-        "none", WORKERS, "how the learning rates grow with the number of workers"
+    num_workers: int | None = setting(
+        None,
+        WORKERS,
+        "The number of workers. By default there is one for each MPI rank.",
+        at_least=1,
     )
-    exact: bool = setting(False, WORKERS, "give the same bits on any number of ranks")
+    grad_reduce: Literal["sum", "mean"] = setting(
+        "sum", WORKERS, "How the workers' gradients are combined."
+    )
+    lr_scaling: Literal["none", "linear", "sqrt"] = setting(
+        "none",
+        WORKERS,
+        "Multiply the learning rates by 1, N or the square root of N, for N workers.",
+    )
+    exact: bool = setting(
+        False, WORKERS, "Give bit-identical results on any number of ranks, at some cost in speed."
+    )
 
     algorithm: str = setting(
         "auto",
         LEARNING,
-        f"{', '.join(ALGORITHMS[1:])}, or module:Name of a subclass of her.Algorithm; auto is dqn "
-        "for discrete actions, iql for a dataset, and else ddpg",
+        "One of ddpg, td3, sac, tqc, dqn and iql, or module:Name of a her.Algorithm. auto takes "
+        "dqn for discrete actions, iql for a dataset, and otherwise ddpg.",
     )
-    algorithm_kwargs: dict[str, Any] = setting({}, LEARNING, "its options, as JSON")
-    batch_size: int = setting(256, LEARNING, "transitions a worker in each update", at_least=1)
+    algorithm_kwargs: dict[str, Any] = setting(
+        {}, LEARNING, "Options for the algorithm, as a JSON object."
+    )
+    batch_size: int = setting(
+        256, LEARNING, "The transitions that each worker adds to an update.", at_least=1
+    )
     hidden_sizes: tuple[int, ...] = setting(
-        (256, 256, 256), LEARNING, "widths of the hidden layers", at_least=1
+        (256, 256, 256), LEARNING, "The widths of the networks' hidden layers.", at_least=1
     )
-    optimizer: Literal["adam", "sgd"] = setting("adam", LEARNING, "for actor and critic")
-    adam_eps: float = setting(1e-8, LEARNING, "Adam's epsilon", at_least=1e-30)
-    lr_actor: float = setting(0.001, LEARNING, "the actor's learning rate", above=0)
-    lr_critic: float = setting(0.001, LEARNING, "the critic's learning rate", above=0)
-    gamma: float | Auto = setting(0.98, LEARNING, "the discount", at_least=0, below=1)
+    optimizer: Literal["adam", "sgd"] = setting("adam", LEARNING, "The optimiser of all networks.")
+    adam_eps: float = setting(1e-8, LEARNING, "The epsilon in Adam's denominator.", at_least=1e-30)
+    lr_actor: float = setting(0.001, LEARNING, "The actor's learning rate.", above=0)
+    lr_critic: float = setting(0.001, LEARNING, "The critic's learning rate.", above=0)
+    gamma: float | Auto = setting(0.98, LEARNING, "The discount factor.", at_least=0, below=1)
     polyak: float = setting(
-        0.95, LEARNING, "share of the target networks kept each cycle", at_least=0, below=1
+        0.95,
+        LEARNING,
+        "The fraction of the target networks that is kept in each cycle.",
+        at_least=0,
+        below=1,
     )
     relative_action_l2: float | Auto = setting(
-        1.0, LEARNING, "penalty on the mean squared action, in reward units", at_least=0
+        1.0,
+        LEARNING,
+        "The weight of the mean squared action in the actor's loss, in reward units.",
+        at_least=0,
     )
-    clip_range: float = setting(5.0, LEARNING, "limit on normalised inputs", above=0)
+    clip_range: float = setting(
+        5.0, LEARNING, "Clip normalised inputs to plus or minus this value.", above=0
+    )
     image_shift: float = setting(
-        0.03, LEARNING, "the largest random shift of an image, by its side", at_least=0, below=0.5
+        0.03,
+        LEARNING,
+        "The largest random shift of a sampled image, as a fraction of its side.",
+        at_least=0,
+        below=0.5,
     )
     clip_return: float | Literal["auto", "none"] = setting(
-        "auto", LEARNING, "limit on the critic's targets; auto follows the rewards seen", above=0
+        "auto",
+        LEARNING,
+        "Clip the critic's targets to this size. auto follows the rewards seen so far.",
+        above=0,
     )
     dead_end_cost: bool = setting(
-        True, LEARNING, "treat a terminal failure as missing the goal at every later step"
+        True, LEARNING, "Treat a terminal failure as missing the goal at every later step."
     )
     precision: Literal["fp32", "bf16", "auto"] = setting(
-        "fp32", LEARNING, "of the matrix products in updates; auto takes bf16 where it is faster"
+        "fp32",
+        LEARNING,
+        "The number format of the hidden layers in updates. auto takes bf16 where it is faster.",
     )
 
-    measure_units: bool = setting(False, UNITS, "measure them on the paper's own tasks too")
-    reward_unit: float | Auto = setting("auto", UNITS, "the reward that counts as 1", above=0)
+    measure_units: bool = setting(
+        False, UNITS, "Measure the units on the Fetch and Hand tasks too."
+    )
+    reward_unit: float | Auto = setting(
+        "auto", UNITS, "The reward that counts as 1 to the critic.", above=0
+    )
     action_l2: float | Auto = setting(
         "auto",
         UNITS,
-        "the action penalty in the task's rewards, in place of the relative one",
+        "The action penalty in the task's own rewards. It replaces --relative-action-l2.",
         at_least=0,
     )
-    clip_obs: float | Auto = setting("auto", UNITS, "limit on raw inputs", above=0)
-    std_floor: float | Auto = setting("auto", UNITS, "the normaliser's least deviation", above=0)
+    clip_obs: float | Auto = setting(
+        "auto", UNITS, "Clip raw inputs to plus or minus this value.", above=0
+    )
+    std_floor: float | Auto = setting(
+        "auto", UNITS, "The minimum standard deviation in the normaliser.", above=0
+    )
     min_move: float | Auto = setting(
-        "auto", UNITS, "a smaller change of the achieved goal is no move", above=0
+        "auto", UNITS, "The smallest change of the achieved goal that counts as a move.", above=0
     )
 
-    buffer_size: int = setting(1_000_000, REPLAY, "transitions that each worker keeps", at_least=1)
-    replay_strategy: str = setting(
-        "future", REPLAY, f"the source of hindsight goals: {', '.join(STRATEGIES)} or module:name"
+    buffer_size: int = setting(
+        1_000_000, REPLAY, "The transitions that each worker's replay buffer holds.", at_least=1
     )
-    strategy_kwargs: dict[str, Any] = setting({}, REPLAY, "options for your own strategy, as JSON")
-    replay_k: float = setting(4.0, REPLAY, "a share of k/(k+1) is relabelled", at_least=0)
+    replay_strategy: str = setting(
+        "future",
+        REPLAY,
+        "Where hindsight goals come from: future, final, episode, random, none or module:name.",
+    )
+    strategy_kwargs: dict[str, Any] = setting(
+        {}, REPLAY, "Options for your own strategy, as a JSON object."
+    )
+    replay_k: float = setting(4.0, REPLAY, "Relabel a fraction k/(k+1) of each sample.", at_least=0)
 
     noise_eps: float | Auto = setting(
-        0.2, EXPLORATION, "Gaussian noise on actions in [-1, 1]", at_least=0
+        0.2,
+        EXPLORATION,
+        "The standard deviation of the noise on actions, which are scaled to [-1, 1].",
+        at_least=0,
     )
     random_eps: float | Auto = setting(
-        0.3, EXPLORATION, "share of uniformly random actions", at_least=0, at_most=1
+        0.3,
+        EXPLORATION,
+        "The fraction of actions that are uniformly random.",
+        at_least=0,
+        at_most=1,
     )
 
-    policy_delay: int = setting(2, TD3, "critic updates for each of the actor", at_least=1)
-    target_noise: float = setting(0.2, TD3, "Gaussian noise on the target's action", at_least=0)
-    target_noise_clip: float = setting(0.5, TD3, "limit on that noise", at_least=0)
+    policy_delay: int = setting(2, TD3, "Update the actor once in this many updates.", at_least=1)
+    target_noise: float = setting(
+        0.2, TD3, "The standard deviation of the noise on the target's action.", at_least=0
+    )
+    target_noise_clip: float = setting(
+        0.5, TD3, "Clip that noise to plus or minus this value.", at_least=0
+    )
 
     initial_temperature: float | Auto = setting(
-        "auto", SAC, "the first weight of entropy; auto is 0.1 reward units", above=0
+        "auto", SAC, "The initial weight of the entropy. auto is 0.1 reward units.", above=0
     )
     target_entropy: float | Auto = setting(
-        "auto", SAC, "which the temperature steers for; auto is minus the action's size"
+        "auto",
+        SAC,
+        "The entropy that the temperature aims for. auto is minus the size of an action.",
     )
 
-    demos: str | None = setting(None, DEMOS, "an .npz file of episodes to learn from")
-    demo_batch_size: int = setting(32, DEMOS, "of each worker's batch, those from it", at_least=1)
+    demos: str | None = setting(None, DEMOS, "Mix this file of demonstrations into every batch.")
+    demo_batch_size: int = setting(
+        32, DEMOS, "How many transitions of each worker's batch are demonstrated ones.", at_least=1
+    )
     bc_weight: float | Auto = setting(
         "auto",
         DEMOS,
-        "weight of the cloning loss; auto is 1 reward unit, or the paper's 1,000",
+        "The weight of the cloning loss. auto is 1 reward unit, or the paper's 1,000.",
         at_least=0,
     )
-    q_filter: bool = setting(True, DEMOS, "clone only the actions that the critic prefers")
+    q_filter: bool = setting(
+        True, DEMOS, "Clone only actions that the critic prefers to the actor's."
+    )
 
     n_step: int | Auto = setting(
-        1, EXTRAS, "real steps in a target before it bootstraps", at_least=1
+        1, EXTRAS, "Sum this many rewards before the target bootstraps.", at_least=1
     )
-    goal_offset: bool = setting(False, EXTRAS, "add desired minus achieved goal to the inputs")
-    offset_only: bool = setting(False, EXTRAS, "with --goal-offset, hide the desired goal")
-    layer_norm: bool = setting(False, EXTRAS, "normalise the critic's hidden layers")
+    goal_offset: bool = setting(
+        False, EXTRAS, "Add the desired minus the achieved goal to the inputs."
+    )
+    offset_only: bool = setting(False, EXTRAS, "With --goal-offset, hide the desired goal itself.")
+    layer_norm: bool = setting(False, EXTRAS, "Use layer normalisation in the critic.")
     move_bonus: float | Auto = setting(
-        0.0, EXTRAS, "share of a step's cost waived if the achieved goal moves", at_least=0, below=1
+        0.0,
+        EXTRAS,
+        "Lower a step's cost by this fraction if the achieved goal moves.",
+        at_least=0,
+        below=1,
     )
     moving_share: float = setting(
-        0.0, EXTRAS, "share of samples from before the achieved goal moves", at_least=0, at_most=1
+        0.0,
+        EXTRAS,
+        "Take up to this fraction of a sample from steps before the achieved goal moves.",
+        at_least=0,
+        at_most=1,
     )
     wanted_share: float | Auto = setting(
-        0.0, EXTRAS, "share of samples that lead to wanted but rare goals", at_least=0, at_most=1
+        0.0,
+        EXTRAS,
+        "Like --moving-share, but prefer moves to goals that are often set and seldom achieved.",
+        at_least=0,
+        at_most=1,
     )
     desired_share: float | Auto = setting(
-        0.0, EXTRAS, "share of hindsight goals that are past desired goals", at_least=0, at_most=1
+        0.0,
+        EXTRAS,
+        "Take this fraction of the hindsight goals from goals that the task has set.",
+        at_least=0,
+        at_most=1,
     )
     near_miss: float | Auto = setting(
-        0.0, EXTRAS, "share of a step's cost waived beside the goal", at_least=0, below=1
+        0.0,
+        EXTRAS,
+        "Lower a miss's cost by a fraction that falls from this value at the goal to 0 at four "
+        "tolerances.",
+        at_least=0,
+        below=1,
     )
     truncation_cost: float = setting(
-        0.0, EXTRAS, "reward units charged for a truncation before the time limit", at_least=0
+        0.0,
+        EXTRAS,
+        "Charge this many reward units if the task truncates before its time limit.",
+        at_least=0,
     )
     patience: int | Auto = setting(
-        0, EXTRAS, "cut training episodes after so many steps of no progress; 0: never", at_least=0
+        0,
+        EXTRAS,
+        "Cut a training episode after this many steps without progress. 0 never cuts.",
+        at_least=0,
     )
     state_prediction: float | Auto = setting(
-        0.0, EXTRAS, "weight of predicting the critic's state from the actor's images", at_least=0
+        0.0,
+        EXTRAS,
+        "The weight of a loss that predicts the critic's inputs from the actor's images.",
+        at_least=0,
     )
     reward_radius: float = setting(
-        0.0, EXTRAS, "train on the distance to the goal, up to this far", at_least=0
+        0.0,
+        EXTRAS,
+        "Train on a cost that grows with the distance to the goal, up to this distance.",
+        at_least=0,
     )
     average_policy: bool = setting(
-        False, EXTRAS, "test and save the target actor, a moving average"
+        False, EXTRAS, "Evaluate and save the target actor, which is a moving average."
     )
     train_horizon: int | None = setting(
-        None, EXTRAS, "cut training episodes after this many steps", at_least=1
+        None, EXTRAS, "Cut training episodes after this many steps.", at_least=1
     )
 
-    relative_inputs: bool = setting(False, FETCH, "see offsets, and no absolute x or y")
-    mirror: bool = setting(False, FETCH, "mirror half of each batch from left to right")
+    relative_inputs: bool = setting(
+        False, FETCH, "Show the networks relative positions, and no absolute x or y."
+    )
+    mirror: bool = setting(False, FETCH, "Mirror half of each batch from left to right.")
     rotations: int = setting(
-        1, FETCH, "turn each sample by one of this many angles", at_least=1, at_most=360
+        1,
+        FETCH,
+        "Turn each sample about the vertical by one of this many angles.",
+        at_least=1,
+        at_most=360,
     )
     leash_share: float = setting(
-        0.0, FETCH, "share of episodes that pull the gripper to the object", at_least=0, at_most=1
+        0.0,
+        FETCH,
+        "In this fraction of training episodes, pull the gripper towards the object.",
+        at_least=0,
+        at_most=1,
     )
-    leash_radius: float = setting(0.07, FETCH, "metres beyond which the leash pulls", at_least=0)
+    leash_radius: float = setting(
+        0.07, FETCH, "The distance in metres beyond which the leash pulls.", at_least=0
+    )
     leash_spread: float = setting(
-        0.04, FETCH, "deviation of the leash's aim from the object, in metres", at_least=0
+        0.04,
+        FETCH,
+        "The standard deviation of the leash's aim around the object, in metres.",
+        at_least=0,
     )
-    leash_grasp: bool = setting(False, FETCH, "within its radius, the leash closes the fingers")
-    coast: bool = setting(False, FETCH, "train Slide on where the puck will stop")
+    leash_grasp: bool = setting(False, FETCH, "Close the fingers within the leash's radius.")
+    coast: bool = setting(False, FETCH, "On Slide, train on the point where the puck will stop.")
 
-    n_epochs: int = setting(50, JOB, "epochs to train", at_least=1)
+    n_epochs: int = setting(50, JOB, "Train for this many epochs.", at_least=1)
     total_steps: int | None = setting(
-        None, JOB, "steps to train, over all workers, in place of --n-epochs", at_least=1
+        None, JOB, "Train for this many steps over all workers, in place of --n-epochs.", at_least=1
     )
     total_updates: int | None = setting(
-        None, JOB, "updates to train, in place of --n-epochs", at_least=1
+        None, JOB, "Train for this many updates, in place of --n-epochs.", at_least=1
     )
     max_minutes: float | None = setting(
-        None, JOB, "save and stop, with status 75, after this long", above=0
+        None, JOB, "Save and stop after this many minutes, with exit status 75.", above=0
     )
-    save_dir: str = setting("runs", JOB, "where new run folders are made")
-    run_dir: str | None = setting(None, JOB, "the run folder itself, in place of --save-dir")
-    resume_if_exists: bool = setting(False, JOB, "go on with the run in --run-dir, if there is one")
-    accept_edits: bool = setting(
-        False, JOB, "resume although your code or data was edited: the experiment is the same"
+    save_dir: str = setting("runs", JOB, "The folder in which new run folders are made.")
+    run_dir: str | None = setting(
+        None, JOB, "The run folder. By default, a new one is made in --save-dir."
     )
-    save_interval: int = setting(1, JOB, "epochs between checkpoints", at_least=1)
-    threads: int = setting(1, JOB, "compute threads a rank", at_least=1, at_most=1024)
-    device: Literal["cpu", "cuda"] = setting("cpu", JOB, "where the updates are computed")
-    eager: bool = setting(False, JOB, "use plain autograd, so that a breakpoint in a loss works")
-    tensorboard: bool = setting(False, JOB, "write the log for TensorBoard too")
+    resume_if_exists: bool = setting(False, JOB, "Resume the run in --run-dir, if there is one.")
+    accept_edits: bool = setting(False, JOB, "Resume although your code or data has been edited.")
+    save_interval: int = setting(1, JOB, "Write a checkpoint once in this many epochs.", at_least=1)
+    threads: int = setting(1, JOB, "The compute threads of each rank.", at_least=1, at_most=1024)
+    device: Literal["cpu", "cuda"] = setting("cpu", JOB, "The device that computes the updates.")
+    eager: bool = setting(False, JOB, "Use plain autograd, so that a breakpoint in a loss works.")
+    tensorboard: bool = setting(False, JOB, "Write the log for TensorBoard too.")
 
     def __post_init__(self) -> None:
         for name in ("env_name", "algorithm"):
@@ -317,7 +452,7 @@ class Config:
 
     @classmethod
     def from_preset(cls, name: str, **changes: Any) -> "Config":
-        """The preset's values for the task that `changes` names, with `changes` on top."""
+        """Return the preset's values for the task that `changes` names, with `changes` on top."""
         changes = by_field_name(changes)
         if changes.get("dataset"):
             changes.setdefault("env_name", NO_TASK)
@@ -352,7 +487,7 @@ def budget_of(config: Config) -> tuple[str, int]:
 
 
 def usual_cycles(config: Config, horizon: int) -> int:
-    """Those of a whole run, if episodes last for this horizon."""
+    """Estimate the cycles of a whole run, if episodes last for this horizon."""
     column, amount = budget_of(config)
     steps, updates = usual_steps_per_cycle(config, horizon), int(config.n_batches)
     if column == "epoch":
@@ -361,7 +496,7 @@ def usual_cycles(config: Config, horizon: int) -> int:
 
 
 def usual_steps_per_cycle(config: Config, horizon: int) -> int:
-    """Over all workers, if episodes last for this horizon."""
+    """Estimate a cycle's steps over all workers, if episodes last for this horizon."""
     if config.dataset:
         return 0
     return int(config.steps_per_cycle or workers_of(config) * config.episodes_per_worker * horizon)

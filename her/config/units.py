@@ -8,7 +8,7 @@ from her.config.settings import PAPER_UNITS, WITHOUT_ENTROPY, Config
 
 
 def in_paper_units(config: Config) -> Config:
-    """With the numbers of Plappert et al. 2018 in the place of each `auto`."""
+    """Put the numbers of Plappert et al. 2018 in the place of each `auto`."""
     values: dict[str, Any] = {**PAPER_UNITS}
     unit = 1.0 if config.reward_unit == "auto" else config.reward_unit
     relative = config.relative_action_l2

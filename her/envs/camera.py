@@ -3,6 +3,7 @@
 import copy
 import functools
 import importlib
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -129,6 +130,7 @@ class CameraWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 @functools.cache
 def _opengl() -> Any:
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads only slow small frames down
     return importlib.import_module(f"mujoco.{offscreen_backend()}").GLContext(1, 1)
 
 

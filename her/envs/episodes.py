@@ -17,7 +17,11 @@ Act = Callable[[int, Array, Array], Array]
 
 @dataclass(frozen=True)
 class Episode:
-    """T steps, and the T + 1 states around them."""
+    """An episode of T steps.
+
+    `states` is (T + 1, state size) and `actions` is (T, actions). `rewards`, `successes` and
+    `infos` have T entries.
+    """
 
     states: Array
     actions: Array

@@ -36,7 +36,7 @@ class Pairs(NamedTuple):
         )
 
     def take(self, rows: Any, desired: Array | None = None) -> "Pairs":
-        """Those rows, with other goals if any are given."""
+        """Select these rows, with other desired goals if any are given."""
         infos = None if self.infos is None else self.infos[rows]
         return Pairs(self.achieved[rows], self.desired[rows] if desired is None else desired, infos)
 

@@ -74,7 +74,7 @@ class _Goals:
 
 
 class GoalWrapper(_Goals, gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Gives a reward of 0 where the achieved goal is within the tolerance, and -1 elsewhere.
+    """Makes a goal task of any environment, with a reward of 0 at the goal and -1 elsewhere.
 
     Each part is a slice or a list of indices into the flattened observation, or a function of
     `(observation, info)`, where `info` also holds what the last reset gave. `tolerance` is a

@@ -14,7 +14,7 @@ UNNOTICED = 1e20  # that of one which the reward did not notice at the start
 
 @dataclass(frozen=True)
 class Scales:
-    """A wrong one may cost speed, and changes no best policy. Empty tuples were not measured."""
+    """A wrong scale may slow learning, and changes no best policy. Empty ones were not measured."""
 
     reward: float = 1.0  # the reward unit: what a step away from the goal costs
     goal_reward: float = 0.0  # the critic learns rewards relative to this one
@@ -44,7 +44,7 @@ class Scales:
         return self.goal_reward / (1 - self.gamma) if self.goal_is_absorbing else self.goal_reward
 
     def critics_rewards(self, rewards: Array, discounts: Array) -> Array:
-        """Those whose returns are `critics_values`. The best policy stays the same."""
+        """Shift and scale rewards into the critic's units. The best policy stays the same."""
         relative: Array = rewards - (1 - discounts) * self.goal_value
         return relative / self.reward
 
@@ -52,7 +52,7 @@ class Scales:
         return (returns - self.goal_value) / self.reward
 
     def returns(self, critics_values: Array, *, ends_at_goal: bool) -> Array:
-        """In the task's own rewards."""
+        """Convert the critic's values into the task's own rewards."""
         relative = critics_values * self.reward
         if ends_at_goal and self.goal_is_absorbing and self.hit_and_miss:
             hit, miss = self.hit_and_miss  # the task gives the first only once
@@ -74,7 +74,7 @@ class Scales:
 
     @property
     def dtype(self) -> type[np.floating]:
-        """Of states, until they are centred."""
+        """The float type of states, until they are centred."""
         return np.float64 if self.needs_float64 else np.float32
 
 

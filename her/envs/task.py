@@ -31,7 +31,7 @@ def build_env(
 
 @dataclass(frozen=True)
 class Task:
-    """It is plain data, so that rank 0 can send it to the others."""
+    """A task's description. It is plain data, so that rank 0 can send it to the others."""
 
     name: str
     kwargs: dict[str, Any]
@@ -109,6 +109,6 @@ class Task:
         return shared if inside else wrapped(shared, self.wrappers)
 
     def build_some(self, count: int) -> list[Env]:
-        """Up to so many, to roll out in lock-step. A batched simulator is many already."""
+        """Build up to `count` environments to step in lock-step, or one batched simulator."""
         are_several = self.instances == "side by side" and not self.batch_rows
         return [self.build() for _ in range(count if are_several else 1)]

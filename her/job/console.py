@@ -20,7 +20,7 @@ from mpi_utils.launcher import detect_launch
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_HINT = "this is plain HER; --preset tuned fits itself to any task, and usually learns far sooner"
+_HINT = "This is plain HER. --preset tuned suits any task, and usually learns far sooner."
 
 
 class Console:
@@ -31,7 +31,7 @@ class Console:
         counters = run.trainer.counters
         self._unit, done = (
             "updates" if self._config.dataset else "steps",
-            counters.share_done(self._config),
+            counters.fraction_done(self._config),
         )
         self._at_start = (counters.wall_time, self._count(counters), done)
         self._bar_id = bar.add_task("", total=1.0) if bar else None
@@ -42,7 +42,7 @@ class Console:
     def show_cycle(self, counters: Counters) -> None:
         if self._bar and self._bar_id is not None:
             text = f"success {self._success}  {self._pace(counters)}"
-            done = counters.share_done(self._config)
+            done = counters.fraction_done(self._config)
             self._bar.update(self._bar_id, completed=done, description=text, refresh=True)
 
     def show_epoch(self, row: Row, counters: Counters) -> None:
@@ -67,19 +67,19 @@ class Console:
         if finished:
             self._say(
                 f"Finished: {self._count(counters):,} {self._unit} in "
-                f"{_clock(counters.wall_time)}. Score it with: her eval {folder}{consent}"
+                f"{_clock(counters.wall_time)}. Evaluate it with: her eval {folder}{consent}"
             )
         else:
             self._say(
                 f"Saved and stopped at {self._count(counters):,} {self._unit}. "
-                f"Go on with: her train --resume {folder}{consent}"
+                f"Resume with: her train --resume {folder}{consent}"
             )
 
     def _pace(self, counters: Counters) -> str:
         """Speed and time left, from this job alone: an earlier one may have had other hardware."""
         seconds_before, before, done_before = self._at_start
         seconds = counters.wall_time - seconds_before
-        done = min(counters.share_done(self._config), 1.0)
+        done = min(counters.fraction_done(self._config), 1.0)
         left = seconds * (1 - done) / (done - done_before) if done > done_before else 0
         count, unit = self._count(counters), self._unit
         return f"{unit} {count:,}  {(count - before) / seconds:,.0f} {unit}/s  {_clock(left)} left"
@@ -124,7 +124,7 @@ def summary(run: Run) -> str:
         "actor sees": ", ".join(config.actor_keys or ()),
         "critic sees": ", ".join(config.critic_keys or ()) if "critic" in rates else "",
         "wrappers": ", ".join(config.env_wrappers),
-        "test task": json.dumps(config.test_env_kwargs) if config.test_env_kwargs else "",
+        "evaluation task": json.dumps(config.test_env_kwargs) if config.test_env_kwargs else "",
         "plugins": ", ".join(config.plugins),
         "derived": _derived(config, run.plan.requested),
         "hint": _HINT if is_plain else "",
@@ -192,7 +192,7 @@ def _scales(task: Task) -> str:
     for name, entry in (("observation", task.layout.observation), ("goal", task.layout.desired)):
         varying = [spread for spread in scales.spreads[entry] if spread] or [0]
         ends = dict.fromkeys(f"{end(varying):.2g}" for end in (min, max))
-        text += f"; {name} spread {' to '.join(ends)}"
+        text += f"; {name} std {' to '.join(ends)}"
     return text + ("; kept in float64" if scales.needs_float64 else "") + " (measured)"
 
 

@@ -32,7 +32,9 @@ def logged_episodes(config: Config, task: Task) -> list[Episode]:
     path, workers = user_path(config.dataset), workers_of(config)
     episodes = episodes_in(read_demos(path, task.layout), path, task.layout)
     if len(episodes) < workers:
-        raise InputError(f"{path} has {len(episodes)} episode(s) to deal out. Lower --num-workers.")
+        raise InputError(
+            f"{path} has {len(episodes)} episode(s), too few for the workers. Lower --num-workers."
+        )
     # An episode takes a row for each state, and a buffer has a spare one for each full episode.
     most = max(sum(len(x.states) for x in episodes[first::workers]) for first in range(workers))
     if most > config.buffer_size:

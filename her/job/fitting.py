@@ -45,7 +45,7 @@ def _with_algorithm(config: Config, task: Task) -> Config:
 
 
 def _with_keys(config: Config, task: Task) -> Config:
-    """A flag beats what the task declares."""
+    """Settle what each network sees. A flag overrides what the task declares."""
     layout, declared = task.layout, task.declared_keys
     actors = config.actor_keys or declared.get("actor_keys")
     critics = config.critic_keys or declared.get("critic_keys")

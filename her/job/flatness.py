@@ -29,7 +29,8 @@ def why_flat(rows: Sequence[Row], is_finished: bool) -> str | None:
     recent = rows[-_PASSING_EPOCHS[is_finished] :]
     if (is_finished or len(recent) == _PASSING_EPOCHS[False]) and all(map(_only_passes, recent)):
         return (
-            f"{last['success_any']:.0%} of the test episodes reach the goal (success_any), but "
+            f"{last['success_any']:.0%} of the evaluation episodes reach the goal (success_any), "
+            "but "
             f"{last['success_rate']:.0%} end there (success_rate). If reaching it is enough, let "
             "the task terminate on success. If not, check that the agent can stop at the goal."
         )
@@ -40,8 +41,8 @@ def why_flat(rows: Sequence[Row], is_finished: bool) -> str | None:
                 f"The run ends with no clear gain: success_rate was {first['success_rate']:.0%} "
                 f"after the first epoch and is {last['success_rate']:.0%} now, and the achieved "
                 f"goal moves in {last['goal_moved_rate']:.0%} of the training episodes. Train for "
-                "longer (some tasks are flat for dozens of epochs), or see what to change in "
-                "docs/guides/not-learning.md."
+                "longer (some tasks are flat for dozens of epochs), or follow the manual's guide "
+                '"When a task does not learn".'
             )
     return None
 

@@ -16,14 +16,14 @@ from her.config.settings import TASK_SETTINGS, Config, by_field_name, experiment
 from her.config.units import follows_the_paper, in_paper_units, needs_measuring
 from her.envs.task import Task, build_env
 from her.job.dataset import with_logged_task
+from her.job.dry_run import dry_run
 from her.job.fitting import fitted_to
-from her.job.rehearsal import rehearse
 from her.job.task_facts import checked_task, resumed_task
 from her.job.warm_start import InheritedInputs, inherit
-from her.plugins.built_in.by_flag import recipes_for
+from her.plugins.built_in.by_flag import specs_for
 from her.plugins.built_in.derived import with_derived
 from her.plugins.instances import Instance, PluginError
-from her.plugins.loading import Recipe, user_recipes
+from her.plugins.loading import PluginSpec, user_specs
 from her.plugins.views import RunView
 from her.store.checkpoint import has_checkpoint
 from her.store.demos import demos_buffer, read_demos
@@ -41,25 +41,25 @@ class Plan(NamedTuple):
     config: Config
     requested: dict[str, Any]  # the user's value of each setting that was settled otherwise
     task: Task
-    test_task: Task
+    evaluation_task: Task
     demos: bytes
     inherited_inputs: dict[str, Any] | None
 
-    def plugins(self) -> list[Recipe]:
+    def plugins(self) -> list[PluginSpec]:
         path, scales = self.config.demos, self.task.scales
         demos = (
             demos_buffer(self.demos, Path(path), self.task.layout, scales.dtype) if path else None
         )
-        recipes = recipes_for(self.config, demos, scales.reward)
+        specs = specs_for(self.config, demos, scales.reward)
         if self.inherited_inputs:
-            recipes.append(Recipe(InheritedInputs, self.inherited_inputs, "--init-from"))
-        return recipes
+            specs.append(PluginSpec(InheritedInputs, self.inherited_inputs, "--init-from"))
+        return specs
 
 
 def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native: bool) -> Plan:
     """`stored` is the folder of the run if it is being resumed, and its settings are then final."""
     asked = config
-    recipes_for(config)  # refuses wrong ones before the task is built
+    specs_for(config)  # refuses wrong ones before the task is built
     config = replace(config, num_workers=config.num_workers or ranks)
     if ranks > (config.num_workers or 0):
         other_fix = "the run's workers are fixed" if stored else "or raise --num-workers"
@@ -87,9 +87,9 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
         warn("bf16 is not native on every rank's CPU, so it will be slower than fp32.")
     requested = {name: old for name, old in vars(asked).items() if old != vars(config)[name]}
     demos = _read_demos(config, task, stored)
-    plan = Plan(config, requested, task, _test_task(config, task), demos, inputs)
+    plan = Plan(config, requested, task, _evaluation_task(config, task), demos, inputs)
     if (config.plugins or ":" in config.algorithm) and not (stored or config.init_from):
-        rehearse(config, task, plan.plugins())
+        dry_run(config, task, plan.plugins())
     return plan
 
 
@@ -99,10 +99,10 @@ def _in_units_of(config: Config, task: Task) -> Task:
 
 
 def _settled(config: Config, task: Task) -> tuple[Config, Task]:
-    """With all that is derived, that plugins ask for, and that the paper's units give."""
+    """Fill in the derived settings, those that plugins ask for, and the paper's units."""
     # The user's plugins come first, since they may switch built-in ones on.
-    config = _settled_by(user_recipes(config), with_derived(config, task), task)
-    config = _settled_by([one for one in recipes_for(config) if one.is_built_in], config, task)
+    config = _settled_by(user_specs(config), with_derived(config, task), task)
+    config = _settled_by([one for one in specs_for(config) if one.is_built_in], config, task)
     if not task.scales.tolerances and (config.near_miss or config.wanted_share or config.patience):
         raise InputError(
             "Goal images have no tolerance. Set --near-miss, --wanted-share and --patience to 0."
@@ -118,25 +118,25 @@ def _settled(config: Config, task: Task) -> tuple[Config, Task]:
     return config, task
 
 
-def _settled_by(recipes: list[Recipe], config: Config, task: Task) -> Config:
-    for recipe in (one for one in recipes if one.has("settings")):
+def _settled_by(specs: list[PluginSpec], config: Config, task: Task) -> Config:
+    for spec in (one for one in specs if one.has("settings")):
         in_units = in_paper_units(config) if follows_the_paper(config) else config
         scales = _in_units_of(in_units, task).scales
-        one = Instance(recipe, RunView(config, task.layout, task.horizon, scales))
+        one = Instance(spec, RunView(config, task.layout, task.horizon, scales))
         with closing(task.build()) as env:
             answer = one.mapping("settings", one.call("settings", env), "settings")
         with one.blamed("settings"):
             changes = by_field_name(answer)
             for name, value in changes.items():
                 if name in _NOT_FOR_PLUGINS or not experiment_of({name: None}):
-                    raise PluginError(f"{recipe}.settings cannot change {name}.")
+                    raise PluginError(f"{spec}.settings cannot change {name}.")
                 if name in DERIVED and value == "auto":
-                    raise PluginError(f"{recipe}.settings must give {name} a number, not auto.")
+                    raise PluginError(f"{spec}.settings must give {name} a number, not auto.")
             config = replace(config, **changes)
     return config
 
 
-def _test_task(config: Config, task: Task) -> Task:
+def _evaluation_task(config: Config, task: Task) -> Task:
     if not config.test_env_kwargs:
         return task
     named = (task.name, task.kwargs | config.test_env_kwargs, task.wrappers)

@@ -1,4 +1,4 @@
-"""Whether a stored run may go on, and with which settings."""
+"""Decides whether a stored run may be resumed, and with which settings."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,8 +22,8 @@ from her.config.settings import (
 )
 from her.config.units import has_no_auto, in_paper_units
 from her.store.folder import DEMOS
+from her.store.log_edits import Found
 from her.store.manifest import read_manifest
-from her.store.notes import Found
 from her.store.sources import Sources, edited, sources_of, stored_sources
 
 # These belong to one job. A later one does not inherit them.
@@ -43,9 +43,6 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
         changes["env_name"] = current_id(changes["env_name"])
     # These were settled when the run began.
     requested = {"num_workers": None, "precision": "auto", **facts.get("requested", {})}
-    if not stored.dataset:  # what `auto` gives on any task that an earlier release took
-        usual = {"algorithm": "ddpg", "steps_per_cycle": 100, "state_prediction": 0}
-        requested |= {name: "auto" for name, one in usual.items() if getattr(stored, name) == one}
     relative = requested.get("relative_action_l2", stored.relative_action_l2)
     if changes.get("relative_action_l2", relative) != relative:
         changes.setdefault("action_l2", "auto")
@@ -72,20 +69,20 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
 
 
 def require_same_sources(folder: Path, config: Config, behaviour: str | None = None) -> Sources:
-    """Returns them as they are now. Of demonstrations, a resume reads only the run's own copy."""
+    """Refuse edited code or data, and return today's digests. Demos are the run's own copy."""
     copy = read_bytes(folder / DEMOS) if (folder / DEMOS).exists() else b""
     now = sources_of(config, behaviour, copy, with_originals=False)
     if (names := edited(stored_sources(folder, config), now)) and not config.accept_edits:
         raise InputError(
             f"{folder} was trained with another version of {', '.join(names)}. Undo the edit, or "
             f"start a new run with --init-from {folder}. If the edit leaves the experiment as it "
-            "is, as when it mends a crash, add --accept-edits."
+            "is, as when it fixes a crash, add --accept-edits."
         )
     return now
 
 
 def require_budget_beyond(log: Found, folder: Path, earlier: Config, config: Config) -> None:
-    """For a log that is ahead of its checkpoint: a new budget must not end the run short of it."""
+    """Refuse a new budget that ends the run short of a log that is ahead of its checkpoint."""
     if budget_of(earlier) == budget_of(config):
         return
     column, budget = budget_of(config)

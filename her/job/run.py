@@ -27,7 +27,7 @@ class Run:
         self.plan, self.trainer, self.folder = plan, trainer, folder
         self.log = Log(folder)
         self._is_root = trainer.world.is_root
-        self._evaluator, task, world = None, plan.test_task, trainer.world
+        self._evaluator, task, world = None, plan.evaluation_task, trainer.world
         # Where an episode depends on those before it, one rank must roll out all of them.
         self._evaluating_ranks = world.size if task.instances == "side by side" else 1
         episodes = trainer.config.n_test_rollouts
@@ -104,11 +104,11 @@ class Run:
 
     def _measures(self, episode: Episode) -> dict[str, float]:
         if not self.trainer.replica.model.networks.has_values:
-            return measures_of(episode, self.plan.test_task)
+            return measures_of(episode, self.plan.evaluation_task)
         values = self.trainer.replica.run.values(episode.states[:-1], episode.actions)
         if not math.isfinite(values.sum()):
-            raise NonFiniteError("NaN or infinity in the critic's values of a test episode.")
-        return measures_of(episode, self.plan.test_task) | {"mean_q": float(values.mean())}
+            raise NonFiniteError("NaN or infinity in the critic's values of an evaluation episode.")
+        return measures_of(episode, self.plan.evaluation_task) | {"mean_q": float(values.mean())}
 
     def _shared_parts(self) -> dict[str, Stateful]:
         return {"replica": self.trainer.replica, "counters": self.trainer.counters, "log": self.log}

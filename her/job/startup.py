@@ -38,7 +38,7 @@ _SHARED_DISK_PATIENCE_SECONDS = 60
 
 
 def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
-    """Start the run that the config describes, or go on with it. Collective."""
+    """Start the run that the config describes, or resume it. Collective."""
     planned, bf16_is_native = None, all(world.gather(has_native_bf16()))
     with agree_on(InputError, world):
         if world.is_root:

@@ -19,7 +19,7 @@ from her.store.sources import task_key
 
 
 def declared_task(config: Config, keys: list[str] | None = None) -> Task:
-    """It takes no step. `keys` are the entries of the observation that stored networks read."""
+    """Describe the task without a step. `keys` are the entries that stored networks read."""
     named = config.env_name, config.env_kwargs, config.env_wrappers
     with closing(build_env(*named, config.num_envs)) as env:
         return Task.declared_by(env, *named, config.goal_tolerance, keys, config.num_envs)

@@ -77,7 +77,7 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
 
 
 def _task_as_stored(config: Config, source: Policy, facts: Mapping[str, Any]) -> Task:
-    """It takes no step, unless the task is one of the paper's, which are known to be simulated."""
+    """Describe the task without a step, unless it is one of the paper's, which are simulated."""
     task = declared_task(config, list(source.layout.forms))
     scales = Scales(**facts.get("scales", {}))
     sizes = [(x.observation_size, x.goal_size, x.action_size) for x in (source.layout, task.layout)]
@@ -108,7 +108,7 @@ def _task_as_stored(config: Config, source: Policy, facts: Mapping[str, Any]) ->
 
 
 def warm_start(replica: Replica, path: Path) -> None:
-    """The optimiser, the buffers and the counts start afresh."""
+    """Load the stored networks. The optimiser, the buffers and the counters start afresh."""
     learner, config = replica.learner, replica.run.config
     model = replica.model
     weights, targets = (

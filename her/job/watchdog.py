@@ -14,14 +14,16 @@ _STDERR = 2  # sys.stderr has no descriptor in a notebook
 
 @contextmanager
 def watchdog() -> Iterator[Callable[[], None]]:
-    """Gives a function to call after each cycle. The timer also fires while C code has the GIL."""
+    """Yield a function to call after each cycle. The timer also fires while C code has the GIL."""
     patience, last_progress = PATIENCE_SECONDS, time.monotonic()
 
     def note_progress() -> None:
         nonlocal patience, last_progress
         waited, last_progress = time.monotonic() - last_progress, time.monotonic()
         if waited > patience:
-            notice(f"A stack was printed, as no cycle ended for {waited:.0f} s. Training goes on.")
+            notice(
+                f"A stack was printed, as no cycle ended for {waited:.0f} s. Training continues."
+            )
         patience = max(patience, _TIMES_THE_LONGEST_WAIT * waited)
         faulthandler.dump_traceback_later(patience, file=_STDERR)
 

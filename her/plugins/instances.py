@@ -19,7 +19,7 @@ from her.agent.losses import marked_losses
 from her.base.arrays import Array, State
 from her.base.errors import InputError, NonFiniteError
 from her.base.seeding import Purpose, draw_seeds, stream
-from her.plugins.loading import HOOKS, Recipe
+from her.plugins.loading import HOOKS, PluginSpec
 from her.plugins.state import (
     UnsavableError,
     changed_since,
@@ -43,14 +43,14 @@ class PluginError(InputError):
 class Instance:
     is_dry_run = False  # then every hook is watched for the use of a global generator
 
-    def __init__(self, recipe: Recipe, run: RunView) -> None:
-        self.recipe, self.plugin, self.run = recipe, object.__new__(recipe.kind), run
+    def __init__(self, spec: PluginSpec, run: RunView) -> None:
+        self.spec, self.plugin, self.run = spec, object.__new__(spec.kind), run
         vars(self.plugin)["run"] = run
         # Workers would share a list or an array that is declared in the class.
-        members = inspect.getmembers_static(recipe.kind, lambda one: isinstance(one, _MUTABLE))
+        members = inspect.getmembers_static(spec.kind, lambda one: isinstance(one, _MUTABLE))
         for name in encode_what_can_be({x: one for x, one in members if not x.startswith("__")}):
-            vars(self.plugin)[name] = copy.deepcopy(getattr(recipe.kind, name))
-        options = recipe.options if recipe.is_built_in else copy.deepcopy(recipe.options)
+            vars(self.plugin)[name] = copy.deepcopy(getattr(spec.kind, name))
+        options = spec.options if spec.is_built_in else copy.deepcopy(spec.options)
         with seeded_globals(stream(run.config.seed, Purpose.PLUGINS), run.device):
             self.call("__init__", **options)
         mark_constants(self.plugin)
@@ -62,7 +62,7 @@ class Instance:
 
     @contextmanager
     def blamed(self, hook: str) -> Iterator[None]:
-        is_loss = self.is_dry_run and hook in marked_losses(self.recipe.kind)
+        is_loss = self.is_dry_run and hook in marked_losses(self.spec.kind)
         is_watched = self.is_dry_run and hook != "end_cycle"
         before = is_watched and _global_random_state(with_torch=not is_loss)
         try:
@@ -70,13 +70,13 @@ class Instance:
         except (PluginError, NonFiniteError):
             raise
         except Exception as error:
-            if self.recipe.is_built_in:
+            if self.spec.is_built_in:
                 raise
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-            raise PluginError(f"{self.recipe}.{hook}{place_of(error)}: {kind}{error}") from error
+            raise PluginError(f"{self.spec}.{hook}{place_of(error)}: {kind}{error}") from error
         if is_watched and before != _global_random_state(with_torch=not is_loss):
             raise PluginError(
-                f"{self.recipe}.{hook} draws from a global generator, so the run would not repeat. "
+                f"{self.spec}.{hook} uses a global generator, so the run would not repeat. "
                 + ("Use torch's, as torch.rand does." if is_loss else "Use the hook's rng.")
             )
 
@@ -98,7 +98,7 @@ class Instance:
             vars(self.plugin).update(copy.deepcopy(values, memo))
 
     def wrong(self, hook: str, expected: str, found: Any) -> PluginError:
-        return PluginError(f"{self.recipe}.{hook} must {expected}, not {_described(found)}.")
+        return PluginError(f"{self.spec}.{hook} must {expected}, not {_described(found)}.")
 
     def array(self, hook: str, found: Any, shape: tuple[int, ...], what: str) -> Array:
         """The hook's result, if it has the shape and is finite."""
@@ -106,7 +106,7 @@ class Instance:
         if not fits or np.asarray(found).dtype.kind not in "biuf":
             raise self.wrong(hook, f"give {what}, as an array of the shape {shape}", found)
         if not np.isfinite(found).all():
-            raise PluginError(f"{self.recipe}.{hook} must give {what}, not NaN or infinity.")
+            raise PluginError(f"{self.spec}.{hook} must give {what}, not NaN or infinity.")
         return np.asarray(found)
 
     def mapping(self, hook: str, found: Any, what: str) -> Mapping[str, Any]:
@@ -118,14 +118,14 @@ class Instance:
 
     def require_free_column(self, hook: str, name: str) -> None:
         if is_own_column(name):
-            raise PluginError(f"{self.recipe}.{hook} cannot log {name!r}: her has that column.")
+            raise PluginError(f"{self.spec}.{hook} cannot log {name!r}: her has that column.")
 
     def state_dict(self) -> State:
         try:
             return encode(self.mapping("state_dict", self.call("state_dict"), "values"))
         except UnsavableError as error:
             raise PluginError(
-                f"The state of {self.recipe} cannot be saved: {error}. Keep numbers, text, arrays "
+                f"The state of {self.spec} cannot be saved: {error}. Keep numbers, text, arrays "
                 "and lists or dicts of them, or define state_dict and load_state_dict."
             ) from None
 
@@ -137,27 +137,27 @@ class Instance:
 class Instances:
     """One instance of each of a run's plugins: a worker's, or those of the networks."""
 
-    def __init__(self, recipes: Sequence[Recipe], run: RunView) -> None:
-        self.all = [Instance(recipe, run) for recipe in recipes]
-        self.having = {hook: [one for one in self.all if one.recipe.has(hook)] for hook in HOOKS}
+    def __init__(self, specs: Sequence[PluginSpec], run: RunView) -> None:
+        self.all = [Instance(spec, run) for spec in specs]
+        self.having = {hook: [one for one in self.all if one.spec.has(hook)] for hook in HOOKS}
 
     def answering(self, hook: str) -> Instance | None:
         return self.having[hook][0] if self.having[hook] else None
 
     def state_dict(self) -> State:
-        states = {str(one.recipe): one.state_dict() for one in self.all}
+        states = {str(one.spec): one.state_dict() for one in self.all}
         return {name: state for name, state in states.items() if state}
 
     def load_state_dict(self, state: State) -> None:
         for one in self.all:
-            one.load_state_dict(state.get(str(one.recipe), {}))
+            one.load_state_dict(state.get(str(one.spec), {}))
 
 
-def refuse_rivals(recipes: Sequence[Recipe]) -> None:
+def refuse_rivals(specs: Sequence[PluginSpec]) -> None:
     for hook in _WITH_ONE_ANSWER:
-        if len(rivals := [recipe for recipe in recipes if recipe.has(hook)]) > 1:
+        if len(rivals := [spec for spec in specs if spec.has(hook)]) > 1:
             raise InputError(
-                f"{rivals[0]} and {rivals[1]} both answer `{hook}`, and only one can. Drop one."
+                f"{rivals[0]} and {rivals[1]} both define `{hook}`, and only one may. Drop one."
             )
 
 
@@ -167,7 +167,7 @@ def merged(claims: Sequence[tuple[Instance, Mapping[str, Any]]], what: str) -> d
     for one, things in claims:
         for name in things:
             if (first := owners.setdefault(name, one)) is not one:
-                raise PluginError(f"{first.recipe} and {one.recipe} both have the {what} {name!r}.")
+                raise PluginError(f"{first.spec} and {one.spec} both have the {what} {name!r}.")
     return {name: thing for _, things in claims for name, thing in things.items()}
 
 

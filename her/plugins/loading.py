@@ -20,7 +20,7 @@ HOOKS = tuple(
 )
 
 
-class Recipe(NamedTuple):
+class PluginSpec(NamedTuple):
     """How to make the instances of a plugin, or that of an algorithm."""
 
     kind: type[Any]
@@ -38,11 +38,11 @@ class Recipe(NamedTuple):
         return getattr(self.kind, hook) is not getattr(Plugin, hook)
 
 
-def user_recipes(config: Config) -> list[Recipe]:
+def user_specs(config: Config) -> list[PluginSpec]:
     """The plugins that the algorithm brings along, and then those of --plugins."""
-    references = (*map(Reference.to, algorithm_recipe(config).kind.plugins), *config.plugins)
-    recipes = [recipe_for(reference, config.plugin_kwargs) for reference in references]
-    names = [str(recipe) for recipe in recipes]
+    references = (*map(Reference.to, algorithm_spec(config).kind.plugins), *config.plugins)
+    specs = [spec_for(reference, config.plugin_kwargs) for reference in references]
+    names = [str(spec) for spec in specs]
     if doubled := [name for name in names if names.count(name) > 1]:
         raise InputError(f"--plugins has {doubled[0]} twice. Subclass it for a second one.")
     if unknown := [name for name in config.plugin_kwargs if name not in names]:
@@ -51,26 +51,28 @@ def user_recipes(config: Config) -> list[Recipe]:
             f"""It goes by class name, as in '{{"Name": {{"width": 2}}}}'."""
             + did_you_mean(unknown[0], names)
         )
-    return recipes
+    return specs
 
 
-def algorithm_recipe(config: Config) -> Recipe:
+def algorithm_spec(config: Config) -> PluginSpec:
     name = config.algorithm
     if name == "auto":  # until the task is known. No stock algorithm brings plugins along.
-        return Recipe(STOCK_ALGORITHMS["ddpg"], {}, "--algorithm ddpg")
+        return PluginSpec(STOCK_ALGORITHMS["ddpg"], {}, "--algorithm ddpg")
     if kind := STOCK_ALGORITHMS.get(name):
-        return _checked(Recipe(kind, config.algorithm_kwargs, f"--algorithm {name}"), Algorithm)
-    return _checked(Recipe(_subclass(name, Algorithm), config.algorithm_kwargs, name), Algorithm)
+        return _checked(PluginSpec(kind, config.algorithm_kwargs, f"--algorithm {name}"), Algorithm)
+    return _checked(
+        PluginSpec(_subclass(name, Algorithm), config.algorithm_kwargs, name), Algorithm
+    )
 
 
-def recipe_for(reference: str, options_by_class: Mapping[str, Any]) -> Recipe:
+def spec_for(reference: str, options_by_class: Mapping[str, Any]) -> PluginSpec:
     kind = _subclass(reference, Plugin)
-    recipe = Recipe(kind, options_by_class.get(kind.__name__, {}), reference)
-    if not isinstance(recipe.options, dict):
-        raise InputError(f"In --plugin-kwargs, the options of {recipe} must be a JSON object.")
-    if recipe.has("state_dict") != recipe.has("load_state_dict"):
-        raise InputError(f"To resume, {recipe} needs both state_dict and load_state_dict.")
-    return _checked(recipe, Plugin)
+    spec = PluginSpec(kind, options_by_class.get(kind.__name__, {}), reference)
+    if not isinstance(spec.options, dict):
+        raise InputError(f"In --plugin-kwargs, the options of {spec} must be a JSON object.")
+    if spec.has("state_dict") != spec.has("load_state_dict"):
+        raise InputError(f"To resume, {spec} needs both state_dict and load_state_dict.")
+    return _checked(spec, Plugin)
 
 
 def _subclass(reference: str, base: type) -> type:
@@ -79,37 +81,35 @@ def _subclass(reference: str, base: type) -> type:
     return kind
 
 
-def _checked(recipe: Recipe, base: type) -> Recipe:
-    signature = inspect.signature(recipe.kind)
+def _checked(spec: PluginSpec, base: type) -> PluginSpec:
+    signature = inspect.signature(spec.kind)
     try:
-        signature.bind(**recipe.options)
+        signature.bind(**spec.options)
     except TypeError as error:
         known = list(signature.parameters)
-        hints = (did_you_mean(name, known) for name in recipe.options if name not in known)
+        hints = (did_you_mean(name, known) for name in spec.options if name not in known)
         raise InputError(
-            f"{recipe} does not take these --{base.__name__.lower()}-kwargs: {error}. "
+            f"{spec} does not take these --{base.__name__.lower()}-kwargs: {error}. "
             f"Its options are: {', '.join(known) or 'none'}.{next(hints, '')}"
         ) from None
-    losses, methods = marked_losses(recipe.kind), _methods_of(recipe.kind)
+    losses, methods = marked_losses(spec.kind), _methods_of(spec.kind)
     hooks = {name: [*inspect.signature(one).parameters] for name, one in _methods_of(base).items()}
     expected = hooks | {name: ["self", "networks", "batch"] for name in losses}
     unused = [name for name in hooks if methods.get(name) is getattr(base, name)]
     for name, method in methods.items():
         if name in expected:
             if not _takes(method, expected[name]):
-                raise InputError(f"{recipe}.{name} must take ({', '.join(expected[name])}).")
+                raise InputError(f"{spec}.{name} must take ({', '.join(expected[name])}).")
         elif name in ("actor_loss", "critic_loss") or (name.endswith("_loss") and not losses):
-            raise InputError(
-                f"{recipe}.{name} is not used. Mark a loss with @her.loss(trains=...)."
-            )
+            raise InputError(f"{spec}.{name} is not used. Mark a loss with @her.loss(trains=...).")
         elif (near := difflib.get_close_matches(name, unused, 1, 0.8)) and _takes(
             method, hooks[near[0]]
         ):
             raise InputError(
-                f"{recipe}.{name} is no hook. Did you mean {near[0]}? "
+                f"{spec}.{name} is not a hook. Did you mean {near[0]}? "
                 "If it is a helper, start its name with an underscore."
             )
-    return recipe
+    return spec
 
 
 def _methods_of(kind: type) -> dict[str, Any]:

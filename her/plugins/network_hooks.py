@@ -16,7 +16,7 @@ from her.agent.networks import Ensemble, Shapes
 from her.agent.restricted import Restricted
 from her.base.errors import InputError, did_you_mean
 from her.plugins.instances import Instance, Instances, PluginError, merged
-from her.plugins.loading import Recipe, algorithm_recipe
+from her.plugins.loading import PluginSpec, algorithm_spec
 from her.plugins.plugin import Demos
 from her.plugins.views import RunView
 from her.replay.buffer import ReplayBuffer
@@ -25,15 +25,15 @@ _TRIAL_ROWS = 7
 
 
 class NetworkHooks(Instances):
-    def __init__(self, recipes: Sequence[Recipe], run: RunView) -> None:
-        super().__init__(recipes, run)
-        self._run, self.algorithm = run, Instance(algorithm_recipe(run.config), run)
+    def __init__(self, specs: Sequence[PluginSpec], run: RunView) -> None:
+        super().__init__(specs, run)
+        self._run, self.algorithm = run, Instance(algorithm_spec(run.config), run)
 
     @property
     def has_user_code(self) -> bool:
         """Whether a user's code takes part in the gradient."""
-        own = (one.recipe for one in self.all if not one.recipe.is_built_in)
-        return not self.algorithm.recipe.is_built_in or any(
+        own = (one.spec for one in self.all if not one.spec.is_built_in)
+        return not self.algorithm.spec.is_built_in or any(
             marked_losses(one.kind) or any(map(one.has, ("actor", "critic", "encoder", "networks")))
             for one in own
         )
@@ -48,13 +48,11 @@ class NetworkHooks(Instances):
         if not (isinstance(found, Demos) and isinstance(found.buffer, ReplayBuffer)):
             raise one.wrong("demos", "return her.Demos(buffer, per_batch)", found)
         if not (len(found.buffer) and 0 < found.per_batch < batch_size):
-            raise PluginError(
-                f"{one.recipe}.demos needs episodes, and fewer rows than a batch has."
-            )
+            raise PluginError(f"{one.spec}.demos needs episodes, and fewer rows than a batch has.")
         return found
 
     def inputs(self, inputs: Inputs) -> Inputs:
-        """All that either network sees."""
+        """Return the inputs that either network sees."""
         layout, config = self._run.layout, self._run.config
         for one in self.having["inputs"]:
             if not isinstance(found := one.call("inputs", inputs), Inputs):
@@ -65,7 +63,7 @@ class NetworkHooks(Instances):
             used = {*inputs.columns, *(column for pair in pairs for column in pair)}
             if not used or not used <= {*range(layout.state_size)}:
                 last = layout.state_size - 1
-                raise PluginError(f"{one.recipe}.inputs must use columns 0 to {last}.")
+                raise PluginError(f"{one.spec}.inputs must use columns 0 to {last}.")
         seen = [layout.columns_of(keys) for keys in (config.actor_keys, config.critic_keys)]
         inputs = inputs.within(layout, seen[0] | seen[1])
         if any(0 < len(columns & {*inputs.images}) < len(inputs.images) for columns in seen):
@@ -91,7 +89,7 @@ class NetworkHooks(Instances):
         if getattr(explored, "shape", None) != noise.shape:
             raise self.algorithm.wrong("explore", f"give {tuple(noise.shape)} actions", explored)
         builder = self.builder_of("critic")
-        if builder.recipe.kind.critic is not Algorithm.critic:
+        if builder.spec.kind.critic is not Algorithm.critic:
             critics = [build("critic", builder, inputs) for _ in range(algorithm.n_critics)]
             networks["critic"] = Ensemble(critics) if len(critics) > 1 else critics[0]
         claims = []
@@ -99,7 +97,7 @@ class NetworkHooks(Instances):
             further = one.mapping("networks", one.call("networks", shapes), "modules")
             for name, module in further.items():
                 if name in networks or hasattr(nn.ModuleDict(), name) or not name.isidentifier():
-                    raise PluginError(f"{one.recipe}.networks cannot name a network {name!r}.")
+                    raise PluginError(f"{one.spec}.networks cannot name a network {name!r}.")
                 _checked_module(one, "networks", module)
             claims.append((one, further))
         trained = nn.ModuleDict(networks | merged(claims, "network"))
@@ -113,12 +111,10 @@ class NetworkHooks(Instances):
         return trained, inputs
 
     def losses(self, networks: Collection[str]) -> dict[str, Loss]:
-        """The algorithm's, where no plugin has one of the same name, and then the others."""
+        """Collect the losses. A plugin's loss replaces the algorithm's of the same name."""
         stock, *claims = [(one, _losses_of(one, networks)) for one in (self.algorithm, *self.all)]
         if not (losses := stock[1] | merged(claims, "loss")):
-            raise PluginError(
-                f"{stock[0].recipe} has no loss. Mark one with @her.loss(trains=...)."
-            )
+            raise PluginError(f"{stock[0].spec} has no loss. Mark one with @her.loss(trains=...).")
         return losses
 
 
@@ -155,10 +151,10 @@ def _build_actor(one: Instance, shapes: Shapes) -> nn.Module:
     if getattr(actions, "shape", None) != (shape := (_TRIAL_ROWS, shapes.actions)):
         raise one.wrong("actor", f"give a module whose actions are {shape}", actions)
     if actions.abs().max() > 1:
-        raise PluginError(f"{one.recipe}.actor must keep actions in [-1, 1], as tanh does.")
+        raise PluginError(f"{one.spec}.actor must keep actions in [-1, 1], as tanh does.")
     if not torch.equal(actions, again):
         raise PluginError(
-            f"{one.recipe}.actor is the greedy policy, but it is random in eval mode. "
+            f"{one.spec}.actor is the greedy policy, but it is random in eval mode. "
             "Sample only if `self.training`, or in another method."
         )
     return actor
@@ -181,28 +177,26 @@ def _trial_rows(*shape: int) -> Tensor:
 
 
 def _checked_module(one: Instance, hook: str, module: Any) -> nn.Module:
-    """It is returned in eval mode, in which a trial leaves running statistics alone."""
+    """Check a module, and return it in eval mode, so that a trial changes no statistics."""
     if not isinstance(module, nn.Module) or not [*module.parameters()]:
         raise one.wrong(hook, "give a torch module with parameters", module)
     if any(weight.dtype != torch.float32 for weight in module.parameters()):
-        raise PluginError(f"{one.recipe}.{hook} must keep its parameters in float32.")
+        raise PluginError(f"{one.spec}.{hook} must keep its parameters in float32.")
     return module.cpu().eval()
 
 
 def _losses_of(one: Instance, networks: Collection[str]) -> dict[str, Loss]:
     losses = {}
-    for name, trains in marked_losses(one.recipe.kind).items():
+    for name, trains in marked_losses(one.spec.kind).items():
         if name not in ("actor_loss", "critic_loss"):
             one.require_free_column(name, name)
         if unknown := [network for network in trains if network not in networks]:
             raise PluginError(
-                f"{one.recipe}.{name} trains {unknown[0]!r}, but the networks are "
+                f"{one.spec}.{name} trains {unknown[0]!r}, but the networks are "
                 f"{', '.join(networks)}.{did_you_mean(unknown[0], networks)}"
             )
         checked = partial(_checked_loss, one, name)
-        losses[name] = Loss(
-            getattr(one.plugin, name) if one.recipe.is_built_in else checked, trains
-        )
+        losses[name] = Loss(getattr(one.plugin, name) if one.spec.is_built_in else checked, trains)
     return losses
 
 

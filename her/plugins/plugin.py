@@ -1,4 +1,4 @@
-"""The base class of every change to the algorithm. docs/reference/plugins.md has the rules."""
+"""The base class of every change to the algorithm. The manual has the rules."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Plugin:
 
     @property
     def worker(self) -> WorkerView:
-        """In the workers' hooks."""
+        """The worker that owns this instance. It exists only in a worker's hooks."""
         if "_worker" not in vars(self):
             raise InputError("self.worker is there only in a worker's hooks, such as `store`.")
         view: WorkerView = vars(self)["_worker"]
@@ -58,33 +58,33 @@ class Plugin:
     # Before anything is built.
 
     def settings(self, env: Env) -> Mapping[str, Any] | None:
-        """Settings to change, by name. Raise `her.InputError` to refuse the task."""
+        """Return settings to change, by name. Raise `her.InputError` to refuse the task."""
         raise NotImplementedError
 
     # A worker's hooks, in the order in which a step meets them.
 
     def wrap(self, env: Env) -> Env:
-        """The environment to train in. Evaluation does not use it."""
+        """Return the environment to train in. Evaluation does not use it."""
         raise NotImplementedError
 
     def choose_goal(self, state: Array, rng: Generator) -> Array | None:
-        """The goal that an episode pursues from this first state, or None for the task's own."""
+        """Return the goal to pursue from this first state, or None for the task's own."""
         raise NotImplementedError
 
     def steer(self, rng: Generator) -> Steer | None:
-        """For a new episode, a function `(t, state, action) -> action`, or None."""
+        """Return a function `(t, state, action) -> action` for a new episode, or None."""
         raise NotImplementedError
 
     def store(self, episode: Episode, rng: Generator) -> Mapping[str, Array] | None:
-        """See a new episode. Returns arrays to store with it, by name, with a row for each step."""
+        """Return per-step data for a new episode: by name, arrays with a row for each step."""
         raise NotImplementedError
 
     def draw(self, buffer: ReplayBuffer, count: int, rng: Generator) -> Steps:
-        """The steps to learn from. They are cut into several batches, in order."""
+        """Return `count` steps to learn from. They are cut into several batches, in order."""
         raise NotImplementedError
 
     def relabel(self, steps: Steps, rng: Generator) -> Array:
-        """A hindsight goal for each of the steps."""
+        """Return a hindsight goal for each step, as (rows, goal size)."""
         raise NotImplementedError
 
     def reshape(self, step: Transitions) -> None:
@@ -92,7 +92,7 @@ class Plugin:
         raise NotImplementedError
 
     def cut_return(self, step: Transitions) -> Array:
-        """For each later step of an n-step return, whether to bootstrap before it."""
+        """Return whether an n-step return bootstraps before each of these steps, as (rows,)."""
         raise NotImplementedError
 
     def transform(self, transitions: Transitions, rng: Generator) -> None:
@@ -100,37 +100,37 @@ class Plugin:
         raise NotImplementedError
 
     def see_errors(self, steps: Steps, td_errors: Array) -> None:
-        """Learn the TD errors of drawn steps, after the updates that used them."""
+        """Receive the TD errors of sampled steps, as (rows,), after the updates that used them."""
         raise NotImplementedError
 
     def columns(self) -> Mapping[str, float]:
-        """Numbers for the log, after each cycle. It gets their mean over workers and cycles."""
+        """Return metrics after each cycle. The log gets their mean over workers and cycles."""
         raise NotImplementedError
 
     # The networks' hooks.
 
     def demos(self) -> Demos:
-        """Episodes to mix into every batch, where `is_demo` marks them."""
+        """Return episodes to mix into every batch, where `is_demo` marks them."""
         raise NotImplementedError
 
     def inputs(self, inputs: Inputs) -> Inputs:
-        """The numbers of a state that the networks see."""
+        """Return the entries of a state that the networks see."""
         raise NotImplementedError
 
     def actor(self, shapes: Shapes) -> nn.Module:
-        """A module from inputs to actions in [-1, 1]."""
+        """Build a module from (rows, inputs) to (rows, actions) in [-1, 1]."""
         raise NotImplementedError
 
     def critic(self, shapes: Shapes) -> nn.Module:
-        """A module from inputs and actions to values: (rows,), or (heads, rows)."""
+        """Build a module from inputs and actions to values, as (rows,) or (heads, rows)."""
         raise NotImplementedError
 
     def encoder(self, shapes: Shapes) -> nn.Module:
-        """A module from images in [0, 1], of the shape (rows, *shapes.images), to features."""
+        """Build a module from images in [0, 1], as (rows, *shapes.images), to (rows, features)."""
         raise NotImplementedError
 
     def networks(self, shapes: Shapes) -> Mapping[str, nn.Module]:
-        """Further modules to train, by name."""
+        """Build further modules to train, and return them by name."""
         raise NotImplementedError
 
     def end_cycle(self, controls: Controls) -> Mapping[str, float] | None:

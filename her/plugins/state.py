@@ -32,7 +32,7 @@ class UnsavableError(TypeError):
 
 
 def mark_constants(owner: object) -> None:
-    """After building. What that made, and nothing can change, a resume will make again."""
+    """Mark the immutable attributes that building set. A resume sets them again."""
     vars(owner)["_constants"] = {name: one for name, one in vars(owner).items() if _is_fixed(one)}
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class RunView:
-    """`self.run` of a plugin. All of it is the same on every rank."""
+    """A plugin's `self.run`, which is the same on every rank."""
 
     def __init__(
         self,
@@ -49,35 +49,35 @@ class RunView:
 
     @property
     def env_steps(self) -> int:
-        """Over all workers."""
+        """The training steps of all workers so far."""
         return int(self._counts.env_steps)
 
     @property
     def updates(self) -> int:
-        """Those of finished cycles: a loss is recorded once a cycle, and sees no later change."""
+        """The updates of finished cycles. A loss is recorded once a cycle, and sees no change."""
         return int(self._counts.updates - self._counts.updates % int(self.config.n_batches))
 
     @property
     def epoch(self) -> int:
-        """Those that are finished."""
+        """The number of finished epochs."""
         return int(self._counts.epoch)
 
     @property
     def networks(self) -> Networks:
-        """As they stand, in eval mode and with no gradient."""
+        """The live networks, in eval mode and with no gradient."""
         return self._parts()[1]
 
     def inputs(self, states: Array) -> Tensor:
-        """What the networks take for these states, on their device."""
+        """Return the networks' inputs for states of the shape (rows, state size)."""
         return self._parts()[0].tensor_of(states).to(self.device)
 
     def actions(self, states: Array) -> Array:
-        """The actor's, in [-1, 1]."""
+        """Return the actor's actions in [-1, 1], as (rows, actions)."""
         actions: Array = self.networks.actor(self.inputs(states)).cpu().numpy()
         return actions
 
     def values(self, states: Array, actions: Array | None = None) -> Array:
-        """The critic's, of these actions or else of the actor's, in the task's rewards."""
+        """Return the values of these actions, or else the actor's, in the task's rewards."""
         with seeded_torch(self.updates, self.device):  # a critic may sample even in eval mode
             inputs = self.inputs(states)
             taken = self.networks.actor(inputs) if actions is None else inputs.new_tensor(actions)
@@ -92,7 +92,7 @@ class RunView:
 
 @dataclass(frozen=True)
 class WorkerView:
-    """`self.worker` of a plugin."""
+    """A plugin's `self.worker`."""
 
     index: int
     buffer: ReplayBuffer
@@ -108,7 +108,10 @@ class Noise:
 
 @dataclass(frozen=True)
 class Controls:
-    """What `end_cycle` may change. It runs on every rank, and torch's generator is seeded alike."""
+    """The things that `end_cycle` may change.
+
+    It runs on every rank, and torch's generator is seeded alike.
+    """
 
     networks: nn.ModuleDict
     targets: nn.ModuleDict

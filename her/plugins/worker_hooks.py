@@ -52,7 +52,7 @@ class WorkerHooks(Instances):
         joined, ends = dict[str, Array](), np.cumsum([*map(len, episodes)])
         for episode, end in zip(episodes if self.having["store"] else (), ends, strict=False):
             claims = [(one, _notes_of(one, episode, rng)) for one in self.having["store"]]
-            for name, rows in merged(claims, "note").items():
+            for name, rows in merged(claims, "per-step data").items():
                 if name not in joined:
                     joined[name] = np.zeros((ends[-1], *rows.shape[1:]), np.float32)
                 joined[name][end - len(rows) : end] = rows
@@ -102,7 +102,7 @@ class WorkerHooks(Instances):
 
 
 def _notes_of(one: Instance, episode: Episode, rng: Generator) -> dict[str, Array]:
-    notes = one.mapping("store", one.call("store", episode, rng), "notes")
+    notes = one.mapping("store", one.call("store", episode, rng), "arrays")
     return {
         name: one.array(
             "store", rows, (len(episode), *np.shape(rows)[1:]), f"{name!r} for each step"

@@ -12,7 +12,7 @@ from her.base.errors import InputError, did_you_mean
 from her.envs.spaces.images import hold, in_chunks, planes_at
 from her.envs.spaces.layout import Layout
 
-RESIDUAL = "reward residual"  # the note with the part of a reward that owes nothing to the goal
+RESIDUAL = "reward residual"  # names the per-step data with the goal-independent reward
 REWARD = "recorded reward"  # of a demonstration
 
 
@@ -71,7 +71,7 @@ class ReplayBuffer:
         infos: Array | None = None,
         notes: Mapping[str, Array] | None = None,
     ) -> None:
-        """Store several episodes, whose states, actions, infos and notes are joined."""
+        """Store several episodes, whose arrays are given concatenated."""
         first = self.end
         for length in lengths.tolist():
             self._make_room(length)
@@ -102,10 +102,10 @@ class ReplayBuffer:
         return self.n_transitions
 
     def draw(self, count: int, rng: np.random.Generator, by: str | None = None) -> "Steps":
-        """Stored steps, each as likely as any other, or in proportion to the note `by`."""
+        """Sample stored steps uniformly, or in proportion to the per-step data named `by`."""
         if by is not None and (priorities := self.note(by)[: self.end]).any():
             if priorities.ndim > 1 or priorities.min() < 0:
-                raise InputError(f"To draw by {by!r}, it must be one number a step, from 0 up.")
+                raise InputError(f"To sample by {by!r}, store one number a step, from 0 up.")
             sums = priorities.cumsum(dtype=np.float64)
             return self._steps(sums.searchsorted(rng.random(count) * sums[-1], side="right"))
         numbers = rng.integers(self.oldest, self.end, count)
@@ -119,7 +119,9 @@ class ReplayBuffer:
 
     def note(self, name: str) -> Array:
         if name not in self._notes:
-            raise InputError(f"No note {name!r} was stored.{did_you_mean(name, self._notes)}")
+            raise InputError(
+                f"No per-step data is named {name!r}.{did_you_mean(name, self._notes)}"
+            )
         return self._notes[name]
 
     def steps_since(self, end: int) -> "Steps":
@@ -234,7 +236,7 @@ class Steps:
 
     @property
     def is_dead_end(self) -> Array:
-        """Whether each ended its episode without success, and would have under any goal."""
+        """Whether each step is a terminal failure, which ends its episode under any goal."""
         ends: Array = self.buffer.dead_ends[self.rows_at(self.t)]
         return ends
 
@@ -252,7 +254,7 @@ class Steps:
 
     def write(self, note: str, values: Array) -> None:
         if not np.isfinite(values).all():
-            raise InputError(f"The note {note!r} cannot hold NaN or infinity.")
+            raise InputError(f"The per-step data {note!r} cannot hold NaN or infinity.")
         self.buffer.note(note)[self.rows_at(self.t)] = values
 
     def rows_at(self, t: Array) -> Array:
@@ -260,7 +262,7 @@ class Steps:
         return rows
 
     def states_at(self, t: Array) -> Array:
-        """A copy of state `t`, from 0 to `length`, of each step's episode."""
+        """Return a copy of state `t` of each step's episode, for `t` from 0 to `length`."""
         if np.any((t < 0) | (t > self.length)):  # there lie the rows of other episodes
             raise InputError(
                 "A state was asked for outside its episode. "
@@ -278,7 +280,7 @@ class Steps:
         return self.states_at(t)[:, self.buffer.layout.observation]
 
     def draw_others(self, count: int, rng: np.random.Generator) -> "Steps":
-        """Steps from anywhere in the same buffer."""
+        """Sample steps from anywhere in the same buffer."""
         return self.buffer.draw(count, rng)
 
 

@@ -16,7 +16,10 @@ from her.replay.strategies import Strategy
 
 @dataclass
 class Transitions:
-    """A row for each step. Its value is its reward plus `discount` times the next state's value."""
+    """Sampled steps in the task's units, with a row for each.
+
+    A step's value is its reward, plus its discount times the value of its next state.
+    """
 
     states: Array
     actions: Array

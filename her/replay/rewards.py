@@ -8,7 +8,7 @@ import numpy as np
 
 from her.base.arrays import Array
 from her.envs.endings import Endings
-from her.envs.judge import Judge
+from her.envs.reward_oracle import RewardOracle
 from her.replay.buffer import RESIDUAL
 from her.replay.relabel import Transitions
 
@@ -43,7 +43,7 @@ class RewardRange:
 
 @dataclass(frozen=True)
 class Rewarder:
-    judge: Judge
+    oracle: RewardOracle
     endings: Endings
     charges_failures: bool
     reshape: Callable[[Transitions], None]
@@ -51,15 +51,15 @@ class Rewarder:
 
     def __call__(self, step: Transitions) -> None:
         """Fill in the rewards and discounts, in the task's own units."""
-        steps, scales, layout = step.steps, self.judge.task.scales, step.steps.buffer.layout
+        steps, scales, layout = step.steps, self.oracle.task.scales, step.steps.buffer.layout
         after = step.next_states
         pairs = after[:, layout.achieved], after[:, layout.desired], steps.infos
-        earned = self.judge.rewards(*pairs)
+        earned = self.oracle.rewards(*pairs)
         self.seen.include(earned)
         ends_in_success, failed = self.endings.end_in_success(earned), steps.is_dead_end
         ended = failed | ends_in_success
-        if self.judge.terminations:
-            ended |= self.judge.terminations(*pairs).astype(bool)
+        if self.oracle.terminations:
+            ended |= self.oracle.terminations(*pairs).astype(bool)
         step.is_reached = ends_in_success | (earned >= scales.goal_reward)
         step.discounts[:] = np.where(ended, 0, scales.gamma)
 
@@ -76,13 +76,13 @@ class Rewarder:
 
     def _after_goal(self, earned: Array, step: Transitions) -> Array:
         """An episode that its goal ends counts as staying there, so ending is never a loss."""
-        scales = self.judge.task.scales
+        scales = self.oracle.task.scales
         later = np.where(step.is_reached, np.maximum(earned, scales.goal_reward), earned)
         return np.asarray(scales.goal_is_absorbing * later * scales.gamma / (1 - scales.gamma))
 
     def _after_failure(self, earned: Array, residuals: Array) -> Array:
         """A terminal failure misses the goal at every later step, so it is never a way out."""
-        scales, lowest = self.judge.task.scales, self.endings.lowest_going_on
+        scales, lowest = self.oracle.task.scales, self.endings.lowest_going_on
         later, steps = earned, scales.gamma / (1 - scales.gamma)
         if math.isfinite(lowest):
             later = np.full_like(earned, lowest) if scales.hit_and_miss else earned.clip(lowest)

@@ -1,4 +1,4 @@
-"""Demonstrations: whole episodes in an .npz file. docs/guides/demos.md describes the format."""
+"""Demonstrations: whole episodes in an .npz file. The manual describes the format."""
 
 import io
 import math
@@ -21,7 +21,7 @@ from her.envs.spaces.forms import Form, flatten, unflatten
 from her.envs.spaces.layout import ENTRIES, Layout
 from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer
 from her.store.archive import SIGNS_OF_DAMAGE
-from her.store.foreign_demos import (
+from her.store.imported_demos import (
     Demo,
     baselines_demos,
     minari_demos,
@@ -99,7 +99,7 @@ def spaces_in(path: Path) -> tuple[Any, Any]:
 
 
 def episodes_in(content: bytes, path: Path, layout: Layout) -> list[Episode]:
-    """Checked against the task. Rewards that were not recorded are NaN. `path` is for messages."""
+    """Read episodes, and check them against the task. Unrecorded rewards are NaN."""
     arrays = _arrays(content, path)
     count, longest = _checked_shapes(arrays, path, layout)
     lengths = arrays.get("length", np.full(count, longest))
@@ -223,7 +223,7 @@ def _refusing(path: Path, kind: str) -> Iterator[None]:
     except InputError:
         raise
     except _SIGNS_OF_ANOTHER_FORMAT as error:
-        raise InputError(f"{path} is no {kind}: {error}.") from error
+        raise InputError(f"{path} is not a {kind}: {error}.") from error
 
 
 def _unpacked_bytes(file: NpzFile, names: Iterable[str]) -> int:

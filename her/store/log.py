@@ -16,7 +16,7 @@ from her.base.files import read_bytes, write_whole
 from her.base.notices import notice
 from her.config.settings import FIELDS
 from her.store.folder import BEST_POLICY, LATEST_POLICY, PROGRESS, SUPERSEDED
-from her.store.notes import Found, Notes, compare_log
+from her.store.log_edits import Found, Notes, compare_log
 
 Row = dict[str, Any]
 

@@ -33,7 +33,7 @@ def read_manifest(folder: Path) -> tuple[Config, dict[str, Any]]:
     content = upgraded_manifest(content)
     for name in ("env_name", "seed", "num_workers"):
         if content.get(name) is None:
-            raise InputError(f"{path} is damaged, or not her's: it has no {name!r}.")
+            raise InputError(f"{path} is damaged, or was not written by her: it has no {name!r}.")
     try:
         config = Config(**{name: value for name, value in content.items() if name in FIELDS})
     except InputError as error:

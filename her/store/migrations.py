@@ -36,18 +36,22 @@ def upgraded_manifest(content: State) -> State:
             x: one for x, one in content.get("task", {}).items() if x in ("spaces", "horizon")
         }
         content["task"] = {**outline, "keys": ENTRIES}
+    if "state_prediction" not in content:  # these had no `auto` yet, which gives the same now
+        usual = {"algorithm": "ddpg", "steps_per_cycle": 100, "state_prediction": 0}
+        automatic = {name: "auto" for name, one in usual.items() if content.get(name, 0) == one}
+        content["requested"] = content.get("requested", {}) | automatic
     return content
 
 
 def completed_facts(folder: Path, config: Config, facts: State) -> State:
-    """For a resume. Before format 3, only the networks showed which inputs a run had."""
+    """Add what a resume needs. Before format 3, only the networks showed a run's inputs."""
     from her.store.checkpoint import has_checkpoint, read_part
     from her.store.policy_file import read_policy
 
     task, inputs = facts["task"], facts.get("inherited_inputs")
     if "sees_achieved_goal" in task:
         return facts
-    with suppress(InputError):  # a resume mends a damaged policy
+    with suppress(InputError):  # a resume rewrites a damaged policy
         policy = read_policy(folder)
         inputs = {"taken": policy.inputs.columns, "differences": policy.inputs.differences}
         task = {"spaces": policy.layout.as_stored(), **task}
@@ -95,9 +99,9 @@ def _cloning_weight_from_2(settings: State, scales: State) -> State:
     return {"bc_weight": PAPER_UNITS["bc_weight"] * scales.get("reward", 1)} if is_auto else {}
 
 
-def _upgrade_network(recipe: State | None) -> None:
-    if recipe and "plugin" in recipe:
-        recipe["scales"] = _scales_from_2(recipe["scales"], recipe["settings"]["gamma"])
+def _upgrade_network(spec: State | None) -> None:
+    if spec and "plugin" in spec:
+        spec["scales"] = _scales_from_2(spec["scales"], spec["settings"]["gamma"])
 
 
 def _shared_from_2(state: State, snapshot: Path) -> State:

@@ -1,4 +1,4 @@
-"""Policies as safetensors files. docs/reference/files.md describes the format."""
+"""Policies as safetensors files. The manual describes the format."""
 
 import dataclasses
 import hashlib
@@ -30,7 +30,7 @@ from her.store.folder import LATEST_POLICY
 from her.store.migrations import upgraded_policy
 
 _METADATA_KEY = "her"
-_FOREIGN_SUFFIXES = (".pt", ".pth")
+_TORCH_SUFFIXES = (".pt", ".pth")
 # From a network's name and what the file says of the user's code for it, to a module that can
 # take its weights.
 Build = Callable[[str, dict[str, Any], Layout, Inputs], torch.nn.Module]
@@ -89,15 +89,15 @@ def read_policy(
     env_kwargs: dict[str, Any] | None = None,
     build: Build | None = None,
 ) -> Policy:
-    """From a policy file, or a run folder. With no `build`, a user's networks are left out."""
+    """Read a policy file or a run folder. With no `build`, a user's networks are left out."""
     if file.is_dir():
         file /= LATEST_POLICY
-    if file.suffix.lower() in _FOREIGN_SUFFIXES and file.is_file():
+    if file.suffix.lower() in _TORCH_SUFFIXES and file.is_file():
         if env_name is None:
             raise InputError(f"{file} does not say which task it is for. Give --env-name.")
-        from her.store.foreign_policy import load_foreign_policy
+        from her.store.model_pt import load_model_pt
 
-        return load_foreign_policy(file, env_name, env_kwargs or {})
+        return load_model_pt(file, env_name, env_kwargs or {})
     description, arrays = _read(file)
     try:
         policy = _assemble(upgraded_policy(description), arrays, build)
@@ -105,7 +105,7 @@ def read_policy(
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise InputError(f"{file} is no policy that her can build: {error!r}.") from error
+        raise InputError(f"{file} is not a policy that her can build: {error!r}.") from error
     if mismatch:
         warnings.warn(mismatch, stacklevel=3)
     return policy
@@ -118,7 +118,7 @@ def _read(file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
         if {"data", "policy.pth"} <= {*archive.namelist()}:
             raise InputError(
                 f"{file} is a model of Stable-Baselines3, which her does not read. "
-                "Load it with that library, or train here: docs/guides/moving.md maps the settings."
+                "Load it with that library, or train the task again with `her train`."
             )
     try:
         with safetensors.safe_open(file, framework="numpy") as opened:
@@ -126,7 +126,7 @@ def _read(file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
             arrays = {name: opened.get_tensor(name) for name in opened.keys()} if text else {}  # noqa: SIM118
         description = json.loads(text or "null")
     except (safetensors.SafetensorError, OSError, ValueError, TypeError) as error:
-        raise InputError(f"{file} is damaged, or is no safetensors file: {error}.") from error
+        raise InputError(f"{file} is damaged, or is not a safetensors file: {error}.") from error
     require_known_format(description, file)
     if description.pop("checksum", None) != _checksum(description, arrays):
         raise InputError(f"{file} is damaged: its checksum does not match.")
@@ -147,11 +147,11 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
     inputs = Inputs(columns, differences, about["clip"], images, about.get("features", 0))
     mean, std = (arrays[name].reshape(len(inputs)) for name in ("input_mean", "input_std"))
 
-    def loaded(network: str, recipe: dict[str, Any] | None, prefix: str) -> torch.nn.Module:
-        if recipe and not build:
+    def loaded(network: str, spec: dict[str, Any] | None, prefix: str) -> torch.nn.Module:
+        if spec and not build:
             return torch.nn.Module()
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
-            module = build(network, recipe, layout, inputs) if recipe and build else stock(network)
+            module = build(network, spec, layout, inputs) if spec and build else stock(network)
         own = (name for name in arrays if name.startswith(prefix))
         module.load_state_dict({x.removeprefix(prefix): torch.from_numpy(arrays[x]) for x in own})
         return module.eval()

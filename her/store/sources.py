@@ -26,7 +26,7 @@ def task_key(config: Config) -> str:
 def sources_of(
     config: Config, behaviour: str | None = None, demos: bytes = b"", *, with_originals: bool = True
 ) -> Sources:
-    """Those that can be found. A task that has a digest of its behaviour needs none of its code."""
+    """Hash the code and data that can be found. A task's behaviour stands in for its code."""
     task = () if behaviour else (config.env_name, *config.env_wrappers)
     sources = {
         str(one): {"source": digest}
@@ -50,7 +50,7 @@ def sources_of(
 
 
 def stored_sources(folder: Path, config: Config) -> Sources:
-    """Under the names that `config` has for them, since a project may have moved."""
+    """Read a run's digests under today's names for its code, since a project may have moved."""
     named = [one for name in CODE_SETTINGS for one in references_in(config, name)]
     stored, today = sources_in(read_manifest(folder)[1]), {name_in(x): str(x) for x in named}
     return {x if x in named else today.get(name_in(x), x): parts for x, parts in stored.items()}

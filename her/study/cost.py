@@ -19,7 +19,7 @@ from her.envs.task import Task
 from her.job.memory import check_memory
 from her.job.planning import make_plan
 from her.job.resources import compute_settings
-from her.plugins.built_in.by_flag import recipes_for
+from her.plugins.built_in.by_flag import specs_for
 from her.plugins.built_in.derived import with_derived
 from her.study.plan import Condition
 from her.training.counters import Counters
@@ -40,11 +40,11 @@ class Cost(NamedTuple):
 
 
 def costs_of(conditions: Iterable[Condition]) -> dict[str, Cost]:
-    """By name. Each task is checked on the way, so a wrong one is refused before any run."""
+    """Estimate each condition's cost. A wrong task is refused on the way, before any run."""
     paces, costs = {}, {}
     for one in (one for one in conditions if one.name not in costs):
         try:
-            recipes_for(one.config)
+            specs_for(one.config)
             timed = {name: getattr(one.config, name) for name in (*TASK_SETTINGS, *_NETWORKS)}
             if repr(timed) not in paces:
                 paces[repr(timed)] = _pace(Config(**timed, n_batches=_TIMED_UPDATES))

@@ -1,4 +1,4 @@
-"""Reads a study file. docs/guides/studies.md describes it."""
+"""Reads a study file. The manual describes its keys."""
 
 import itertools
 import math
@@ -153,7 +153,7 @@ def _config(merged: _Merged, file: _StudyFile) -> Config:
 def _comparisons(
     pairs: list[list[str]] | None, conditions: tuple[Condition, ...]
 ) -> Iterator[tuple[str, str]]:
-    """Those that the file lists; or else each condition against the first of its panel."""
+    """Yield the file's comparisons, or else each condition against the first of its panel."""
     if pairs is None:
         firsts = {one.panel: one.name for one in reversed(conditions)}
         yield from ((c.name, firsts[c.panel]) for c in conditions if c.name != firsts[c.panel])

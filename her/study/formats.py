@@ -54,7 +54,7 @@ def _for_latex(text: str) -> str:
 
 
 def _for_spreadsheets(text: str) -> str:
-    """The apostrophe is their sign for text that is no formula."""
+    """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 

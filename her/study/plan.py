@@ -80,7 +80,7 @@ class Study:
         return {one.task: one.level for one in self.conditions}
 
     def runs(self, folder: Path) -> list[PlannedRun]:
-        """Seed by seed, so that a study which is cut short has runs of every condition."""
+        """List the runs seed by seed, so that a study which is cut short has every condition."""
         folders = _folders([one.name for one in self.conditions], folder)
         # New runs must be comparable with the stored ones on their task.
         unmeasured = {
@@ -98,7 +98,7 @@ class Study:
         return [PlannedRun(number, *run) for number, run in enumerate(runs)]
 
     def quick(self) -> "Study":
-        """Every condition on one seed, for a few updates: a test of the file, and no result."""
+        """Cut the study down to one seed and a few updates, to try the file out."""
         conditions = tuple(
             replace(one, config=Config(**{**vars(one.config), **_QUICK}), seeds=one.seeds[:1])
             for one in self.conditions

@@ -168,7 +168,7 @@ class Results:
 def _without_success_to_the_end(
     log: pd.DataFrame, others: list[pd.DataFrame], study: Study
 ) -> pd.DataFrame:
-    """Leaving out a run that diverged would flatter its condition."""
+    """Pad a diverged run with zeros, since leaving it out would flatter its condition."""
     zeros = {"success_rate": [0.0, 0.0]}
     for x in TO_SOLVE.values():
         failed_at = np.nextafter(log[x].max(), np.inf) if len(log) else 0

@@ -29,7 +29,7 @@ class RunStatus(NamedTuple):
 
 
 def status_of(run: PlannedRun) -> RunStatus:
-    """A stored run with other settings is an error."""
+    """Read how far a run has come. A stored run with other settings is an error."""
     config, done = run.condition.config, 0.0
     if has_started := holds_run(run.folder):
         try:

@@ -34,7 +34,7 @@ def require_one_version(runs: Sequence[PlannedRun], *, with_files: bool = True) 
             raise InputError(
                 f"The study's {run} was trained with another version of {', '.join(names)}. Undo "
                 "the edit, or give the new version another --output. If the edit leaves the "
-                "experiment as it is, as when it mends a crash, add --accept-edits."
+                "experiment as it is, as when it fixes a crash, add --accept-edits."
             )
         by_task[task] = merged(known, stored)
 
@@ -60,7 +60,7 @@ def drop_if_outdated(trials: Sequence[PlannedRun], folder: Path) -> None:
 def _started(
     runs: Sequence[PlannedRun], with_files: bool
 ) -> list[tuple[PlannedRun, Sources, Sources]]:
-    """Each with its stored digests, and with those of its files as they are now."""
+    """List the started runs, each with its stored digests and those of its files today."""
     started = []
     behaviours: dict[tuple[str, str], str | None] = {}  # by task
     now: dict[str, Sources] = defaultdict(dict)  # by condition

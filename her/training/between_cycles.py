@@ -16,7 +16,7 @@ from her.training.team import Team
 
 
 def let_plugins_act(replica: Replica, team: Team, sampler: Sampler) -> dict[str, float]:
-    """Returns their columns for the log. Collective."""
+    """Call each plugin's `end_cycle`, and return their metrics. Collective."""
     learner, model, run, answers = replica.learner, replica.model, replica.run, []
     for one in replica.hooks.having["end_cycle"]:
         place = replica.hooks.all.index(one)
@@ -35,7 +35,7 @@ def let_plugins_act(replica: Replica, team: Team, sampler: Sampler) -> dict[str,
         with seeded_globals(rng, run.device), model.editing(), one.noting_changes() as names:
             answers.append((one, one.call("end_cycle", controls)))
             if fault := _fault_in(controls, parameters):
-                raise PluginError(f"{one.recipe}.end_cycle must {fault}.")
+                raise PluginError(f"{one.spec}.end_cycle must {fault}.")
         learner.forget_recordings()
         for worker in team.workers:
             worker.hooks.all[place].copy_from(one, names, model.trained)

@@ -31,7 +31,10 @@ class Counters:
         return time.monotonic() - self._started
 
     def rounds_due(self, config: Config) -> Iterator[None]:
-        """Once for each round of episodes that this cycle plays. Every epoch begins with one."""
+        """Yield once for each round of episodes that this cycle collects.
+
+        An epoch begins with one.
+        """
         if config.dataset:
             return
         if not config.steps_per_cycle or self.cycle == 0:
@@ -65,7 +68,7 @@ class Counters:
     def is_finished(self, config: Config) -> bool:
         return self.cycle == 0 and self.is_spent(config)
 
-    def share_done(self, config: Config) -> float:
+    def fraction_done(self, config: Config) -> float:
         column, amount = budget_of(config)
         return (
             float(getattr(self, column) + (column == "epoch") * self.cycle / config.n_cycles)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from her.config.settings import Config
 from her.envs.task import Task
-from her.plugins.loading import Recipe
+from her.plugins.loading import PluginSpec
 from her.training.between_cycles import let_plugins_act
 from her.training.counters import Counters
 from her.training.replica import Replica
@@ -16,7 +16,9 @@ from mpi_utils.world import World
 class Trainer:
     """One rank's workers, and its replica of the networks. Its methods are collective."""
 
-    def __init__(self, config: Config, task: Task, world: World, plugins: Sequence[Recipe]) -> None:
+    def __init__(
+        self, config: Config, task: Task, world: World, plugins: Sequence[PluginSpec]
+    ) -> None:
         self.config, self.task, self.world = config, task, world
         self.counters = Counters()
         self.replica = Replica(config, task, world, plugins, self.counters)

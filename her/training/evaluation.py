@@ -13,7 +13,7 @@ from her.agent.policy import Policy
 from her.envs.building.make import Env
 from her.envs.endings import Endings
 from her.envs.episodes import Episode, run_episodes
-from her.envs.judge import Judge
+from her.envs.reward_oracle import RewardOracle
 from her.envs.task import Task
 from mpi_utils.world import World
 
@@ -24,18 +24,18 @@ _NUMBERS = (int, float, np.generic, np.ndarray)
 class Evaluator:
     def __init__(self, task: Task, envs: list[Env], endings: Endings) -> None:
         self._task, self._envs, self._endings = task, envs, endings
-        self._judge = Judge(task, envs[0])
+        self._oracle = RewardOracle(task, envs[0])
 
     def roll_out(
         self, policy: Policy, seeds: list[int], rank: int = 0, ranks: int = 1
     ) -> Iterator[Episode]:
-        """This rank's rounds. A round has the same episodes, and so the same bits, on any rank."""
+        """Roll out this rank's rounds of episodes. A round has the same bits on any rank."""
         size = self._task.batch_rows or len(self._envs)
         for first in range(rank * size, len(seeds), ranks * size):
             for episode in run_episodes(
                 self._task, self._envs, seeds[first : first + size], lambda _t, _, x: policy.act(x)
             ):
-                yield self._judge.with_successes(episode, self._endings)
+                yield self._oracle.with_successes(episode, self._endings)
 
     def close(self) -> None:
         for env in self._envs:
@@ -43,7 +43,7 @@ class Evaluator:
 
 
 def measures_of(episode: Episode, task: Task) -> dict[str, float]:
-    """Named as their means are in the log."""
+    """Return the metrics of one episode, under the names that their means have in the log."""
     layout, states = task.layout, episode.states
     measures = {
         "success_rate": float(episode.successes[-1]),
@@ -64,7 +64,7 @@ def measures_of(episode: Episode, task: Task) -> dict[str, float]:
 
 
 def means_of(rows: Iterable[Mapping[str, float]], world: World | None = None) -> dict[str, float]:
-    """Each over the rows that have it, on all ranks of the world. No row is kept."""
+    """Average each metric over the rows that have it, on all ranks. No row is kept."""
     totals, counts = defaultdict[str, Fraction](Fraction), Counter[str]()
     for row in rows:
         counts.update(row.keys())

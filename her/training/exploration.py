@@ -1,4 +1,4 @@
-"""What turns the policy's actions into those of training episodes."""
+"""Turns the policy's actions into the noisy ones of training episodes."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ Explorer = tuple[WorkerHooks, np.random.Generator, int]
 
 
 class Exploration:
-    """Of episodes that run in lock-step. Noise is drawn ahead, so their course cannot shift it."""
+    """Adds noise to episodes in lock-step. It is sampled ahead, so their course cannot shift it."""
 
     def __init__(
         self, task: Task, noise_eps: float, random_eps: float, explorers: Sequence[Explorer]

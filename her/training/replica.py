@@ -21,7 +21,7 @@ from her.base.seeding import Purpose, stream
 from her.config.settings import Config, experiment_of
 from her.envs.task import Task
 from her.plugins.instances import seeded_globals
-from her.plugins.loading import Recipe
+from her.plugins.loading import PluginSpec
 from her.plugins.network_hooks import NetworkHooks
 from her.plugins.state import mark_constants
 from her.plugins.views import Noise, RunView
@@ -33,7 +33,12 @@ from mpi_utils.world import World
 
 class Replica:
     def __init__(
-        self, config: Config, task: Task, world: World, plugins: Sequence[Recipe], counts: Counters
+        self,
+        config: Config,
+        task: Task,
+        world: World,
+        plugins: Sequence[PluginSpec],
+        counts: Counters,
     ) -> None:
         layout, device = task.layout, device_for(config, world)
         horizon = task.cut_to(config.train_horizon).horizon
@@ -65,8 +70,8 @@ class Replica:
             layout=run.layout,
             inputs=inputs,
             normalizer=self.normalizer,
-            own_actor=self._recipe_for("actor"),
-            own_encoder=self._recipe_for("encoder") if inputs.images else None,
+            own_actor=self._spec_for("actor"),
+            own_encoder=self._spec_for("encoder") if inputs.images else None,
             keys=config.actor_keys,
             **dict[str, Any](self.model.acting),
         )
@@ -95,7 +100,7 @@ class Replica:
         return scales.critics_values(low), scales.critics_values(high)
 
     def digest(self) -> str:
-        """Of the networks and the normaliser. It must be equal on all ranks."""
+        """Hash the networks and the normaliser, which must be equal on all ranks."""
         digest = hashlib.sha256()
         state = self.model.state_dict()
         for values in (state["weights"], state["target_weights"], self.normalizer.totals):
@@ -115,7 +120,7 @@ class Replica:
             "reward_range": vars(self.reward_range),
             "noise": vars(self.noise),
             "plugins": self.hooks.state_dict(),
-            "own_critic": self._recipe_for("critic"),
+            "own_critic": self._spec_for("critic"),
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -126,15 +131,15 @@ class Replica:
         vars(self.reward_range).update(state["reward_range"])
         vars(self.noise).update(state["noise"])
 
-    def _recipe_for(self, network: str) -> State | None:
+    def _spec_for(self, network: str) -> State | None:
         """What it takes to build the network again, if a user's code supplied it."""
         one = self.hooks.builder_of(network)
-        is_stock = getattr(one.recipe.kind, network).__module__.startswith("her.agent.")
+        is_stock = getattr(one.spec.kind, network).__module__.startswith("her.agent.")
         if one is self.hooks.algorithm and is_stock:
             return None
         settings = experiment_of(vars(self.run.config))
         return {
-            "plugin": one.recipe.source,
+            "plugin": one.spec.source,
             "settings": settings,
             "horizon": self.run.horizon,
             "scales": vars(self.run.scales),

@@ -66,14 +66,14 @@ class Sampler:
                 worker.hooks.see_errors(steps, self._replica.learner.td_errors(batch).numpy())
 
     def columns(self) -> dict[str, float]:
-        """For the log, about the samples of all workers since the last call. Collective."""
+        """Return the metrics of all workers' samples since the last call. Collective."""
         config, unreached, self._n_unreached = self._config, np.array([self._n_unreached]), 0
         self._world.sum_in_place(unreached)
         rows = workers_of(config) * int(config.n_batches) * config.batch_size
         return {"goal_unreached_rate": int(unreached[0]) / rows}
 
     def joined_sample(self, count: int, rng: np.random.Generator) -> Batch:
-        """So many uniform rows of every worker, alike on all ranks. Collective."""
+        """Sample `count` rows from every worker, and join them alike on all ranks. Collective."""
         seeds, parts = draw_seeds(rng, workers_of(self._config)), []
         for worker in self._team.workers:
             own = np.random.default_rng(seeds[worker.index])
@@ -84,7 +84,7 @@ class Sampler:
     def _batch(
         self, drawn: Transitions, rng: np.random.Generator, *, is_demo: bool = False
     ) -> Batch:
-        """From the task's units to the networks'."""
+        """Convert transitions from the task's units into those of the networks."""
         policy = self._replica.policy
         arrays = {
             "inputs": policy.network_inputs(drawn.states),

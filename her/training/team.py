@@ -15,7 +15,7 @@ from her.envs.building.make import Env
 from her.envs.endings import Endings
 from her.envs.episodes import Episode, run_episodes
 from her.envs.task import Task
-from her.plugins.loading import Recipe
+from her.plugins.loading import PluginSpec
 from her.training.exploration import Exploration
 from her.training.replica import Replica
 from her.training.worker import Worker
@@ -34,7 +34,12 @@ class Collected(NamedTuple):
 
 class Team:
     def __init__(
-        self, config: Config, task: Task, world: World, plugins: Sequence[Recipe], replica: Replica
+        self,
+        config: Config,
+        task: Task,
+        world: World,
+        plugins: Sequence[PluginSpec],
+        replica: Replica,
     ) -> None:
         self._config, self._task, self._world, self._replica = config, task, world, replica
         self._policy, self._algorithm = replica.policy, replica.learner.algorithm
@@ -73,7 +78,7 @@ class Team:
         self.store({one: one.with_rewards(logged[one.index :: count]) for one in self.workers})
 
     def columns(self) -> dict[str, float]:
-        """For the log: the mean of what the workers' plugins report. Collective."""
+        """Return the mean of the metrics that the workers' plugins report. Collective."""
         if not self.workers[0].hooks.having["columns"]:
             return {}
         rows = self.of_all([worker.hooks.columns() for worker in self.workers])
@@ -81,12 +86,12 @@ class Team:
         return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
 
     def attribute_of_workers(self, place: int, name: str) -> list[Any]:
-        """Copies, from the plugin at this place in the list. Collective."""
+        """Copy an attribute from each worker's plugin at this index. Collective."""
         own = [getattr(one.hooks.all[place].plugin, name) for one in self.workers]
         return self.of_all(copy.deepcopy(own))
 
     def of_all(self, own: list[Any]) -> list[Any]:
-        """A value of every worker, from those of this rank's. Collective."""
+        """Gather a value from every worker, given those of this rank's workers. Collective."""
         return [value for of_rank in self._world.gather(own) for value in of_rank]
 
     def close(self) -> None:

@@ -22,7 +22,7 @@ from her.envs.scales import Scales
 from her.envs.spaces.layout import Layout
 from her.plugins import network_hooks
 from her.plugins.instances import Instance
-from her.plugins.loading import algorithm_recipe, recipe_for
+from her.plugins.loading import algorithm_spec, spec_for
 from her.plugins.views import RunView
 from her.store.policy_file import read_policy
 from her.store.stored_networks import read_networks
@@ -68,7 +68,11 @@ class StoredCritic:
 def load_critic(
     path: PathLike, *, allow_import: bool = False, plugins: Iterable[Any] = ()
 ) -> StoredCritic:
-    """The critic in a run folder's checkpoint. Of twins, it is the first."""
+    """Load the critic in a run folder's checkpoint, or the first of twin critics.
+
+    Call it with an observation dict and actions in the task's units, to get values in the task's
+    rewards.
+    """
     build = partial(_rebuilt, allow_import=allow_import, plugins=plugins)
     stored = read_networks(user_path(path))
     config, policy = stored.config, stored.policy
@@ -80,8 +84,8 @@ def load_critic(
         "scales": vars(stored.scales),
     }
 
-    def loaded(network: str, recipe: State | None, prefix: str) -> Any:
-        module = build(network, recipe or stock, policy.layout, policy.inputs)
+    def loaded(network: str, spec: State | None, prefix: str) -> Any:
+        module = build(network, spec or stock, policy.layout, policy.inputs)
         try:
             module.load_state_dict({name: weights[prefix + name] for name in module.state_dict()})
         except (KeyError, RuntimeError) as error:
@@ -105,22 +109,22 @@ def load_critic(
 
 def _rebuilt(
     network: str,
-    recipe: State,
+    spec: State,
     layout: Layout,
     inputs: Inputs,
     *,
     allow_import: bool,
     plugins: Iterable[Any],
 ) -> nn.Module:
-    config, stored = Config(**recipe["settings"]), recipe["plugin"]
+    config, stored = Config(**spec["settings"]), spec["plugin"]
     named = [one for one in map(Reference.to, plugins) if name_in(one) == name_in(stored)]
     require_consent_to_import("--plugins", [stored], allow_import or bool(named))
     source = named[0] if named else stored
     builder = (
-        algorithm_recipe(replace(config, algorithm=source))
+        algorithm_spec(replace(config, algorithm=source))
         if stored == config.algorithm
-        else recipe_for(source, config.plugin_kwargs)
+        else spec_for(source, config.plugin_kwargs)
     )
-    run = RunView(config, layout, recipe["horizon"], Scales(**recipe["scales"]))
+    run = RunView(config, layout, spec["horizon"], Scales(**spec["scales"]))
     with seeded_torch(0):  # loading must not move the caller's random stream
         return network_hooks.build(network, Instance(builder, run), inputs)

@@ -12,10 +12,10 @@ from her.envs.checks.rewards import refuse_an_ignored_goal
 from her.envs.endings import Endings
 from her.envs.episodes import Episode
 from her.envs.goal_functions import Pairs
-from her.envs.judge import Judge
+from her.envs.reward_oracle import RewardOracle
 from her.envs.spaces.layout import Layout
 from her.envs.task import Task
-from her.plugins.loading import Recipe
+from her.plugins.loading import PluginSpec
 from her.plugins.views import WorkerView
 from her.plugins.worker_hooks import WorkerHooks
 from her.plugins.wrapper_state import restore_wrappers, saved_wrappers
@@ -32,7 +32,9 @@ _SMALLEST_REWARD_CHANGE = 1e-3  # in reward units
 
 
 class Worker:
-    def __init__(self, index: int, task: Task, plugins: Sequence[Recipe], replica: Replica) -> None:
+    def __init__(
+        self, index: int, task: Task, plugins: Sequence[PluginSpec], replica: Replica
+    ) -> None:
         run = replica.run
         self.index, self._task, self._endings, config = index, task, run.endings, run.config
         self.buffer = ReplayBuffer(
@@ -49,9 +51,9 @@ class Worker:
         self.envs = task.build_some(min(config.episodes_per_worker, config.num_envs or _MOST_ENVS))
         hooks.attach(WorkerView(index, self.buffer, self.envs[0], self._rewards))
         self.envs = [hooks.wrap(env) for env in self.envs]
-        self.judge, self.reward_range = Judge(task, self.envs[0]), RewardRange()
+        self.oracle, self.reward_range = RewardOracle(task, self.envs[0]), RewardRange()
         rewarder = Rewarder(
-            self.judge, run.endings, config.dead_end_cost, hooks.reshape, self.reward_range
+            self.oracle, run.endings, config.dead_end_cost, hooks.reshape, self.reward_range
         )
         cut_return = hooks.cut_return if hooks.having["cut_return"] else None
         self._relabel = Relabeller(
@@ -61,8 +63,8 @@ class Worker:
     @property
     def needs_infos(self) -> bool:
         """Keeping each step's `info` would take a batched simulator most of its time."""
-        has_own_hook = any(not one.recipe.is_built_in for one in self.hooks.having["store"])
-        return self.judge.reads_info or has_own_hook or bool(self.hooks.having["wrap"])
+        has_own_hook = any(not one.spec.is_built_in for one in self.hooks.having["store"])
+        return self.oracle.reads_info or has_own_hook or bool(self.hooks.having["wrap"])
 
     def plan_episodes(self, count: int) -> tuple[list[int], Explorer]:
         """The reset seeds of the worker's next episodes, and where their noise comes from."""
@@ -71,16 +73,16 @@ class Worker:
 
     def store(self, episodes: list[Episode], endings: Endings) -> list[Episode]:
         """Keep the episodes, and add them to `endings`. Returns them with their successes."""
-        judge, layout = self.judge, self._task.layout
-        judge.examine(pairs := Pairs.of(episodes[:1], layout))
+        oracle, layout = self.oracle, self._task.layout
+        oracle.examine(pairs := Pairs.of(episodes[:1], layout))
         if self._is_unchecked and not self.buffer.end:
-            refuse_an_ignored_goal(judge, pairs)
-        episodes = [judge.with_successes(episode, self._endings) for episode in episodes]
-        residuals = judge.residuals_of(*episodes)
+            refuse_an_ignored_goal(oracle, pairs)
+        episodes = [oracle.with_successes(episode, self._endings) for episode in episodes]
+        residuals = oracle.residuals_of(*episodes)
         earned = np.concatenate([one.rewards for one in episodes]) - residuals
         endings.include(earned, episodes)
         self.reward_range.include(earned)
-        failures = np.array([*map(judge.is_terminal_failure, episodes)])
+        failures = np.array([*map(oracle.is_terminal_failure, episodes)])
         episodes = [_as_pursued(one, layout) for one in episodes]
         notes = {RESIDUAL: residuals} if residuals.any() else {}
         notes |= self.hooks.store(episodes, self.replay_rng)
@@ -89,7 +91,7 @@ class Worker:
             np.concatenate([one.actions for one in episodes]),
             np.array([*map(len, episodes)]),
             failures,
-            Pairs.of(episodes, layout).infos if judge.reads_info else None,
+            Pairs.of(episodes, layout).infos if oracle.reads_info else None,
             notes,
         )
         return episodes
@@ -97,18 +99,18 @@ class Worker:
     def with_rewards(self, logged: list[Episode]) -> list[Episode]:
         """Logged episodes, with the task's rewards where none were recorded."""
         layout = self._task.layout
-        self._prepare_judge(Pairs.of(logged[:_EPISODES_TO_EXAMINE], layout))
+        self._prepare_oracle(Pairs.of(logged[:_EPISODES_TO_EXAMINE], layout))
         if not np.isnan(logged[0].rewards[0]):
             return logged
-        return [replace(x, rewards=self.judge.rewards(*Pairs.of([x], layout))) for x in logged]
+        return [replace(x, rewards=self.oracle.rewards(*Pairs.of([x], layout))) for x in logged]
 
     def find_residuals(self, demos: ReplayBuffer) -> None:
-        """Of demonstrations, where their rewards were recorded."""
+        """Store the goal-independent rewards of demonstrations whose rewards were recorded."""
         if demos.has_note(REWARD):
             steps = demos.steps_since(0)
             next_goals = steps.desired_at(steps.t + 1)
             steps.write(
-                RESIDUAL, self.judge.residuals(_pairs(steps), next_goals, steps.read(REWARD))
+                RESIDUAL, self.oracle.residuals(_pairs(steps), next_goals, steps.read(REWARD))
             )
         elif self._task.has_residuals:
             warn(
@@ -120,19 +122,19 @@ class Worker:
         return self.replay(self.hooks.draw(self.buffer, count, self.replay_rng), self.replay_rng)
 
     def replay(self, steps: Steps, rng: np.random.Generator) -> Transitions:
-        if not self.judge.is_ready:  # a resumed run may sample before it rolls out
-            self._prepare_judge(_pairs(self.buffer.draw(200, np.random.default_rng(0))))
+        if not self.oracle.is_ready:  # a resumed run may sample before it rolls out
+            self._prepare_oracle(_pairs(self.buffer.draw(200, np.random.default_rng(0))))
         transitions = self._relabel(steps, rng)
         self.hooks.transform(transitions, rng)
         return transitions
 
     def count_moved_goals(self, episodes: list[Episode]) -> int:
-        """Those whose achieved goal ended so far from its start that the reward can tell."""
+        """Count the episodes whose achieved goal moved far enough to change the reward."""
         achieved = self._task.layout.achieved
         start, end = (np.array([one.states[t, achieved] for one in episodes]) for t in (0, -1))
         infos = np.array([one.infos[-1] for one in episodes if one.infos is not None], object)
         before, after = (
-            self.judge.rewards(end, x, infos if len(infos) else None) for x in (start, end)
+            self.oracle.rewards(end, x, infos if len(infos) else None) for x in (start, end)
         )
         least = _SMALLEST_REWARD_CHANGE * self._task.scales.reward
         return int(np.count_nonzero(abs(after - before) > least))
@@ -160,12 +162,12 @@ class Worker:
         for purpose, rng in self._streams.items():
             rng.bit_generator.state = state["streams"][purpose.name]
 
-    def _prepare_judge(self, pairs: Pairs) -> None:
+    def _prepare_oracle(self, pairs: Pairs) -> None:
         self.envs[0].unwrapped.reset(seed=0)  # a reward may read what only a reset sets up
-        self.judge.examine(pairs)
+        self.oracle.examine(pairs)
 
     def _rewards(self, achieved: Array, desired: Array, infos: Array | None = None) -> Array:
-        return self.judge.rewards(achieved, desired, infos)
+        return self.oracle.rewards(achieved, desired, infos)
 
 
 def _as_pursued(episode: Episode, layout: Layout) -> Episode:

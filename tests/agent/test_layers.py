@@ -8,11 +8,11 @@ from support import some_observations, tiny, trainer_for
 
 import her
 from her.base.stopwatch import Stopwatch
-from her.plugins.loading import Recipe
+from her.plugins.loading import PluginSpec
 
 
 def learner_with(kind, **settings):
-    return learner_for(tiny(**settings), plugins=[Recipe(kind, {}, "a:Idea")])
+    return learner_for(tiny(**settings), plugins=[PluginSpec(kind, {}, "a:Idea")])
 
 
 class Normalising(her.Plugin):

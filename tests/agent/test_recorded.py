@@ -14,7 +14,7 @@ import her
 from her.agent import products, recorded, tape
 from her.agent.recorded import Checked, Recorded
 from her.base.stopwatch import Stopwatch
-from her.plugins.loading import Recipe
+from her.plugins.loading import PluginSpec
 
 IDEAS = [
     "bilinear:Bilinear",
@@ -75,7 +75,9 @@ def test_a_run_has_the_bits_of_plain_autograd(monkeypatch, capsys, name):
 def updated_with(function, **settings):
     """The losses and the weights of two cycles of three updates, with this as a further loss."""
     kind = type("Idea", (her.Plugin,), {"own_loss": her.loss(trains="critic")(function)})
-    learner = learner_for(tiny(hidden_sizes=(4,), **settings), plugins=[Recipe(kind, {}, "a:Idea")])
+    learner = learner_for(
+        tiny(hidden_sizes=(4,), **settings), plugins=[PluginSpec(kind, {}, "a:Idea")]
+    )
     losses = []
     for workers in ([0, 1, 2], [3, 2, 0]):
         losses += [learner.update([joined_batch([x])], Stopwatch()) for x in workers]
@@ -124,7 +126,7 @@ def test_a_wrong_record_is_found_by_the_comparison_and_reported_once(capsys, fir
 
     def weights(**settings):
         kind = type("Idea", (her.Plugin,), {"own_loss": her.loss(trains="critic")(function)})
-        learner = learner_for(tiny(**settings), plugins=[Recipe(kind, {}, "a:Idea")])
+        learner = learner_for(tiny(**settings), plugins=[PluginSpec(kind, {}, "a:Idea")])
         for learner.model.networks.actor.cycles in range(3):
             for worker in range(3):
                 learner.update([joined_batch([worker])], Stopwatch())

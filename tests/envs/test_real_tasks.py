@@ -85,7 +85,7 @@ def test_pens_hindsight_rewards_are_those_of_single_steps():
 def test_point_maze_is_understood(kwargs, ends):
     trainer = collected(tiny(env_name="PointMaze_UMaze-v3", env_kwargs=kwargs, buffer_size=999))
     (worker,) = trainer.team.workers
-    assert (trainer.task.horizon, worker.judge.rewards.takes_batches) == (300, True)
+    assert (trainer.task.horizon, worker.oracle.rewards.takes_batches) == (300, True)
     batch = worker.sample(200)
     np.testing.assert_array_equal(batch.discounts == 0, batch.is_reached & ends)
 

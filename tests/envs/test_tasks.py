@@ -90,7 +90,7 @@ def test_the_task_is_learnt(name, settings):
 )
 def test_the_reward_is_called_in_the_fastest_way_that_is_right(name, takes_batches, reads_info):
     (worker,) = collected(tiny(env_name=toy(name))).team.workers
-    assert (worker.judge.rewards.takes_batches, worker.judge.reads_info) == (
+    assert (worker.oracle.rewards.takes_batches, worker.oracle.reads_info) == (
         takes_batches,
         reads_info,
     )

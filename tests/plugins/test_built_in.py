@@ -149,7 +149,7 @@ def test_symmetry_keeps_rewards_and_geometry_and_spreads_directions_evenly(turni
     (worker,) = trainer.team.workers
     batch, layout = worker.sample(4000), trainer.task.layout
     after = batch.next_states
-    rewards = worker.judge.rewards(after[:, layout.achieved], after[:, layout.desired], None)
+    rewards = worker.oracle.rewards(after[:, layout.achieved], after[:, layout.desired], None)
     np.testing.assert_array_equal(rewards, batch.rewards)
     np.testing.assert_allclose(after[:, 6:9], after[:, 3:6] - after[:, :3], atol=1e-6)
     # The gripper still moves the way that it is told to.

@@ -1,4 +1,4 @@
-"""Gymnasium-Robotics, imported quietly and mended where it needs it."""
+"""Gymnasium-Robotics, imported quietly and patched where it needs it."""
 
 import contextlib
 import functools

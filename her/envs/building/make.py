@@ -22,7 +22,11 @@ _notice_once = functools.cache(notice)
 
 
 def make_env(name: Any = None, /, *, env_wrappers: Iterable[Any] = (), **env_kwargs: Any) -> Any:
-    """Build any task that `--env-name` takes. The robotics tasks work on any MuJoCo."""
+    """Build any task that `--env-name` takes, with its arguments and wrappers.
+
+    Use it in place of `gymnasium.make`, under which the robotics tasks fail on MuJoCo 3.12 and
+    later.
+    """
     # Some tasks have an argument of this name, so it names the task only if nothing else does.
     return wrapped(make_task(name or env_kwargs.pop("env_name"), env_kwargs), env_wrappers)
 
@@ -39,8 +43,9 @@ def wrapped(env: Any, wrappers: Iterable[Any]) -> Any:
         try:
             env = wrap(env)
         except (TypeError, AssertionError) as error:
-            task = "the task" if not is_batch(env) else "the batch, as a VectorWrapper"
-            raise InputError(f"The wrapper {wrapper} must take just {task}: {error}.") from error
+            given = "a VectorEnv" if is_batch(env) else "the environment"
+            message = f"The wrapper {wrapper} failed with {given} as its one argument: {error!r}."
+            raise InputError(message) from error
         if not isinstance(env, _KINDS):
             raise InputError(f"The wrapper {wrapper} must return an environment, not {env!r}.")
     return env

@@ -43,7 +43,7 @@ def row_of(nest: Any, row: Any) -> Any:
 
 
 def by_row(info: Any, count: int) -> Any:
-    """With None in the place of each array that is not about the rows."""
+    """Put None in the place of each array that has no row for each environment."""
     return mapped(lambda array: array if len(array) == count else None, info)
 
 

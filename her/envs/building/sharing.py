@@ -1,4 +1,4 @@
-"""One instance of a task for all who play it in this process, an episode at a time.
+"""One instance of a task for all its users in this process, an episode at a time.
 
 It is for tasks that allow no second instance, or whose instances drive one simulator.
 """
@@ -18,8 +18,8 @@ class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
     _open: ClassVar[dict[str, Env]] = {}
     _borrowers: ClassVar[set[int]] = set()
 
-    def __init__(self, recipe: object, build: Callable[[], Env]) -> None:
-        self._key, self._build = json.dumps(recipe), build
+    def __init__(self, spec: object, build: Callable[[], Env]) -> None:
+        self._key, self._build = json.dumps(spec), build
         super().__init__(self.env)
         self._borrowers.add(id(self))
 

@@ -8,7 +8,7 @@ import numpy as np
 from her.base.arrays import Array
 from her.envs.episodes import Episode
 from her.envs.goal_functions import Pairs
-from her.envs.judge import Judge
+from her.envs.reward_oracle import RewardOracle
 from her.envs.scales import UNNOTICED, Scales
 from her.envs.task import Task
 
@@ -21,7 +21,7 @@ _NOTICED_FRACTION_OF_A_UNIT = 0.25
 _TRIED_OFFSETS = 2.0 ** np.arange(-24, 24, 0.5)  # in spreads
 
 
-def measure_scales(task: Task, judge: Judge, episodes: list[Episode]) -> Scales:
+def measure_scales(task: Task, oracle: RewardOracle, episodes: list[Episode]) -> Scales:
     layout, states = task.layout, np.concatenate([episode.states for episode in episodes])
     states[:, layout.is_image] = 0
     centres = np.median(states, axis=0)
@@ -31,12 +31,12 @@ def measure_scales(task: Task, judge: Judge, episodes: list[Episode]) -> Scales:
     spreads[layout.desired] = (goals - goals[0]).std(axis=0)
 
     pairs = Pairs.of(episodes, layout)
-    hit, miss, unit = _usual_rewards(judge, pairs)
+    hit, miss, unit = _usual_rewards(oracle, pairs)
     # One step's info serves all, so that only the goals vary. It is not that of a crash.
     lines = pairs.in_hindsight().take(slice(None, None, 8))
     usual_info = Pairs.of([max(episodes, key=len)], layout).take([0] * len(lines.achieved)).infos
     lines = lines._replace(infos=usual_info)
-    offsets, rewards = judge.rewards_on_the_way(lines)
+    offsets, rewards = oracle.rewards_on_the_way(lines)
     levels = np.unique(rewards)
     if 2 < len(levels) <= _MOST_LEVELS_OF_A_SPARSE_REWARD:  # it rewards each part of a goal
         unit = float(np.median(np.diff(levels)))
@@ -58,7 +58,7 @@ def measure_scales(task: Task, judge: Judge, episodes: list[Episode]) -> Scales:
         least = _NOTICED_FRACTION_OF_A_UNIT * unit
         is_noticed = np.maximum.accumulate(abs(rewards - rewards[:, :1]) >= least, axis=1)
         widest = abs(offsets[~is_noticed]).max(axis=0)
-        tolerances = _tolerances(judge, lines, least, spreads[layout.desired], widest)
+        tolerances = _tolerances(oracle, lines, least, spreads[layout.desired], widest)
     counts, finest, floors = tolerances < UNNOTICED, spreads.copy(), np.zeros(len(spreads))
     floors[layout.desired] = _FLOOR_PER_TOLERANCE * tolerances * counts
     for entry in (layout.achieved, layout.desired):
@@ -94,11 +94,11 @@ def _motion(task: Task, episodes: list[Episode], tolerances: Array) -> tuple[Arr
     return min_move, idle_entries, float(np.median(np.linalg.norm(moves / tolerances, axis=1)))
 
 
-def _usual_rewards(judge: Judge, pairs: Pairs) -> tuple[float, float, float]:
+def _usual_rewards(oracle: RewardOracle, pairs: Pairs) -> tuple[float, float, float]:
     """The reward of a step that reaches its goal, of one that does not, and the gap."""
-    hits = judge.rewards(pairs.achieved, pairs.achieved, pairs.infos)
+    hits = oracle.rewards(pairs.achieved, pairs.achieved, pairs.infos)
     for goals in (pairs.desired, pairs.achieved[::-1]):
-        misses = judge.rewards(pairs.achieved, goals, pairs.infos)
+        misses = oracle.rewards(pairs.achieved, goals, pairs.infos)
         if (differs := hits != misses).any():
             columns = hits[differs], misses[differs], abs(hits - misses)[differs]
             hit, miss, gap = np.median(columns, axis=1).tolist()
@@ -106,7 +106,9 @@ def _usual_rewards(judge: Judge, pairs: Pairs) -> tuple[float, float, float]:
     return 0.0, 0.0, float(abs(hits).max()) or 1.0
 
 
-def _tolerances(judge: Judge, lines: Pairs, least: float, spreads: Array, widest: Array) -> Array:
+def _tolerances(
+    oracle: RewardOracle, lines: Pairs, least: float, spreads: Array, widest: Array
+) -> Array:
     """For each entry, the least miss that the reward notices when only that entry changes.
 
     `widest` is what it overlooks between real goals. That is the better measure where an entry
@@ -114,7 +116,7 @@ def _tolerances(judge: Judge, lines: Pairs, least: float, spreads: Array, widest
     """
     bases = np.concatenate([lines.achieved[:2], lines.desired[:2]]).repeat(len(_TRIED_OFFSETS), 0)
     infos = lines.take([0] * len(bases)).infos
-    hits, alone = judge.rewards(bases, bases, infos), np.full(len(spreads), UNNOTICED)
+    hits, alone = oracle.rewards(bases, bases, infos), np.full(len(spreads), UNNOTICED)
     for entry, spread in enumerate(spreads):
         sizes = np.resize((spread or spreads.max() or 1) * _TRIED_OFFSETS, len(bases))
         for sign in (1, -1):
@@ -122,7 +124,7 @@ def _tolerances(judge: Judge, lines: Pairs, least: float, spreads: Array, widest
             goals[:, entry] += sign * sizes
             # These goals are made up, and the task's own code may reject them in any way.
             with suppress(Exception), np.errstate(all="ignore"):
-                is_noticed = abs(judge.rewards(bases, goals, infos) - hits) >= least
+                is_noticed = abs(oracle.rewards(bases, goals, infos) - hits) >= least
                 alone[entry] = sizes[is_noticed].min(initial=alone[entry])
     if (alone == UNNOTICED).all():
         return np.where(spreads > 0, _FLOOR_PER_TOLERANCE * spreads, UNNOTICED)

@@ -12,7 +12,7 @@ from her.base.notices import warn
 from her.envs.building.make import Env
 from her.envs.checks.rollouts import random_episode
 from her.envs.goal_functions import Pairs
-from her.envs.judge import Judge
+from her.envs.reward_oracle import RewardOracle
 from her.envs.task import Task
 
 _STEPS_TO_COMPARE, _STEPS_OF_A_DIGEST = 25, 100
@@ -53,9 +53,9 @@ def with_instances(task: Task, *, may_step: bool = True) -> Task:
 def behaviour_of(task: Task) -> str:
     """A digest of one fixed episode, and of the rewards of goals at many distances."""
     with task.build() as env:
-        episode, judge = random_episode(task, env, 0, _STEPS_OF_A_DIGEST), Judge(task, env)
-        judge.examine(pairs := Pairs.of([episode], task.layout))
-        _, rewards = judge.rewards_on_the_way(pairs.take(slice(None, None, 5)))
+        episode, oracle = random_episode(task, env, 0, _STEPS_OF_A_DIGEST), RewardOracle(task, env)
+        oracle.examine(pairs := Pairs.of([episode], task.layout))
+        _, rewards = oracle.rewards_on_the_way(pairs.take(slice(None, None, 5)))
     states = episode.states[:, ~task.layout.is_image]  # another machine may render other pixels
     moves = states - states[0]
     outcomes = [len(episode), episode.terminated, episode.successes.sum()]

@@ -13,37 +13,37 @@ from her.envs.checks.rollouts import Careful, random_episode
 from her.envs.checks.wrappers import refuse_converted_goals, refuse_converted_rewards
 from her.envs.episodes import Episode
 from her.envs.goal_functions import Pairs, agree
-from her.envs.judge import Judge
+from her.envs.reward_oracle import RewardOracle
 from her.envs.task import Task
 
 _FEWEST_EPISODES, _FEWEST_STEPS = 6, 200
 
 
-def check_rewards(task: Task, env: Env) -> tuple[Judge, list[Episode]]:
-    """Returns a judge that is ready, and the random episodes."""
-    judge, episodes = Judge(task, env), [random_episode(task, Careful(env, task), 0)]
-    has_changed = watch_answers(judge, episodes[0])
+def check_rewards(task: Task, env: Env) -> tuple[RewardOracle, list[Episode]]:
+    """Check the rewards on random episodes, and return a ready oracle and the episodes."""
+    oracle, episodes = RewardOracle(task, env), [random_episode(task, Careful(env, task), 0)]
+    has_changed = watch_answers(oracle, episodes[0])
     reads_live_state = False
     while len(episodes) < _FEWEST_EPISODES or sum(map(len, episodes)) < _FEWEST_STEPS:
         episodes.append(random_episode(task, env, len(episodes)))
         reads_live_state |= has_changed()
     pairs = Pairs.of(episodes, task.layout)
-    refuse_an_ignored_goal(judge, pairs)
+    refuse_an_ignored_goal(oracle, pairs)
     if reads_live_state:
         refuse_live_state(task, env, has_changed)
-    _refuse_swapped_goals(judge, pairs, np.concatenate([one.rewards for one in episodes]))
-    refuse_converted_goals(judge, env)
-    refuse_converted_rewards(judge, env, pairs)
-    return judge, episodes
+    _refuse_swapped_goals(oracle, pairs, np.concatenate([one.rewards for one in episodes]))
+    refuse_converted_goals(oracle, env)
+    refuse_converted_rewards(oracle, env, pairs)
+    return oracle, episodes
 
 
-def watch_answers(judge: Judge, first_episode: Episode) -> Callable[[], bool]:
+def watch_answers(oracle: RewardOracle, first_episode: Episode) -> Callable[[], bool]:
     """A function that tells whether the reward of the same pairs of goals is another by now."""
-    pairs = Pairs.of([first_episode], judge.task.layout)
-    judge.examine(pairs)
+    pairs = Pairs.of([first_episode], oracle.task.layout)
+    oracle.examine(pairs)
     question = pairs.in_hindsight().take(slice(None, None, 5))
-    answers = judge.rewards(*question)
-    return lambda: not agree(judge.rewards(*question), answers, abs(answers).max()).all()
+    answers = oracle.rewards(*question)
+    return lambda: not agree(oracle.rewards(*question), answers, abs(answers).max()).all()
 
 
 def refuse_live_state(task: Task, env: Env, has_changed: Callable[[], bool]) -> None:
@@ -57,23 +57,23 @@ def refuse_live_state(task: Task, env: Env, has_changed: Callable[[], bool]) -> 
         )
 
 
-def refuse_an_ignored_goal(judge: Judge, real: Pairs) -> None:
+def refuse_an_ignored_goal(oracle: RewardOracle, real: Pairs) -> None:
     achieved, desired, infos = real
     far = achieved + 1000 * (desired - achieved + np.ptp(achieved, axis=0) + 1)
     ignored = {"desired": True, "achieved": True}
     # A reward may also ask for what random actions never bring about, such as a grasp.
     made_up = []
-    if judge.reads_info and infos is not None:
+    if oracle.reads_info and infos is not None:
         made_up = [np.array([_filled(info, fill) for info in infos]) for fill in (0, 1)]
     for filled in (infos, *made_up):
         for one, other in ((achieved, desired), (desired, achieved), (achieved, far)):
             with suppress(Exception), np.errstate(all="ignore"):  # it may reject what is made up
-                reached = judge.rewards(one, one, filled)
-                ignored["desired"] &= np.array_equal(reached, judge.rewards(one, other, filled))
-                ignored["achieved"] &= np.array_equal(reached, judge.rewards(other, one, filled))
+                reached = oracle.rewards(one, one, filled)
+                ignored["desired"] &= np.array_equal(reached, oracle.rewards(one, other, filled))
+                ignored["achieved"] &= np.array_equal(reached, oracle.rewards(other, one, filled))
     for name in filter(ignored.get, ignored):
         raise InputError(
-            f"{judge.task.name}'s compute_reward ignores the {name} goal that it is given: the "
+            f"{oracle.task.name}'s compute_reward ignores the {name} goal that it is given: the "
             "reward is the same whether or not that is reached, so hindsight would teach nothing. "
             "Let it compare its two arguments, and not what the task or its `info` holds."
         )
@@ -86,13 +86,13 @@ def _filled(info: Any, number: int) -> Any:
     return np.full_like(info, number)[()] if is_numeric else info
 
 
-def _refuse_swapped_goals(judge: Judge, real: Pairs, given_by_step: Array) -> None:
+def _refuse_swapped_goals(oracle: RewardOracle, real: Pairs, given_by_step: Array) -> None:
     right, swapped = (
-        agree(judge.rewards(*goals, real.infos), given_by_step, abs(given_by_step).max()).all()
+        agree(oracle.rewards(*goals, real.infos), given_by_step, abs(given_by_step).max()).all()
         for goals in ((real.achieved, real.desired), (real.desired, real.achieved))
     )
     if swapped and not right and np.ptp(given_by_step):
         raise InputError(
-            f"{judge.task.name}'s compute_reward agrees with its step only with the two goals "
+            f"{oracle.task.name}'s compute_reward agrees with its step only with the two goals "
             "swapped. The order is (achieved, desired, info)."
         )

@@ -18,7 +18,7 @@ _OLD_GYM = "If it was written for the old gym, let it subclass gym.Env, and her 
 
 
 def random_episode(task: Task, env: Env, number: int, longest: int = 100) -> Episode:
-    """Its seed and its actions depend on the number alone."""
+    """Roll out random actions. The seed and the actions depend on `number` alone."""
     rng = stream(0, Purpose.TASK_CHECK, number)
     (seed,) = draw_seeds(rng, 1)
     return roll_out(task, env, seed, rng.uniform(-1, 1, (longest, task.layout.action_size)))

@@ -18,18 +18,18 @@ _MEMORY_PER_PIXEL = 1.15
 
 def check_task(task: Task, env: Env) -> Task:
     """The declared task with its scales, and with what else the random episodes show."""
-    judge, episodes = check_rewards(task, env)
+    oracle, episodes = check_rewards(task, env)
     if not task.declares_horizon:
         task = replace(task, horizon=_horizon_that_cuts_nothing_seen(task, env))
         notice(
             f"{task.name} declares no time limit, so an episode that it does not end is cut at "
             f"{task.horizon} steps. Declare one with {SET_HORIZON}."
         )
-    judge.task = task = replace(task, scales=measure_scales(task, judge, episodes))
+    oracle.task = task = replace(task, scales=measure_scales(task, oracle, episodes))
 
     endings, pairs = Endings(), Pairs.of(episodes, task.layout)
-    endings.include(rewards := judge.rewards(*pairs), episodes, judged=False)
-    episodes = [judge.with_successes(episode, endings) for episode in episodes]
+    endings.include(rewards := oracle.rewards(*pairs), episodes, judged=False)
+    episodes = [oracle.with_successes(episode, endings) for episode in episodes]
     endings.include(rewards, episodes)
 
     if all(episode.successes[0] for episode in episodes):
@@ -47,8 +47,8 @@ def check_task(task: Task, env: Env) -> Task:
         task,
         image_bytes=round(_MEMORY_PER_PIXEL * sum(planes.values()) / len(pairs.achieved)),
         endings=endings,
-        info_bytes=judge.reads_info * _MEMORY_PER_PICKLED_BYTE * largest_info,
-        has_residuals=bool(judge.residuals_of(*episodes).any()),
+        info_bytes=oracle.reads_info * _MEMORY_PER_PICKLED_BYTE * largest_info,
+        has_residuals=bool(oracle.residuals_of(*episodes).any()),
     )
 
 

@@ -11,8 +11,8 @@ from her.envs.checks.rewards import refuse_live_state, watch_answers
 from her.envs.checks.rollouts import random_episode, roll_out
 from her.envs.episodes import Episode, run_episodes
 from her.envs.goal_functions import Pairs
-from her.envs.judge import Judge
 from her.envs.playback.chosen_goals import ChosenGoals, goal_setter
+from her.envs.reward_oracle import RewardOracle
 from her.envs.task import SET_HORIZON, Task
 
 _LONGEST_EPISODE, _STEERED_EPISODES = 200, 6
@@ -26,9 +26,12 @@ class Finding(NamedTuple):
 
 
 def examine(task: Task, env: Env) -> Iterator[Finding]:
-    """It takes a task that has passed the start-up check."""
-    judge, at_random = Judge(task, env), [random_episode(task, env, n) for n in (3, 2, 1, 0)]
-    has_changed = watch_answers(judge, at_random[-1])
+    """Yield findings about a task that has passed the start-up check."""
+    oracle, at_random = (
+        RewardOracle(task, env),
+        [random_episode(task, env, n) for n in (3, 2, 1, 0)],
+    )
+    has_changed = watch_answers(oracle, at_random[-1])
     episodes, has_ever_changed = at_random.copy(), False
     for episode in _on_purpose(task.cut_to(_LONGEST_EPISODE), env, at_random):
         episodes.append(episode)
@@ -36,7 +39,7 @@ def examine(task: Task, env: Env) -> Iterator[Finding]:
     if has_ever_changed:
         refuse_live_state(task, env, has_changed)
         yield Finding("note", "reward", "It changes over time. Replay uses its latest form.")
-    episodes = [judge.with_successes(episode, task.endings) for episode in episodes]
+    episodes = [oracle.with_successes(episode, task.endings) for episode in episodes]
 
     reached = sum(one.successes.any() for one in episodes)
 
@@ -64,9 +67,9 @@ def examine(task: Task, env: Env) -> Iterator[Finding]:
         )
     yield finding(
         "rewards",
-        f"compute_reward {'reads' if judge.reads_info else 'does not read'} info.",
+        f"compute_reward {'reads' if oracle.reads_info else 'does not read'} info.",
         "It fails or errs on batches, so it gets single rows, which is slower.",
-        is_fine=judge.rewards.takes_batches,
+        is_fine=oracle.rewards.takes_batches,
     )
     yield finding(
         "set_goal",
@@ -74,9 +77,9 @@ def examine(task: Task, env: Env) -> Iterator[Finding]:
         "For `her eval --goals`, and for a surer check of the rewards, define set_goal(goal).",
         is_fine=goal_setter(env),
     )
-    yield from _endings(judge, episodes)
+    yield from _endings(oracle, episodes)
     yield from _goal_in_the_observation(task, episodes)
-    yield _residuals(judge, env, episodes)
+    yield _residuals(oracle, env, episodes)
 
 
 def _on_purpose(task: Task, env: Env, at_random: list[Episode]) -> Iterator[Episode]:
@@ -100,14 +103,14 @@ def _on_purpose(task: Task, env: Env, at_random: list[Episode]) -> Iterator[Epis
         yield from run_episodes(task, [env], [seed], seek)
 
 
-def _endings(judge: Judge, episodes: list[Episode]) -> Iterator[Finding]:
+def _endings(oracle: RewardOracle, episodes: list[Episode]) -> Iterator[Finding]:
     ended = [one for one in episodes if one.terminated]
     successes = sum(bool(one.successes[-1]) for one in ended)
     text = f"{successes} episodes terminated in success, and {len(ended) - successes} in failure."
     yield Finding("ok", "endings", text)
-    steps = Pairs.of(episodes, judge.task.layout)
+    steps = Pairs.of(episodes, oracle.task.layout)
     goes_on = np.concatenate([np.arange(len(one)) < len(one) - one.terminated for one in episodes])
-    if judge.terminations and (count := judge.terminations(*steps)[goes_on].sum()):
+    if oracle.terminations and (count := oracle.terminations(*steps)[goes_on].sum()):
         yield Finding(
             "FAIL",
             "endings",
@@ -134,9 +137,9 @@ def _goal_in_the_observation(task: Task, episodes: list[Episode]) -> Iterator[Fi
         )
 
 
-def _residuals(judge: Judge, env: Env, episodes: list[Episode]) -> Finding:
+def _residuals(oracle: RewardOracle, env: Env, episodes: list[Episode]) -> Finding:
     """What `step` gives beyond `compute_reward` stays with its step, so it must ignore the goal."""
-    task, residuals = judge.task, judge.residuals_of(*episodes)
+    task, residuals = oracle.task, oracle.residuals_of(*episodes)
     if not residuals.any():
         return Finding("ok", "step", "It gives the reward of compute_reward.")
     text = f"It gives {residuals.min():.3g} to {residuals.max():.3g} beyond compute_reward."
@@ -144,7 +147,7 @@ def _residuals(judge: Judge, env: Env, episodes: list[Episode]) -> Finding:
         first = episodes[0]
         goal = first.states[(len(first) + 1) // 2, task.layout.achieved]
         second = roll_out(task, ChosenGoals(env, task, [goal]), first.seed, first.actions)
-        changes = judge.residuals_of(second) - judge.residuals_of(first)[: len(second)]
+        changes = oracle.residuals_of(second) - oracle.residuals_of(first)[: len(second)]
         if abs(changes).max() > task.scales.reward / 10:  # beyond what sensor noise would do
             proof = f"Under another goal, that changes by up to {abs(changes).max():.3g}."
             return Finding("FAIL", "step", f"{text} {proof} {_MOVE_THE_REST}")

@@ -15,14 +15,14 @@ from her.envs.building.nests import as_numpy, row_of
 from her.envs.building.vector import Batched
 from her.envs.checks.rollouts import random_episode
 from her.envs.goal_functions import Pairs
-from her.envs.judge import POINTS_IN_AN_OCTAVE, Judge
+from her.envs.reward_oracle import POINTS_IN_AN_OCTAVE, RewardOracle
 from her.envs.spaces.reading import layout_of
 
 _WRAPPERS = gymnasium.Wrapper, gymnasium.vector.VectorWrapper
 
 
-def refuse_converted_rewards(judge: Judge, env: Any, real: Pairs) -> None:
-    rewards = np.unique(judge.rewards(*real.in_hindsight()))[[0, -1]]
+def refuse_converted_rewards(oracle: RewardOracle, env: Any, real: Pairs) -> None:
+    rewards = np.unique(oracle.rewards(*real.in_hindsight()))[[0, -1]]
     for wrapper in _above_the_reward(env):
         if isinstance(wrapper, gymnasium.RewardWrapper | gymnasium.vector.VectorRewardWrapper):
             added, again = (
@@ -30,7 +30,7 @@ def refuse_converted_rewards(judge: Judge, env: Any, real: Pairs) -> None:
             )
             if np.array_equal(added, again) and np.ptp(added) > np.ptp(rewards) / 100:
                 raise InputError(
-                    f"{type(wrapper).__name__} rescales the rewards of {judge.task.name}, but not "
+                    f"{type(wrapper).__name__} rescales the rewards of {oracle.task.name}, but not "
                     "those of compute_reward, so hindsight rewards would be wrong. Give it a "
                     "compute_reward, or drop it: her measures the unit of the rewards itself."
                 )
@@ -71,9 +71,9 @@ class _Recorder:
         return outcome
 
 
-def refuse_converted_goals(judge: Judge, env: Any) -> None:
+def refuse_converted_goals(oracle: RewardOracle, env: Any) -> None:
     """A wrapper may convert the goals, and leave them to a `compute_reward` from beneath it."""
-    task, wrappers = judge.task, list(_above_the_reward(env))
+    task, wrappers = oracle.task, list(_above_the_reward(env))
     if not wrappers or task.layout.has_goal_image:
         return
     above, owner = wrappers[-1], wrappers[-1].env
@@ -95,8 +95,8 @@ def refuse_converted_goals(judge: Judge, env: Any) -> None:
     step, layout = Pairs.of([episode], task.layout), inner.layout
     state = layout.state_of(recorder.seen)[None]
     same_step = Pairs(state[:, layout.achieved], state[:, layout.desired], step.infos)
-    (beneath := Judge(inner, beneath_all)).examine(same_step)
-    _, converted = judge.rewards_on_the_way(step)
+    (beneath := RewardOracle(inner, beneath_all)).examine(same_step)
+    _, converted = oracle.rewards_on_the_way(step)
     _, original = beneath.rewards_on_the_way(same_step)
     # Other units move the whole curve of reward against distance. Sensor noise only bends it.
     differs = abs(converted - original) > np.ptp([converted, original]) / 4

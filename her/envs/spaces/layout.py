@@ -115,7 +115,7 @@ class Layout:
 
     @property
     def action_shape(self) -> tuple[int, ...]:
-        """That of an action in the environment's units."""
+        """The shape of an action as the environment takes it."""
         return tuple((self.discrete_actions or {"shape": [self.action_size]})["shape"])
 
     @cached_property
@@ -131,7 +131,7 @@ class Layout:
         return slice(self.observation_size + self.goal_size, self.state_size)
 
     def to_env_units(self, actions: Array) -> Array:
-        """Of a discrete action's entries, the largest is the one that is chosen."""
+        """Scale actions to the task's bounds, or take the best choice of each discrete entry."""
         if self.discrete_actions:
             return unflatten(self.discrete_actions, actions)  # type: ignore[no-any-return]
         low, high, centre, half_range = self._bounds

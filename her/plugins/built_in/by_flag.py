@@ -6,7 +6,7 @@ from her.config.units import per_reward_unit
 from her.plugins.built_in.demonstrations import Demonstrations
 from her.plugins.built_in.desired_goals import DesiredGoals
 from her.plugins.built_in.distance_reward import DistanceReward
-from her.plugins.built_in.fetch.recipes import fetch_recipes
+from her.plugins.built_in.fetch.by_flag import fetch_specs
 from her.plugins.built_in.goal_offset import GoalOffset
 from her.plugins.built_in.move_bonus import MoveBonus
 from her.plugins.built_in.near_miss import NearMiss
@@ -16,7 +16,7 @@ from her.plugins.built_in.strategy import Strategy, find_strategy
 from her.plugins.built_in.truncation_cost import TruncationCost
 from her.plugins.built_in.wanted_share import WantedShare
 from her.plugins.instances import refuse_rivals
-from her.plugins.loading import Recipe, user_recipes
+from her.plugins.loading import PluginSpec, user_specs
 from her.plugins.plugin import Plugin
 from her.replay.buffer import ReplayBuffer
 
@@ -33,27 +33,27 @@ _BY_SETTING: dict[str, tuple[type[Plugin], str]] = {
 }
 
 
-def recipes_for(
+def specs_for(
     config: Config, demos: ReplayBuffer | None = None, reward_unit: float = 1.0
-) -> list[Recipe]:
+) -> list[PluginSpec]:
     """All plugins of a run: the built-in ones, and then the user's."""
-    recipes = []
+    specs = []
     if config.replay_strategy != "future" or config.strategy_kwargs:
         found = find_strategy(config.replay_strategy, config.strategy_kwargs)
         options = {"found": found, "options": config.strategy_kwargs}
-        recipes.append(Recipe(Strategy, options, "--replay-strategy"))
+        specs.append(PluginSpec(Strategy, options, "--replay-strategy"))
     if demos:
         options = {"per_batch": config.demo_batch_size, "q_filter": config.q_filter}
         options |= {"buffer": demos, "weight": per_reward_unit(config, "bc_weight", reward_unit)}
-        recipes.append(Recipe(Demonstrations, options, "--demos"))
+        specs.append(PluginSpec(Demonstrations, options, "--demos"))
     if config.goal_offset:
-        recipes.append(Recipe(GoalOffset, {"is_alone": config.offset_only}, "--goal-offset"))
+        specs.append(PluginSpec(GoalOffset, {"is_alone": config.offset_only}, "--goal-offset"))
     for name, (kind, option) in _BY_SETTING.items():
         if (value := getattr(config, name)) and value != "auto":
-            recipes.append(Recipe(kind, {option: value}, flag_name(name)))
+            specs.append(PluginSpec(kind, {option: value}, flag_name(name)))
     if config.moving_share:
         options = {"share": config.moving_share, "is_weighted": False}
-        recipes.append(Recipe(WantedShare, options, "--moving-share"))
-    recipes += fetch_recipes(config) + user_recipes(config)
-    refuse_rivals(recipes)
-    return recipes
+        specs.append(PluginSpec(WantedShare, options, "--moving-share"))
+    specs += fetch_specs(config) + user_specs(config)
+    refuse_rivals(specs)
+    return specs

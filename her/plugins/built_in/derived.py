@@ -7,7 +7,7 @@ from typing import Any
 from her.config.presets import DERIVED
 from her.config.settings import Config
 from her.envs.task import Task
-from her.plugins.loading import user_recipes
+from her.plugins.loading import user_specs
 
 _USUAL_STEPS, _USUAL_ACTIONS = 50, 4  # the scales at which the constants below were tuned
 _CROSSINGS = 5  # a skilled episode need not last longer than so many crossings of the goals
@@ -29,7 +29,7 @@ def with_derived(config: Config, task: Task) -> Config:
     is_idle, is_measured = bool(scales.idle_entries), bool(scales.tolerances)
     can_cut = not (is_idle or task.batch_rows or config.dataset)
     # A stage that takes one answer is left to the user's own.
-    own = user_recipes(config)
+    own = user_specs(config)
     draws = config.moving_share or any(one.has("draw") for one in own)
     relabels = config.replay_strategy != "future" or any(one.has("relabel") for one in own)
     # The steps of a slow task are much alike, and so teach less each. Updates on images are slow.

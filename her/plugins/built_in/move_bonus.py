@@ -23,7 +23,7 @@ class MoveBonus(Plugin):
 
 
 def waive(step: Transitions, shares: Array, run: RunView) -> None:
-    """Only costs shrink. A positive bonus could make wandering pay better than finishing."""
+    """Only costs shrink. A positive bonus could make wandering earn more than finishing."""
     at_goal = (1 - float(run.config.gamma)) * run.scales.goal_value
     costly = (shares > 0) & (step.rewards < at_goal)
     kept = (1 - shares[costly]).astype(step.rewards.dtype)

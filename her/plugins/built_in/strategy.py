@@ -40,7 +40,7 @@ class Strategy(Plugin):
 
     @functools.cached_property
     def _own(self) -> Any:
-        """Made on first use, and so only for workers."""
+        """The user's strategy. It is made on first use, and so only for workers."""
         if isinstance(self._found, type):
             return self._found(Context(self.run), **self._options)
         return functools.partial(self._found, **self._options)
@@ -63,7 +63,7 @@ class Strategy(Plugin):
 def find_strategy(name: str, options: Mapping[str, Any]) -> Any:
     """The function or class of this name, if it takes the options."""
     if not callable(found := find(name) if ":" in name else getattr(strategies, name)):
-        raise InputError(f"{name} is no function or class.")
+        raise InputError(f"{name} is not a function or a class.")
     given = ["context"] if inspect.isclass(found) else ["steps", "rng"]
     try:
         inspect.signature(found).bind(*given, **options)

@@ -43,7 +43,7 @@ class Coast(Plugin):
         return Coasting(env)
 
     def reshape(self, step: Transitions) -> None:
-        """Once the puck has left, nothing changes the reward: it is paid for ever, in one sum."""
+        """Once the puck has left, nothing changes the reward: it counts for ever, as one sum."""
         left = has_left(step.next_states)
         step.rewards[left] /= 1 - float(self.run.config.gamma)
         step.discounts[left] = 0

@@ -15,7 +15,7 @@ _OFFSET = slice(ObjectColumns().offset, ObjectColumns().offset + 3)
 
 @dataclass
 class Leash(Plugin):
-    """Its steps count like any others, and evaluation never uses it."""
+    """Pulls the gripper in training. Its steps count like any others."""
 
     share: float
     radius: float

@@ -20,7 +20,7 @@ _LAYERS = ("fc1", "fc2", "fc3", "action_out")
 _CLIP_RAW, _CLIP_NORMALIZED = 200.0, 5.0  # its defaults; the file does not hold them
 
 
-def load_foreign_policy(file: Path, env_name: str, env_kwargs: dict[str, Any]) -> Policy:
+def load_model_pt(file: Path, env_name: str, env_kwargs: dict[str, Any]) -> Policy:
     """The file has neither the task nor its action bounds, so the task is built to find them."""
     env_name = announce_current_id(env_name)
     with make_task(env_name, env_kwargs) as env:
@@ -76,6 +76,6 @@ def _read(file: Path) -> tuple[list[Any], list[Any], dict[str, torch.Tensor]]:
         ) from error
     except (LookupError, TypeError, ValueError, RuntimeError, EOFError, OSError) as error:
         raise InputError(
-            f"{file} is no list of four statistics and an actor's weights: {error}."
+            f"{file} is not a list of four statistics and an actor's weights: {error}."
         ) from error
     return [observation_mean, goal_mean], [observation_std, goal_std], weights

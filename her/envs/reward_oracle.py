@@ -1,4 +1,4 @@
-"""Asks a task what its steps are worth: their rewards under any goal, and which succeeded."""
+"""Computes the rewards of a task's steps under any goal, and finds which steps succeeded."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +20,7 @@ _OTHER_GOALS = 11
 _ADD_REWARD = "Define compute_reward(achieved_goal, desired_goal, info), or use her.GoalWrapper."
 
 
-class Judge:
+class RewardOracle:
     def __init__(self, task: Task, env: Env) -> None:
         self.task, self._env = task, env
         self.rewards = GoalFunction(task, env, "compute_reward")
@@ -60,7 +60,7 @@ class Judge:
         return offsets, rewards.reshape(goals.shape[:2])
 
     def with_successes(self, episode: Episode, endings: Endings) -> Episode:
-        """By the task's `info` if that says, else by the declared tolerance, else by the reward."""
+        """Fill in successes from `info`, or else by the declared tolerance, or else by reward."""
         if episode.reports_success:
             return episode
         achieved, desired, infos = pairs = Pairs.of([episode], self.task.layout)
@@ -78,7 +78,7 @@ class Judge:
         return replace(episode, successes=reached)
 
     def residuals(self, pairs: Pairs, next_goals: Array, given_by_step: Array) -> Array:
-        """The goal-independent rewards: what `step` gave beyond `compute_reward`."""
+        """Return the goal-independent rewards, which `step` gave beyond `compute_reward`."""
         scales, computed = self.task.scales, self.rewards(*pairs)
         is_explained = agree(given_by_step, computed, scales.reward)
         if (next_goals != pairs.desired).any():

@@ -12,7 +12,7 @@ from her.envs.checks.rewards import check_rewards
 from her.envs.spaces.reading import layout_of
 from her.envs.task import Task
 from her.plugins.instances import Instance, PluginError, place_of
-from her.plugins.loading import Recipe
+from her.plugins.loading import PluginSpec
 from her.plugins.state import changed_since, snapshot
 from her.training.cycle import Trainer
 from mpi_utils.world import World
@@ -21,7 +21,7 @@ _CYCLES = 2
 _EPISODES_A_CYCLE = 2
 
 
-def rehearse(config: Config, task: Task, plugins: Sequence[Recipe]) -> None:
+def dry_run(config: Config, task: Task, plugins: Sequence[PluginSpec]) -> None:
     if config.n_step == 1 and (idle := [one for one in plugins if one.has("cut_return")]):
         raise InputError(f"{idle[0]}.cut_return needs --n-step above 1. Its `settings` can set it.")
     small = dataclasses.replace(
@@ -51,7 +51,7 @@ def rehearse(config: Config, task: Task, plugins: Sequence[Recipe]) -> None:
         ) from error
 
 
-def _check_inside_wrappers(trainer: Trainer, wrapping: list[Recipe]) -> None:
+def _check_inside_wrappers(trainer: Trainer, wrapping: list[PluginSpec]) -> None:
     task, env = trainer.task, trainer.team.workers[0].envs[0]
     with closing(trainer.team):
         try:
@@ -68,9 +68,7 @@ def _check_inside_wrappers(trainer: Trainer, wrapping: list[Recipe]) -> None:
 
 def _watch_cycles(trainer: Trainer) -> None:
     hooks, (worker,) = trainer.replica.hooks, trainer.team.workers
-    pairs = [
-        x for x in zip(hooks.all, worker.hooks.all, strict=True) if not x[0].recipe.is_built_in
-    ]
+    pairs = [x for x in zip(hooks.all, worker.hooks.all, strict=True) if not x[0].spec.is_built_in]
     instances = [one for pair in pairs for one in pair]
     at_first = {one: snapshot(one.plugin) for one in instances}
     for one in (hooks.algorithm, *instances):
@@ -88,7 +86,7 @@ def _watch_cycles(trainer: Trainer) -> None:
 
 def _check_losses(trainer: Trainer, one: Instance) -> None:
     model = trainer.replica.model
-    for name in marked_losses(one.recipe.kind):
+    for name in marked_losses(one.spec.kind):
         batch = model.encoded(trainer.sampler.sample(1).updates[0][0].to(model.device))
         function, trains = trainer.replica.learner.losses[name]
         with (
@@ -99,10 +97,10 @@ def _check_losses(trainer: Trainer, one: Instance) -> None:
             value = function(model.networks, batch)
             model.buffers.restore()
         if trains and value and not value.requires_grad:
-            raise PluginError(f"{one.recipe}.{name} gives no gradient to {', '.join(trains)}.")
+            raise PluginError(f"{one.spec}.{name} gives no gradient to {', '.join(trains)}.")
         if changed:
             raise PluginError(
-                f"{one.recipe}.{name} changes self.{min(changed)}, but each worker has other "
+                f"{one.spec}.{name} changes self.{min(changed)}, but each worker has other "
                 "batches. Keep it in a module's buffer, or change it in end_cycle."
             )
 
@@ -116,7 +114,7 @@ def _check_unread(trainer: Trainer, shared: Instance, names: set[str]) -> None:
         trainer.run_cycle()
     except PluginError as error:
         raise PluginError(
-            f"{shared.recipe} changes self.{', self.'.join(sorted(names))} in a worker's hook, and "
+            f"{shared.spec} changes self.{', self.'.join(sorted(names))} in a worker's hook, and "
             "each worker has its own. In end_cycle, use controls.of_workers(name). Reading it "
             f"directly failed: {error}"
         ) from error

@@ -9,10 +9,10 @@ from her.plugins.built_in.fetch.leash import Leash
 from her.plugins.built_in.fetch.meaning import KeepsMeaning
 from her.plugins.built_in.fetch.relative import RelativeInputs
 from her.plugins.built_in.fetch.symmetry import Symmetry
-from her.plugins.loading import Recipe
+from her.plugins.loading import PluginSpec
 
 
-def fetch_recipes(config: Config) -> list[Recipe]:
+def fetch_specs(config: Config) -> list[PluginSpec]:
     task, flags = fetch_task(config.env_name), [*map(flag_name, changed_in(config, FETCH))]
     if flags and not task:
         raise InputError(f"{flags[0]} is for the Fetch tasks, not {config.env_name}.")
@@ -23,18 +23,20 @@ def fetch_recipes(config: Config) -> list[Recipe]:
     if config.leash_share and task == "Reach":
         raise InputError("--leash-share needs an object, and Reach has none.")
 
-    recipes = []
+    specs = []
     if config.relative_inputs:
-        recipes.append(Recipe(RelativeInputs, {"task": task}, "--relative-inputs"))
+        specs.append(PluginSpec(RelativeInputs, {"task": task}, "--relative-inputs"))
     if config.mirror or config.rotations > 1:
         symmetries = {"mirror": config.mirror, "rotations": config.rotations}
-        recipes.append(Recipe(Symmetry, symmetries, "--mirror" if config.mirror else "--rotations"))
+        specs.append(
+            PluginSpec(Symmetry, symmetries, "--mirror" if config.mirror else "--rotations")
+        )
     if config.leash_share:
         leash = {name: getattr(config, f"leash_{name}") for name in ("share", "radius", "spread")}
-        recipes.append(Recipe(Leash, leash | {"grasp": config.leash_grasp}, "--leash-share"))
+        specs.append(PluginSpec(Leash, leash | {"grasp": config.leash_grasp}, "--leash-share"))
     if config.coast:
-        recipes.append(Recipe(Coast, {}, "--coast"))
-    if recipes and config.env_wrappers:
-        users = [recipe.source for recipe in recipes]
-        recipes.append(Recipe(KeepsMeaning, {"flags": tuple(users)}, "--env-wrappers"))
-    return recipes
+        specs.append(PluginSpec(Coast, {}, "--coast"))
+    if specs and config.env_wrappers:
+        users = [spec.source for spec in specs]
+        specs.append(PluginSpec(KeepsMeaning, {"flags": tuple(users)}, "--env-wrappers"))
+    return specs
