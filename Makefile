@@ -13,7 +13,7 @@ ACTIVATED := PATH="$(BIN):$$PATH"
 # Two at a time: many tests wait for a process, and some start several.
 PYTEST := $(ACTIVATED) pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-quick lint install lock
+.PHONY: demo test test-quick lint docs install lock
 
 demo: install
 	$(ACTIVATED) mpirun -np 2 her train --preset fast --env-name $(TASK)
@@ -29,6 +29,11 @@ lint: $(VENV)/.dev-installed
 	$(ACTIVATED) ruff format --check
 	$(ACTIVATED) mypy
 	$(ACTIVATED) lint-imports
+
+# Builds the manual into site/. `mkdocs serve` shows it, with its search.
+docs: $(VENV)/.dev-installed
+	$(ACTIVATED) python docs/settings_page.py
+	$(ACTIVATED) mkdocs build --strict
 
 install: $(VENV)/.installed
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The runs behind docs/guides/demos.md. Flags go to `her study`.
+# The runs behind docs/results/reference.md. Flags go to `her study`.
 set -eu
 here=$(dirname "$0")
 demos=runs/pick-and-place.npz

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The runs behind docs/results/presets.md, on seeds that the preset was not tuned on.
+# The runs behind docs/results/fast.md, on seeds that the preset was not tuned on.
 #     experiments/fast.sh push|pick-and-place|slide|variations|policies [FOLDER]
 set -eu
 out=${2:-runs/fast}

@@ -1,7 +1,9 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
 
 import re
+import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,8 +12,15 @@ from support import ROOT, log_of, python_example
 
 import her
 from her.plugins.loading import HOOKS
+from her.training.counters import Counters
+from her.training.sampler import Sampler
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+EXAMPLE = re.compile(
+    r"(?:Save\sthis\sas\s`(\S+)`[^\n]*(?:\n[^\n]+)*\n\n)?```(sh|python|toml)\n(.*?)```", re.DOTALL
+)
+# These install, or need a scheduler or a browser. `experiments/local_slurm.sh` tries sbatch.
+NOT_RUN = ("make", "source", "pip", ".venv/bin/pip", "sbatch", "tensorboard")
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
@@ -23,6 +32,70 @@ def test_every_link_leads_to_a_file_and_a_heading():
                 titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in titles]
                 assert heading in anchors, (page, path, heading)
+
+
+def test_the_page_of_settings_is_up_to_date():
+    script = runpy.run_path(ROOT / "docs/settings_page.py")
+    assert script["PAGE"].read_text("utf-8") == script["settings_page"](), "run `make docs`"
+
+
+def test_the_api_page_has_every_public_name():
+    listed = re.findall(r"::: her\.(\w+)", (ROOT / "docs/reference/api.md").read_text())
+    assert {*her.__all__} - {*listed} == {"Array", "Env"}  # these are aliases of types
+
+
+def test_the_package_names_no_file_that_a_wheel_lacks():
+    for file in ROOT.glob("her/**/*.py"):
+        assert not re.findall(r"\b(?:docs|experiments)/", file.read_text()), file
+
+
+@pytest.fixture
+def briefly(monkeypatch):
+    """Each run takes one cycle of two updates, whatever its settings. Evaluations are short."""
+    monkeypatch.setattr(Counters, "is_spent", lambda counters, _: counters.updates > 0)
+    monkeypatch.setattr(Sampler, "sizes", lambda _: [2])
+    monkeypatch.setattr("her.job.run.draw_seeds", lambda *_: [0])
+    monkeypatch.setattr("her.cli.evaluate._EPISODES", 1)
+    monkeypatch.setattr("her.cli.evaluate._WATCHED_EPISODES", 1)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+
+
+def commands_in(text):
+    for line in text.replace("\\\n", "").splitlines():
+        words = shlex.split(line, comments=True)
+        yield words[3:] if words[0] == "mpirun" else words
+
+
+@pytest.mark.process
+@pytest.mark.usefixtures("briefly", "opengl")
+@pytest.mark.parametrize(
+    "page",
+    [one for one in sorted(PAGES) if EXAMPLE.search(one.read_text()) and one.stem != "tutorial"],
+    ids=lambda page: page.stem,
+)
+def test_every_example_runs(page, cli):
+    text = page.read_text()
+    if page.parent.name == "results":  # the other pages must work without a checkout
+        shutil.copytree(ROOT / "experiments/ideas", "experiments/ideas")
+    if "runs/push" in text and page.stem != "install":
+        her.train(her.Config.from_preset("fast", env_name="FetchPush-v4", run_dir="runs/push"))
+    for name, language, example in EXAMPLE.findall(text):
+        if name:
+            Path(name).write_text(example)
+        elif language != "sh":
+            exec(example, {"__name__": "notebook"})
+        for program, *words in commands_in(example) if language == "sh" else ():
+            if program == "her":
+                # A study's runs are other processes, which would take their whole budget.
+                words += ["--quick", "--only", "0"] if words[0] == "study" else []
+                status, _, errors = cli(*words)
+                assert status == 0, (words, errors)
+            elif program == "experiments/study.sh":
+                assert (ROOT / f"experiments/studies/{words[0]}.toml").is_file()
+            elif program not in NOT_RUN:  # a measurement that takes minutes or hours
+                assert (ROOT / (words[0] if program == "python" else program)).is_file()
 
 
 def test_the_reference_has_every_hook_and_its_example_runs():

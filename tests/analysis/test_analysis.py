@@ -78,11 +78,11 @@ def test_a_log_that_went_through_a_spreadsheet_gives_the_same_table(saved):
         (LOG.replace("5000", "5.000"), "line 2: env_steps is '5.000', which could have a decimal"),
         (LOG.replace("10000", '"10,000"'), "line 3: env_steps is '10,000'"),
         (LOG.replace("0.25", "25"), "not between 0 and 1"),
-        (LOG.replace("0.5", "#REF!"), "no plain number"),
+        (LOG.replace("0.5", "#REF!"), "not a plain number"),
         (LOG[:-15], "line 3: wall_time is ''"),
         (LOG.replace("2,10000", "1,10000"), "line 3: epoch is '1', which is there twice"),
         (LOG.replace("updates", "score"), "has no column updates"),
-        ("a,b\n1,2\n", "no log of her's"),
+        ("a,b\n1,2\n", "not a log of her"),
         (HEADER, "No run has finished an epoch"),
     ],
 )
@@ -173,7 +173,7 @@ def test_a_file_has_the_size_that_was_asked_for(cli):
     [
         ("--label c ours", "no condition 'c'. It has 'a', 'b'"),
         ("--label a b", "have the label 'b'"),
-        ("--color a reed", "'reed' is no colour"),
+        ("--color a reed", "'reed' is not a colour"),
         ("--size 3 400", "from 1 to 100 inches"),
         ("--smooth 0.9", "a number of epochs"),
         ("--band t", "error, range or none"),

@@ -36,9 +36,9 @@ def test_a_flag_of_baselines_gets_the_right_hint(refusal, words, hint):
 
 
 def test_hints_lead_from_flags_that_do_not_exist_to_flags_that_do(capsys):
-    for command in ("train", "eval"):
+    for words in (["train", "--help-all"], ["eval", "--help"]):
         with pytest.raises(SystemExit):
-            _parse([command, "--help"])
+            _parse(words)
     flags = set(re.findall(r"--[\w-]+", capsys.readouterr().out))
     assert flags.isdisjoint(hints.TRAIN_FLAGS_ELSEWHERE)
     assert flags >= set(re.findall(r"--[\w-]+", " ".join(hints.TRAIN_FLAGS_ELSEWHERE.values())))
@@ -89,6 +89,16 @@ print(statuses, threads, "mpi4py" in sys.modules)
 """
     done = run([sys.executable, "-c", script], {"OMP_NUM_THREADS": "2"})
     assert done.stdout.endswith("(75, 0, 0) {1} False\n"), done.stderr
+
+
+def test_the_help_begins_with_examples_and_fits_two_screens(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    with pytest.raises(SystemExit):
+        _parse(["train", "--help"])
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[2], len(lines) <= 50) == ("Examples:", True)
+    examples = [line.partition("her train ")[2] for line in lines[3:] if "her train" in line]
+    assert [_parse(["train", *one.split()]).command for one in examples] == ["train"] * 4
 
 
 def test_help_is_printed_once_and_starts_no_mpi():

@@ -1,4 +1,4 @@
-"""The tables of the pages on the sum and the mean follow from the committed logs."""
+"""The tables of the page on the sum and the mean follow from the committed logs."""
 
 import re
 import runpy
@@ -8,11 +8,10 @@ from committed_studies import RESULTS, results_of
 from support import ROOT
 
 PAGE = (ROOT / "docs/results/sum-vs-mean.md").read_text()
-LONG_RUNS = (ROOT / "docs/results/long-runs.md").read_text()
 
 
-def row_of(name, section, page=PAGE):
-    text = re.search(rf"^## {section}\n(.*?)^## ", page, re.DOTALL | re.MULTILINE)[1]
+def row_of(name, section):
+    text = re.search(rf"^## {section}\n(.*?)^## ", PAGE, re.DOTALL | re.MULTILINE)[1]
     (line,) = (one for one in text.splitlines() if one.startswith(f"| `{name}` |"))
     return [cell.strip(" `") for cell in line.strip("|").split("|")]
 
@@ -39,7 +38,7 @@ def test_the_counts_of_solved_runs(study):
 
 
 def test_the_gaps_in_the_share_of_solved_runs():
-    differences = results_of("one_worker_claims").differences
+    differences = results_of("one_worker_claims").differences.query("against > 0")
     assert len(differences) == 4
     for one in differences.itertuples():
         gap = f"{one.solved:z.2f} [{one.solved_low:z.2f}, {one.solved_high:z.2f}], {one.verdict}"
@@ -67,7 +66,7 @@ def test_the_rates(rates, workers):
     for one in rates.differences.query(f"minus == 'none-{workers}'").itertuples():
         low, high = one.area_by_updates_low, one.area_by_updates_high
         expected.append(f"{one.area_by_updates:z.2f} [{low:z.2f}, {high:z.2f}], {one.verdict}")
-    row = row_of(f"none-{workers}", "Which rate for N workers")
+    row = row_of(f"none-{workers}", "Which learning rate for N workers")
     assert [cell for cell in row[1:] if cell] == expected
 
 
@@ -77,7 +76,7 @@ def test_the_long_runs():
     early = script["solved_by"](whole, 100_000)
     assert len(whole.conditions) == 8
     for one, solved in zip(whole.conditions.itertuples(), early.conditions["solved"], strict=True):
-        assert row_of(one.condition, "Results", LONG_RUNS)[2:] == [
+        assert row_of(one.condition, "Longer runs")[2:] == [
             f"{solved} of {one.seeds}",
             str(one.solved),
             f"{one.area:.2f}",

@@ -30,7 +30,7 @@ def first_word(rows):
     ("rows", "epoch", "text"),
     [
         (rows_of([0.1] * 20, moved=0), 5, "has not moved in any of 500"),
-        (rows_of([0.1] * 20, 0.9), 10, "90% of the test episodes reach the goal"),
+        (rows_of([0.1] * 20, 0.9), 10, "90% of the evaluation episodes reach the goal"),
         (rows_of([0.1] * 4, 0.9), 4, "but 10% end there"),
         (rows_of([0.1, 0.05] * 10), 20, "was 10% after the first epoch and is 5% now"),
     ],

@@ -67,4 +67,4 @@ def test_a_run_that_is_slow_in_every_cycle_shows_one_stack(capfd):
             note_progress()
     err = capfd.readouterr().err
     assert err.count("in slow_cycle") == 1
-    assert "Training goes on" in err
+    assert "Training continues" in err

@@ -167,7 +167,7 @@ def test_a_study_takes_every_kind(cli):
         ),
         (
             {"env_name": "wide_tasks:synced", "env_wrappers": ("gymnasium.wrappers:ClipAction",)},
-            "as a VectorWrapper",
+            "failed with a VectorEnv",
         ),
         ({"env_name": "wide_tasks:synced_in_centimetres"}, "changes the goals"),
         ({**BATCH, "env_wrappers": ("wide_tasks:in_centimetres",)}, "changes the goals"),

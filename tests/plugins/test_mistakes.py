@@ -38,12 +38,15 @@ def counting_loss(self, networks, batch):
 
 
 MISTAKES = [
-    ({"relable": lambda self, steps, rng: 0}, "Idea.relable is no hook.*Did you mean relabel"),
+    ({"relable": lambda self, steps, rng: 0}, "Idea.relable is not a hook.*Did you mean relabel"),
     ({"critic_loss": lambda self, networks, batch: 0}, "Mark a loss with @her.loss"),
     ({"draw": lambda self, buffer: 0}, r"Idea.draw must take \(self, buffer, count, rng\)"),
     ({"draw": lambda self, b, n, rng: b.draw(3, rng)}, "Idea.draw must give 64 steps"),
     ({"draw": lambda self, b, n, rng: np.arange(n)}, "Idea.draw must return Steps"),
-    ({"draw": lambda self, b, n, rng: b.draw(n, rng, by="x")}, "Idea.draw.*No note 'x'"),
+    (
+        {"draw": lambda self, b, n, rng: b.draw(n, rng, by="x")},
+        "Idea.draw.*No per-step data is named 'x'",
+    ),
     ({"relabel": lambda self, steps, rng: steps.t}, r"Idea.relabel must.*shape \(\d+, 2\)"),
     ({"choose_goal": lambda self, state, rng: state}, r"Idea.choose_goal.*\(2,\), not.*\(6,\)"),
     ({"steer": lambda self, rng: lambda t, s, a: a * np.nan}, "Idea.steer.*not NaN"),
@@ -70,11 +73,11 @@ MISTAKES = [
     ({"x_loss": loss(lambda self, n, b: b.rewards.mean())}, "x_loss gives no gradient to actor"),
     (
         {"x_loss": loss(lambda self, n, b: b.rewards.mean() * random.random())},
-        "x_loss draws from a global.*torch.rand",
+        "x_loss uses a global.*torch.rand",
     ),
     ({"x_loss": loss(counting_loss)}, "Idea.x_loss changes self.calls"),
-    ({"store": lambda self, *_: torch.rand(()) and None}, "store draws from a global.*hook's rng"),
-    ({"store": lambda self, *_: random.random() and None}, "store draws from a global generator"),
+    ({"store": lambda self, *_: torch.rand(()) and None}, "store uses a global.*hook's rng"),
+    ({"store": lambda self, *_: random.random() and None}, "store uses a global generator"),
     ({"store": setting("lock", threading.Lock())}, "state of Idea cannot be saved: 'lock'"),
     ({"state_dict": lambda self: {}}, "needs both state_dict and load_state_dict"),
     ({"end_cycle": lambda self, c: self.worker}, "Idea.end_cycle.*only in a worker's hooks"),
@@ -114,8 +117,8 @@ def test_wrong_flags_for_plugins_are_refused(refusal, flags, message):
 @pytest.mark.parametrize(
     ("members", "settings", "message"),
     [
-        ({"critic": lambda self, shapes: None}, {}, "One and Other both answer `critic`"),
-        ({"draw": lambda *_: 0}, {"moving_share": 0.5}, "--moving-share and One both answer"),
+        ({"critic": lambda self, shapes: None}, {}, "One and Other both define `critic`"),
+        ({"draw": lambda *_: 0}, {"moving_share": 0.5}, "--moving-share and One both define"),
         ({"actor_loss": loss(lambda *_: 0)}, {}, "One and Other both have the loss 'actor_loss'"),
     ],
 )

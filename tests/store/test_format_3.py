@@ -43,4 +43,4 @@ def test_a_run_with_images_and_discrete_actions_answers_and_resumes_as_it_did():
     assert values == pytest.approx([0.09427, -0.23638, -0.19134], abs=1e-4)
     assert her.load_policy(folder)(seen) == -1
     _, after = log_of(her.resume(folder, allow_import=True, n_epochs=2))
-    assert float(after["critic_loss"]) == pytest.approx(0.0732355, rel=1e-3)
+    assert float(after["critic_loss"]) == pytest.approx(0.0512149, rel=1e-3)

@@ -101,8 +101,8 @@ class MakesAFolder:
     [
         ({"obs": [[MakesAFolder()]] * 2}, "mkdir, which was not run"),
         ({"acs": np.zeros((2, 4, 3))}, "This task needs ((5, 6), (4, 2))"),
-        ({"acs": np.zeros((3, 4, 2))}, "no file of Baselines' demonstrations"),
-        ({"obs": np.zeros((2, 5, 6))}, "no file of Baselines' demonstrations"),
+        ({"acs": np.zeros((3, 4, 2))}, "not a file of Baselines' demonstrations"),
+        ({"obs": np.zeros((2, 5, 6))}, "not a file of Baselines' demonstrations"),
         ({"acs": np.full((2, 4, 2), np.nan)}, "an action that is NaN"),
         ({"obs": [], "acs": []}, "holds no episode"),
     ],
@@ -119,7 +119,7 @@ NAMES = [["obs", "acs"], ["observation", "achieved_goal", "desired_goal", "actio
 @pytest.mark.parametrize("names", NAMES)
 def test_a_header_that_claims_gigabytes_is_refused(refusal, names):
     write_boastful_npz("data.npz", names)
-    assert "data.npz is no " in refusal("train", *tiny_flags(demos="data.npz", **LEARNS_FROM))
+    assert "data.npz is not a " in refusal("train", *tiny_flags(demos="data.npz", **LEARNS_FROM))
 
 
 @pytest.mark.parametrize("names", NAMES)
@@ -181,7 +181,7 @@ def test_a_minari_dataset_that_is_too_large_damaged_or_would_run_code_is_refused
         patch.setitem(sys.modules, "minari", None)
         assert 'pip install "her-mpi[minari]"' in refusal(*line)
     os.truncate("minari/toy/cliff-v0/data/main_data.hdf5", 100)
-    assert "no Minari dataset" in refusal(*line)
+    assert "not a Minari dataset" in refusal(*line)
     path = Path("minari/toy/cliff-v0/data/metadata.json")
     metadata = json.loads(path.read_text())
     del metadata["action_space"]

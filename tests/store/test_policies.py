@@ -110,7 +110,7 @@ def test_a_policy_takes_one_observation_or_a_batch(finished_run):
         (lambda good: good.replace(b"3e+38", b"2e+38"), "checksum"),
         (lambda good: good[:-10], "damaged"),
         (lambda good: b"", "damaged"),
-        (lambda good: pickle.dumps({"weights": 1}), "no safetensors file"),
+        (lambda good: pickle.dumps({"weights": 1}), "not a safetensors file"),
         (lambda good: safetensors.numpy.save({"w": np.ones(2)}), "not written by her"),
         (lambda good: good.replace(b'format\\": 3', b'format\\": 9'), "Upgrade her"),
     ],

@@ -1,0 +1,29 @@
+"""A MkDocs hook that lays the site out as the repository is, so that links work in both.
+
+The site also gets every file that a page links to, so it is whole without a checkout.
+"""
+
+import re
+from pathlib import Path
+
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import File, Files
+
+ROOT = Path(__file__).resolve().parents[1]
+_LINK = re.compile(r"\]\((?!http)([^)#]+)")
+
+
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+    linked = {
+        (page.parent / link).resolve()
+        for page in pages
+        for link in _LINK.findall(page.read_text("utf-8"))
+    }
+    of_the_theme = [one for one in files if one.src_dir != config.docs_dir]
+    own = [
+        File(str(path.relative_to(ROOT)), str(ROOT), config.site_dir, config.use_directory_urls)
+        for path in sorted({*pages, *linked})
+        if path.is_file()
+    ]
+    return Files([*of_the_theme, *own])
