@@ -33,7 +33,7 @@ lint: $(VENV)/.dev-installed
 # Builds the manual into site/. `mkdocs serve` shows it, with its search.
 docs: $(VENV)/.dev-installed
 	$(ACTIVATED) python docs/settings_page.py
-	$(ACTIVATED) mkdocs build --strict
+	$(ACTIVATED) NO_MKDOCS_2_WARNING=1 mkdocs build --strict
 
 install: $(VENV)/.installed
 

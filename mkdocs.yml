@@ -1,6 +1,7 @@
 site_name: her
 site_description: Hindsight Experience Replay for goal-conditioned robotics
 use_directory_urls: false
+extra_css: [site.css]
 hooks: [docs/site_files.py]
 
 theme:

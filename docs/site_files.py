@@ -20,10 +20,10 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         for page in pages
         for link in _LINK.findall(page.read_text("utf-8"))
     }
-    of_the_theme = [one for one in files if one.src_dir != config.docs_dir]
+    assets = [one for one in files if one.src_dir != config.docs_dir or one.is_css()]
     own = [
         File(str(path.relative_to(ROOT)), str(ROOT), config.site_dir, config.use_directory_urls)
         for path in sorted({*pages, *linked})
         if path.is_file()
     ]
-    return Files([*of_the_theme, *own])
+    return Files([*assets, *own])

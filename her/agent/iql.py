@@ -13,12 +13,14 @@ from her.agent.losses import Batch, Networks, loss
 from her.agent.networks import Mlp, Shapes
 from her.base.errors import InputError
 
+_SMALL_SQUARED_ERROR = 0.05  # of actions in [-1, 1]. Beyond it, the cloning cost flattens.
+
 
 class IQL(DDPG):
     """Implicit Q-learning, for logged data."""
 
-    def __init__(self, expectile: float = 0.9, cloning: float = 1.0) -> None:
-        """`cloning` weighs the squared distance from the logged action, in reward units."""
+    def __init__(self, expectile: float = 0.9, cloning: float = 2.0) -> None:
+        """`cloning` weighs the cost of leaving the logged action, in reward units."""
         if not (0 < expectile < 1 and cloning >= 0):
             raise InputError("IQL needs an expectile between 0 and 1, and cloning from 0 up.")
         self.expectile, self.cloning = expectile, cloning
@@ -39,6 +41,7 @@ class IQL(DDPG):
     @loss(trains="actor")
     def actor_loss(self, networks: Networks, batch: Batch) -> Tensor:
         actions = networks.actor(batch.inputs)
-        distances = (actions - batch.actions).square().sum(dim=1)
-        losses: Tensor = self.cloning * distances - networks.value(batch.inputs, actions)
+        # A squared cost would average skilled actions with random ones. This seeks their mode.
+        costs = ((actions - batch.actions).square().mean(dim=1) / _SMALL_SQUARED_ERROR).log1p()
+        losses: Tensor = self.cloning * costs - networks.value(batch.inputs, actions)
         return self.action_penalty(actions) + losses.mean()
