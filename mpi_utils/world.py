@@ -2,7 +2,7 @@
 
 import socket
 import time
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,10 +71,10 @@ class World:
         return list(self._comm.allgather(value)) if self._comm else [value]
 
     def broadcast(self, value: T | None) -> T:
-        """Rank 0's value."""
+        """Return rank 0's value. Rank 0 keeps its own object, since pickling may lose a part."""
         self.wait()
-        received: T = self._comm.bcast(value) if self._comm else value  # type: ignore[assignment]
-        return received
+        received = self._comm.bcast(value) if self._comm else value
+        return cast(T, value if self.is_root else received)
 
     def wait(self) -> None:
         """A barrier that soon sleeps. MPI's own spins, which takes cores from the ranks at work."""

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, log_of, python_example
+from support import HER, ROOT, log_of, python_example, run
 
 import her
 from her.plugins.loading import HOOKS
@@ -87,7 +87,9 @@ def test_every_example_runs(page, cli):
         elif language != "sh":
             exec(example, {"__name__": "notebook"})
         for program, *words in commands_in(example) if language == "sh" else ():
-            if program == "her":
+            if words == ["doctor"]:  # it loads MPI, which must stay out of this process
+                assert run([*HER, "doctor"]).returncode == 0
+            elif program == "her":
                 # A study's runs are other processes, which would take their whole budget.
                 words += ["--quick", "--only", "0"] if words[0] == "study" else []
                 status, _, errors = cli(*words)

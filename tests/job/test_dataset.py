@@ -3,12 +3,13 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from made_up import write_demos
-from support import collected, first_batches, log_of, python_example, tiny
+from support import collected, first_batches, log_of, python_example, tiny, trainer_for
 
 import her
 
@@ -54,6 +55,17 @@ def test_no_target_of_iql_holds_the_value_of_an_action_that_the_data_lack():
     )
     expected = 0.9 * errors.relu().square().mean() + 0.1 * (-errors).relu().square().mean()
     assert before[1] == iql.value_loss(model.networks, batch) == pytest.approx(expected)
+
+
+def test_iql_clones_the_skilled_action_and_not_its_mean_with_random_ones():
+    iql = trainer_for(tiny(algorithm="iql", relative_action_l2=0)).replica.learner.algorithm
+    logged = torch.cat([torch.full((100,), 0.8), torch.linspace(-1, 1, 100)])[:, None]
+
+    def loss_of(action):
+        networks = SimpleNamespace(actor=lambda _: 0 * logged + action, value=lambda *_: 0)
+        return iql.actor_loss(networks, SimpleNamespace(inputs=None, actions=logged))
+
+    assert 0.7 < min(np.linspace(-1, 1, 41), key=loss_of) <= 0.8  # the mean is 0.4
 
 
 @pytest.mark.parametrize("name", ["toy_tasks:Point-v0", "wide_tasks:Stepped-v0"])

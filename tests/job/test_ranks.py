@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import MPICH, TESTS, assert_same_run, log_of, tiny
+from support import MPICH, TESTS, assert_same_run, log_of, run, tiny
 
 import her
 from her.base.seeding import Purpose, draw_seeds, stream
@@ -155,3 +155,18 @@ def test_neighbouring_seeds_and_workers_share_no_stream():
         for worker in range(5)
     }
     assert len(firsts) == 5 * len(Purpose) * 5
+
+
+def test_a_local_class_trains_in_a_process_that_has_loaded_mpi():
+    script = """
+import mpi4py.MPI, her, support
+def main():
+    class Local(her.Plugin):
+        def columns(self):
+            return {"one": 1}
+    her.train(support.tiny(plugins=[Local], n_epochs=1, run_dir="run"))
+main()
+"""
+    done = run([sys.executable, "-c", script])
+    assert done.returncode == 0, done.stderr
+    assert float(log_of("run")[0]["one"]) == 1
