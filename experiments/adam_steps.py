@@ -27,7 +27,7 @@ COLUMNS = "updates,network,live_share,median_gap,gap_at_99_percent,gap_of_whole_
 
 
 def gaps(momentum: Array, scales: Array, eps: float, workers: int) -> list[float]:
-    """The share of live weights, and by what share of the sum's step the mean's falls short."""
+    """The fraction of live weights, and by what part of the sum's step the mean's falls short."""
     live = np.abs(momentum) > NO_MOMENTUM
     summed, averaged = (momentum[live] / (scales[live] + one) for one in (eps, workers * eps))
     whole = float(np.linalg.norm(summed - averaged) / np.linalg.norm(summed))

@@ -39,7 +39,7 @@ FILMS = {
 
 
 def frames_of(scene: Scene, folder: Path) -> list[Image.Image]:
-    """The first episodes that `her eval` plays, whether or not they succeed."""
+    """The first episodes that `her eval` rolls out, whether or not they succeed."""
     policy, video = ROOT / f"experiments/policies/{scene.task}.safetensors", folder / "video.mp4"
     view = json.dumps(scene.env_kwargs)
     flags = ["--episodes", str(scene.episodes), "--env-kwargs", view, "--video", str(video)]

@@ -14,7 +14,7 @@ import her
 class Mega(her.Plugin):
     share: float = 0.8  # of the episodes; the others pursue the task's own goal
     candidates: int = 100
-    out_of_reach: float = 0.3  # the share of candidates, lowest in value, that is passed over
+    out_of_reach: float = 0.3  # the fraction of candidates, lowest in value, that is passed over
     bandwidth: float = 0.2  # of the density's kernel, in standard deviations of the goals
 
     def choose_goal(self, state: her.Array, rng: np.random.Generator) -> her.Array | None:
