@@ -110,6 +110,14 @@ def test_the_page_of_the_tuned_preset_quotes_its_runs():
         assert re.search(rf"^\| {task} .*\| {steps} \|", page, re.MULTILINE), (task, steps)
 
 
+@pytest.mark.parametrize("study", ["camera_reach", "camera_push", "logged_push"])
+def test_the_page_of_the_wider_tasks_quotes_its_runs(study):
+    page = (ROOT / "docs/results/wider.md").read_text()
+    for name, runs in results_of(study).runs.groupby("condition"):
+        finals = ", ".join(f"{one:.0%}" for one in runs["final"])
+        assert f"| {finals} |" in page, (name, finals)
+
+
 @pytest.mark.process
 def test_the_notebook_redraws_every_figure():
     notebook = nbformat.read(ROOT / "plots/curves.ipynb", as_version=4)
