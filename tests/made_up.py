@@ -100,5 +100,6 @@ def write_demos(**changes):
 def algorithm_with(kind, *options, **settings):
     """An algorithm outside any run."""
     algorithm = kind(*options)
-    algorithm.run = Fakes(config=Fakes(**{"action_l2": 0} | settings), scales=Scales())
+    penalties = {"action_l2": 0, "saturation_penalty": 0}
+    algorithm.run = Fakes(config=Fakes(**penalties | settings), scales=Scales())
     return algorithm

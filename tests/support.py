@@ -68,7 +68,7 @@ def collected(config, cycles=1):
 
 
 def first_batches(trainer):
-    return trainer.sampler.sample(trainer.sampler.sizes()[0]).updates[0]
+    return trainer.sampler.sample(trainer.sampler.sizes(trainer.config.n_batches)[0]).updates[0]
 
 
 def check_task(name, kwargs, wrappers=()):

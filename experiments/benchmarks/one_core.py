@@ -62,7 +62,7 @@ def plugin(rounds: int) -> None:
         def run() -> None:
             for one in batches:
                 learner.update(one, trainer.counters.stopwatch)
-            learner.move_targets()  # so that each round records afresh
+            learner.move_targets(0.95)  # so that each round records afresh
 
         return run
 

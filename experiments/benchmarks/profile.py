@@ -40,7 +40,8 @@ def _of_the_updates(trainer: Any, rounds: int) -> Any:
         return result
 
     def cycle_of_batches() -> list[Any]:
-        return [one for n in trainer.sampler.sizes() for one in trainer.sampler.sample(n).updates]
+        sizes = trainer.sampler.sizes(int(trainer.config.n_batches))
+        return [one for n in sizes for one in trainer.sampler.sample(n).updates]
 
     (batch,) = trainer.sampler.sample(1).updates[0]
     steps, _ = record(

@@ -9,8 +9,11 @@ from torch import Tensor, nn
 
 from her.agent.algorithm import Algorithm
 from her.agent.losses import Batch, Networks, loss, over_heads
+from her.agent.metric_critic import MetricCritic
 from her.agent.networks import Critic, Shapes
 from her.config.units import per_reward_unit
+
+_JUST_BELOW_ONE = 1 - 1e-6
 
 
 class DDPG(Algorithm):
@@ -21,7 +24,12 @@ class DDPG(Algorithm):
         return per_reward_unit(self.run.config, "action_l2", self.run.scales.reward)
 
     def critic(self, shapes: Shapes) -> nn.Module:
+        if features := self.run.config.metric_features:
+            return MetricCritic(shapes, features)
         return Critic(shapes.inputs, shapes.actions, shapes.hidden_sizes, shapes.layer_norm)
+
+    def is_due(self, network: str, update: int) -> bool:
+        return network != "actor" or update % self.run.config.actor_interval == 0
 
     @loss(trains="critic")
     def critic_loss(self, networks: Networks, batch: Batch) -> Tensor:
@@ -51,7 +59,12 @@ class DDPG(Algorithm):
 
     def action_penalty(self, actions: Tensor) -> Tensor:
         """Return the penalty on large actions, which keeps the actor's tanh unsaturated."""
-        return self.action_l2 * (actions * actions).mean()
+        penalty = self.action_l2 * (actions * actions).mean()
+        if weight := self.run.config.saturation_penalty:
+            # The slope of the first term vanishes with that of the tanh. This one's does not.
+            before = torch.atanh(actions * _JUST_BELOW_ONE)
+            penalty = penalty + weight * (before * before).mean()
+        return penalty
 
     def td_errors(self, networks: Networks, batch: Batch) -> Tensor:
         values = networks.critic(batch.inputs, batch.actions)

@@ -136,9 +136,9 @@ class Learner:
         finally:
             self.model.buffers.restore()
 
-    def move_targets(self) -> None:
+    def move_targets(self, polyak: float) -> None:
         """Move the target networks by Polyak averaging, once a cycle."""
-        self.model.move_targets(self._config.polyak)
+        self.model.move_targets(polyak)
         if self.model.has_user_code:
             self.forget_recordings()
 

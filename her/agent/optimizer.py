@@ -37,6 +37,7 @@ class FlatOptimizer:
     ) -> None:
         """With `adam_eps` of None, the optimiser is plain SGD."""
         self._eps, self.rates = adam_eps, dict(rates)
+        self.rate_factor = 1.0  # for all parts. The trainer sets it in each cycle.
         self._moments = weights.new_zeros(2, len(weights))
         self._steps = weights.new_zeros(len(sizes))
         parts = (one.split(list(sizes.values())) for one in (weights, gradient, *self._moments))
@@ -45,15 +46,16 @@ class FlatOptimizer:
     def step(self, is_due: Callable[[str], bool] = lambda name: True) -> None:
         for name in filter(is_due, self._parts):
             weights, gradient, mean, mean_square, steps = self._parts[name]
+            rate = self.rates[name] * self.rate_factor
             if self._eps is None:
-                weights.add_(gradient, alpha=-self.rates[name])
+                weights.add_(gradient, alpha=-rate)
                 continue
             torch._fused_adam_(
                 *([weights], [gradient], [mean], [mean_square], [], [steps.add_(1)]),
                 amsgrad=False,
                 beta1=BETA1,
                 beta2=BETA2,
-                lr=self.rates[name],
+                lr=rate,
                 weight_decay=0.0,
                 eps=self._eps,
                 maximize=False,
@@ -71,7 +73,8 @@ class FlatOptimizer:
             scales = (mean_square / (1 - BETA2 ** int(steps))).sqrt_()
             eps_share = int((scales < self._eps).count_nonzero()) / len(scales)
             direction = mean / (1 - BETA1 ** int(steps)) / scales.add_(self._eps)
-        return LastStep(_norm(gradient), self.rates[name] * _norm(direction), eps_share)
+        size = self.rates[name] * self.rate_factor * _norm(direction)
+        return LastStep(_norm(gradient), size, eps_share)
 
     def state_dict(self) -> State:
         moments, steps = self._moments.cpu().numpy(), self._steps.cpu().numpy()

@@ -11,7 +11,8 @@ Values = dict[str, Any]
 DERIVED = (
     *("gamma", "n_step", "n_batches", "relative_action_l2", "noise_eps", "random_eps"),
     *("move_bonus", "near_miss", "desired_share", "wanted_share", "patience"),
-    *("steps_per_cycle", "state_prediction"),
+    *("steps_per_cycle", "state_prediction", "metric_features", "actor_interval"),
+    *("saturation_penalty", "noise_correlation", "anneal_after"),
 )
 # Small networks, many updates a step, and quick targets.
 _NIMBLE: Values = {

@@ -294,6 +294,36 @@ class Config:
     )
     offset_only: bool = setting(False, EXTRAS, "With --goal-offset, hide the desired goal itself.")
     layer_norm: bool = setting(False, EXTRAS, "Use layer normalisation in the critic.")
+    metric_features: int | Auto = setting(
+        0,
+        EXTRAS,
+        "Make the critic's value a learnt distance with this many features. 0 is the plain critic.",
+        at_least=0,
+        at_most=4096,
+    )
+    actor_interval: int | Auto = setting(
+        1, EXTRAS, "Update the actor once in this many updates of the critic.", at_least=1
+    )
+    saturation_penalty: float | Auto = setting(
+        0.0,
+        EXTRAS,
+        "The weight of the mean squared action before its tanh, in reward units.",
+        at_least=0,
+    )
+    noise_correlation: float | Auto = setting(
+        0.0,
+        EXTRAS,
+        "The correlation of the noise on actions from one step to the next.",
+        at_least=0,
+        below=1,
+    )
+    anneal_after: int | Auto = setting(
+        0,
+        EXTRAS,
+        "After this many steps, lower the updates in a cycle, the learning rates and the fraction "
+        "of random actions. 0 keeps them constant.",
+        at_least=0,
+    )
     move_bonus: float | Auto = setting(
         0.0,
         EXTRAS,
@@ -484,22 +514,6 @@ def budget_of(config: Config) -> tuple[str, int]:
     if config.total_updates:
         return "updates", config.total_updates
     return ("env_steps", config.total_steps) if config.total_steps else ("epoch", config.n_epochs)
-
-
-def usual_cycles(config: Config, horizon: int) -> int:
-    """Estimate the cycles of a whole run, if episodes last for this horizon."""
-    column, amount = budget_of(config)
-    steps, updates = usual_steps_per_cycle(config, horizon), int(config.n_batches)
-    if column == "epoch":
-        return amount * config.n_cycles
-    return -(-amount // (updates if column == "updates" else steps))
-
-
-def usual_steps_per_cycle(config: Config, horizon: int) -> int:
-    """Estimate a cycle's steps over all workers, if episodes last for this horizon."""
-    if config.dataset:
-        return 0
-    return int(config.steps_per_cycle or workers_of(config) * config.episodes_per_worker * horizon)
 
 
 def field_name(key: str) -> str:

@@ -118,7 +118,8 @@ def summary(run: Run) -> str:
         "global batch": f"{workers * config.batch_size:,} ({config.batch_size:,} a worker), "
         f"gradient {config.grad_reduce}, {config.precision}",
         "algorithm": f"{config.algorithm}, on {config.device}",
-        "an epoch": f"{_collected(config, task)}, {updates:,} updates",
+        "an epoch": f"{_collected(config, task)}, {updates:,} updates"
+        + (f", and fewer after {config.anneal_after:,} steps" if config.anneal_after else ""),
         "learning rates": ", ".join(f"{x} {rates[x]:g}" for x in ("actor", "critic") if x in rates)
         + f" ({config.optimizer}, scaling {config.lr_scaling})",
         "actor sees": ", ".join(config.actor_keys or ()),
@@ -166,10 +167,8 @@ def _derived(config: Config, requested: dict[str, Any]) -> str:
     """What was read from the task, and what plugins changed. Units have their own line."""
     parts = []
     for name, asked in requested.items():
-        if name == "state_prediction" and not config.state_prediction:
-            continue  # it concerns only tasks with images
         if asked == "auto" and name in DERIVED:
-            parts.append(f"{name} {getattr(config, name)}")
+            parts += [f"{name} {value}"] if (value := getattr(config, name)) else []
         elif asked not in (None, "auto") and name != "relative_action_l2":
             parts.append(f"{name} {getattr(config, name)} (not {asked})")
     return ", ".join(parts)

@@ -3,7 +3,8 @@
 from itertools import pairwise
 
 from her.base.errors import InputError
-from her.config.settings import Config, usual_cycles, usual_steps_per_cycle, workers_of
+from her.config.schedule import usual_cycles, usual_steps_per_cycle
+from her.config.settings import Config, workers_of
 from her.envs.task import Task
 from her.job.resources import memory_limit
 from her.replay.buffer import ReplayBuffer

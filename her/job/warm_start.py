@@ -55,7 +55,7 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
     config = replace(config, clip_range=source.normalizer.clip, actor_keys=source.keys)
     if holds_run(path):
         earlier, facts = read_manifest(path)
-        taken = ("hidden_sizes", "layer_norm", "critic_keys")
+        taken = ("hidden_sizes", "layer_norm", "metric_features", "critic_keys")
         config = replace(config, **{name: getattr(earlier, name) for name in taken})
     elif not source.own_actor:
         *hidden, _ = (len(one) for one in source.actor.parameters() if one.ndim == 1)

@@ -40,7 +40,7 @@ class RunView:
     ) -> None:
         self.config, self.layout, self.horizon, self.scales = config, layout, horizon, scales
         self.device = device  # of the networks
-        self._counts = counts or SimpleNamespace(env_steps=0, updates=0, epoch=0)
+        self._counts = counts or SimpleNamespace(env_steps=0, finished_updates=0, epoch=0)
         self.endings = Endings()  # of all workers' episodes so far
         self._built: tuple[Policy, Networks] | None = None
 
@@ -55,7 +55,7 @@ class RunView:
     @property
     def updates(self) -> int:
         """The updates of finished cycles. A loss is recorded once a cycle, and sees no change."""
-        return int(self._counts.updates - self._counts.updates % int(self.config.n_batches))
+        return int(self._counts.finished_updates)
 
     @property
     def epoch(self) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from her.base.arrays import State
 from her.base.errors import InputError
+from her.config.presets import DERIVED
 from her.config.settings import PAPER_UNITS, Config
 from her.envs.spaces.layout import ENTRIES
 from her.store.archive import load_state
@@ -36,11 +37,11 @@ def upgraded_manifest(content: State) -> State:
             x: one for x, one in content.get("task", {}).items() if x in ("spaces", "horizon")
         }
         content["task"] = {**outline, "keys": ENTRIES}
-    if "state_prediction" not in content:  # these had no `auto` yet, which gives the same now
-        usual = {"algorithm": "ddpg", "steps_per_cycle": 100, "state_prediction": 0}
-        automatic = {name: "auto" for name, one in usual.items() if content.get(name, 0) == one}
-        content["requested"] = content.get("requested", {}) | automatic
-    return content
+    # These had no `auto` when the run began. Its command asks for one now, and still resumes.
+    usual = {"algorithm": "ddpg", "steps_per_cycle": 100} if written_format <= 2 else {}
+    names = [name for name, one in usual.items() if content.get(name) == one]
+    names += [name for name in DERIVED if name not in content]
+    return content | {"requested": dict.fromkeys(names, "auto") | content.get("requested", {})}
 
 
 def completed_facts(folder: Path, config: Config, facts: State) -> State:
@@ -81,6 +82,9 @@ def upgraded_part(name: str, state: State, written_format: int, snapshot: Path) 
         state = _shared_from_1(state) if name == "shared" else _worker_from_1(state)
     if written_format <= 2:
         state = _shared_from_2(state, snapshot) if name == "shared" else _worker_from_2(state)
+    if name == "shared":  # without annealing, every cycle has the same number of updates
+        cycles = state["counters"]["position"][-1] // state["experiment"]["n_batches"]
+        state["counters"].setdefault("cycles", cycles)
     return state
 
 

@@ -8,14 +8,10 @@ from typing import NamedTuple
 
 from her.agent.products import has_native_bf16
 from her.base.errors import InputError
-from her.config.settings import (
-    TASK_SETTINGS,
-    Config,
-    usual_cycles,
-    usual_steps_per_cycle,
-    workers_of,
-)
+from her.config.schedule import usual_cycles, usual_steps_per_cycle, usual_updates
+from her.config.settings import TASK_SETTINGS, Config, workers_of
 from her.envs.task import Task
+from her.job.fitting import fitted_to
 from her.job.memory import check_memory
 from her.job.planning import make_plan
 from her.job.resources import compute_settings
@@ -67,11 +63,11 @@ def _pace(config: Config) -> tuple[Task, float, float]:
 
 
 def _scaled_up(condition: Condition, task: Task, per_step: float, per_sample: float) -> Cost:
-    config, ranks = with_derived(condition.config, task), condition.ranks
+    config, ranks = with_derived(fitted_to(condition.config, task), task), condition.ranks
     trained = task.cut_to(config.train_horizon)
     per_cycle, workers = usual_steps_per_cycle(config, trained.horizon), workers_of(config)
     cycles = usual_cycles(config, trained.horizon)
-    steps, updates = cycles * per_cycle, cycles * int(config.n_batches)
+    steps, updates = cycles * per_cycle, usual_updates(config, trained.horizon, cycles)
     evaluated = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * task.horizon
     seconds = (steps + evaluated) * per_step + updates * workers * config.batch_size * per_sample
     of_a_rank = replace(config, num_workers=math.ceil(workers / ranks))

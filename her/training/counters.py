@@ -23,6 +23,8 @@ class Counters:
         self.env_steps = 0
         self.episodes = 0
         self.updates = 0
+        self.finished_updates = 0  # without those of a cycle that is still updating
+        self._cycles = 0  # finished ones, in the whole run
         self._started = time.monotonic()
         self._start_epoch()
 
@@ -33,14 +35,15 @@ class Counters:
     def rounds_due(self, config: Config) -> Iterator[None]:
         """Yield once for each round of episodes that this cycle collects.
 
-        An epoch begins with one.
+        Where the epochs begin changes nothing, unless a whole epoch would have no episode.
         """
         if config.dataset:
             return
-        if not config.steps_per_cycle or self.cycle == 0:
+        steps = int(config.steps_per_cycle or 0)
+        is_an_epoch_ahead = self.env_steps >= (self._cycles + config.n_cycles) * steps
+        if not steps or (self.cycle == 0 and is_an_epoch_ahead):
             yield
-        cycles = self.updates // int(config.n_batches) + 1
-        while self.env_steps < cycles * int(config.steps_per_cycle or 0):
+        while self.env_steps < (self._cycles + 1) * steps:
             yield
 
     def add_episodes(self, steps: int, episodes: int, successes: int, goals_moved: int) -> None:
@@ -54,6 +57,7 @@ class Counters:
 
     def close_cycle(self, *columns: Mapping[str, float]) -> None:
         self.cycle += 1
+        self._cycles += 1
         for some in columns:
             self._add(some)
 
@@ -104,6 +108,7 @@ class Counters:
     def state_dict(self) -> State:
         return {
             "position": [self.epoch, self.cycle, self.env_steps, self.episodes, self.updates],
+            "cycles": self._cycles,
             "counts": self._counts,
             "sums": self._sums,
             "seconds": self.stopwatch.seconds,
@@ -112,6 +117,7 @@ class Counters:
 
     def load_state_dict(self, state: State) -> None:
         self.epoch, self.cycle, self.env_steps, self.episodes, self.updates = state["position"]
+        self.finished_updates, self._cycles = self.updates, state["cycles"]
         self._counts = Counter(state["counts"])
         self._sums = state["sums"]
         self.stopwatch.seconds = state["seconds"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from her.config.schedule import annealed
 from her.config.settings import Config
 from her.envs.task import Task
 from her.plugins.loading import PluginSpec
@@ -34,12 +35,15 @@ class Trainer:
                 counters.add_episodes(*team.store(episodes))  # in the buffers and the normaliser
 
         with counters.stopwatch.timing("update"):
-            for n_updates in sampler.sizes():
+            now = annealed(self.config, counters.env_steps)
+            learner.optimizer.rate_factor = now.rate_factor
+            for n_updates in sampler.sizes(now.n_batches):
                 sample = sampler.sample(n_updates)  # from the buffers, with hindsight goals
                 for batches in sample.updates:
                     counters.add_update(learner.update(batches, counters.stopwatch))
                 sampler.report_errors(sample)
-            learner.move_targets()
+            learner.move_targets(now.polyak)
+            counters.finished_updates = counters.updates
 
             columns = sampler.columns(), team.columns(), learner.columns()
             counters.close_cycle(*columns, let_plugins_act(self.replica, team, sampler))

@@ -1,5 +1,6 @@
 """Turns the policy's actions into the noisy ones of training episodes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +17,12 @@ class Exploration:
     """Adds noise to episodes in lock-step. It is sampled ahead, so their course cannot shift it."""
 
     def __init__(
-        self, task: Task, noise_eps: float, random_eps: float, explorers: Sequence[Explorer]
+        self,
+        task: Task,
+        noise_eps: float,
+        random_eps: float,
+        explorers: Sequence[Explorer],
+        correlation: float = 0.0,
     ) -> None:
         draws, self._steers = [], []
         for hooks, rng, count in explorers:
@@ -30,6 +36,8 @@ class Exploration:
         normal, self._uniform, chances = (
             np.concatenate(x, axis=1) for x in zip(*draws, strict=True)
         )
+        for t in range(1, len(normal)) if correlation else ():  # each stays standard normal
+            normal[t] = correlation * normal[t - 1] + math.sqrt(1 - correlation**2) * normal[t]
         self.normal, self._noise = normal.astype(np.float32), normal * noise_eps
         self._is_random, self._is_steered = (chances < random_eps)[..., None], any(self._steers)
         self._explorers, self._desired = explorers, task.layout.desired

@@ -30,11 +30,11 @@ class Sampler:
     def __init__(self, team: Team, replica: Replica, world: World) -> None:
         self._team, self._replica, self._world = team, replica, world
         self._config, self._scales = replica.run.config, replica.run.scales
-        self._demos_lack_residuals, self._n_unreached = True, 0
+        self._demos_lack_residuals, self._n_unreached, self._n_updates = True, 0, 0
 
-    def sizes(self) -> list[int]:
-        """The numbers of updates that a cycle's samples serve."""
-        total, images = int(self._config.n_batches), self._replica.policy.inputs.images
+    def sizes(self, total: int) -> list[int]:
+        """The numbers of updates that the samples serve, in a cycle with this many."""
+        images = self._replica.policy.inputs.images
         pixels = len(images) * math.prod(self._replica.run.layout.image_size(images))
         rows = min(_ROWS_PER_SAMPLE, _PIXELS_PER_SAMPLE // max(pixels, 1))
         most = max(1, rows // self._config.batch_size)
@@ -43,6 +43,7 @@ class Sampler:
     def sample(self, n_updates: int) -> Sample:
         demos, own_rows, parts = self._replica.demos, {}, []
         shown = demos.per_batch if demos else 0
+        self._n_updates += n_updates
         for worker in self._team.workers:
             rng = worker.replay_rng
             drawn = [worker.sample(n_updates * (self._config.batch_size - shown))]
@@ -67,9 +68,10 @@ class Sampler:
 
     def columns(self) -> dict[str, float]:
         """Return the metrics of all workers' samples since the last call. Collective."""
-        config, unreached, self._n_unreached = self._config, np.array([self._n_unreached]), 0
+        unreached = np.array([self._n_unreached])
         self._world.sum_in_place(unreached)
-        rows = workers_of(config) * int(config.n_batches) * config.batch_size
+        rows = workers_of(self._config) * self._n_updates * self._config.batch_size
+        self._n_unreached = self._n_updates = 0
         return {"goal_unreached_rate": int(unreached[0]) / rows}
 
     def joined_sample(self, count: int, rng: np.random.Generator) -> Batch:

@@ -10,6 +10,7 @@ import torch
 
 from her.agent.device import seeded_torch
 from her.base.arrays import Array
+from her.config.schedule import annealed
 from her.config.settings import Config, workers_of
 from her.envs.building.make import Env
 from her.envs.endings import Endings
@@ -102,8 +103,14 @@ class Team:
         """Each slot is a worker, an environment of its own, and a number of episodes there."""
         plans = [worker.plan_episodes(count) for worker, _, count in slots]
         seeds, noise = [seed for own, _ in plans for seed in own], self._replica.noise
-        levels = (noise.noise_eps if self._algorithm.adds_action_noise else 0, noise.random_eps)
-        exploration = Exploration(self._task, *levels, [explorer for _, explorer in plans])
+        factor = annealed(self._config, self._replica.run.env_steps).random_factor
+        exploration = Exploration(
+            self._task,
+            noise.noise_eps if self._algorithm.adds_action_noise else 0,
+            noise.random_eps * factor,
+            [explorer for _, explorer in plans],
+            float(self._config.noise_correlation),
+        )
 
         def act(t: int, running: Array, states: Array) -> Array:
             exploration.aim(t, running, states)

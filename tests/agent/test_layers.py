@@ -30,7 +30,7 @@ def test_running_statistics_move_once_an_update_by_the_mean_over_workers(exact):
     batches = [joined_batch([worker]) for worker in range(3)]
     for _ in range(2):
         learner.update(batches, Stopwatch())
-    learner.move_targets()
+    learner.move_targets(0.95)
     means = torch.stack([batch.inputs.mean(0) for batch in batches]).mean(0)
     variances = torch.stack([batch.inputs.var(0) for batch in batches]).mean(0)
     for norm in (learner.model.trained["norm"], learner.model.targets["norm"]):

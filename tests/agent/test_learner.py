@@ -114,3 +114,14 @@ def test_exploration_has_the_noise_and_the_share_of_random_actions_asked_for():
     assert actions(random_eps=0).std() == pytest.approx(0.2, abs=0.005)
     assert actions(noise_eps=0).any(axis=1).mean() == pytest.approx(0.3, abs=0.02)
     assert np.abs(actions(noise_eps=5)).max() == 1
+
+
+def test_correlated_noise_keeps_its_size():
+    trainer = trainer_for(tiny(env_kwargs={"max_episode_steps": 200}))
+    _, explorer = trainer.team.workers[0].plan_episodes(200)
+    noise = Exploration(trainer.task, 0.2, 0, [explorer], correlation=0.8)
+    actions = np.array([noise(t, np.arange(200), None, np.zeros((200, 2))) for t in range(200)])
+    assert actions.std() == pytest.approx(0.2, abs=0.005)
+    assert np.corrcoef(actions[1:].ravel(), actions[:-1].ravel())[0, 1] == pytest.approx(
+        0.8, abs=0.01
+    )

@@ -81,7 +81,7 @@ def updated_with(function, **settings):
     losses = []
     for workers in ([0, 1, 2], [3, 2, 0]):
         losses += [learner.update([joined_batch([x])], Stopwatch()) for x in workers]
-        learner.move_targets()
+        learner.move_targets(0.95)
     return losses, learner.model.weights.tolist()
 
 
@@ -130,7 +130,7 @@ def test_a_wrong_record_is_found_by_the_comparison_and_reported_once(capsys, fir
         for learner.model.networks.actor.cycles in range(3):
             for worker in range(3):
                 learner.update([joined_batch([worker])], Stopwatch())
-            learner.move_targets()
+            learner.move_targets(0.95)
         return learner.model.weights
 
     assert torch.equal(weights(), weights(eager=True))

@@ -63,7 +63,7 @@ def test_priorities_are_the_td_errors_and_weights_undo_them():
     settings = {"replay_k": 0, "n_batches": 60, "options": {"alpha": 0.5, "beta": 1}}
     trainer, _ = with_idea("td_priority:TdPriority", **settings)
     (worker,), networks = trainer.team.workers, trainer.replica.model.networks
-    for n_updates in trainer.sampler.sizes():  # with no update between them
+    for n_updates in trainer.sampler.sizes(trainer.config.n_batches):  # with no update between them
         trainer.sampler.report_errors(trainer.sampler.sample(n_updates))
     steps = worker.buffer.steps_since(0)
     stored, run = worker.replay(steps, np.random.default_rng(0)), trainer.replica.run

@@ -36,6 +36,7 @@ def test_a_slower_goal_gets_a_longer_view_and_an_idle_one_a_bonus():
     assert hand["n_step"] < push["n_step"] < maze["n_step"]
     assert hand["noise_eps"] < push["noise_eps"] < maze["noise_eps"]
     assert [one["move_bonus"] > 0 for one in (hand, push, maze)] == [False, True, False]
+    assert [one["metric_features"] > 0 for one in (hand, push, maze)] == [False, True, False]
     assert [one["patience"] > 0 for one in (hand, push, maze)] == [False, False, True]
 
 
@@ -69,8 +70,8 @@ def test_the_summary_shows_what_was_derived_and_a_flag_overrides_it(cli):
     (line,) = (line for line in out.splitlines() if line.startswith("derived"))
     assert stored["gamma"] == 0.5
     assert "gamma" not in line
-    shown = set(DERIVED) - {"gamma", "n_batches", "state_prediction"}  # the last is for images
-    assert all(f"{name} {stored[name]}" in line for name in shown)
+    for name in set(DERIVED) - {"gamma", "n_batches"}:
+        assert (f"{name} {stored[name]}" in line) == bool(stored[name])  # 0 means off
     assert "--preset tuned" not in out
 
 

@@ -34,6 +34,9 @@ def with_derived(config: Config, task: Task) -> Config:
     relabels = config.replay_strategy != "future" or any(one.has("relabel") for one in own)
     # The steps of a slow task are much alike, and so teach less each. Updates on images are slow.
     updates = max(50, min(round(100 / math.sqrt(reach)), 100))
+    # Some additions have been measured only for DDPG on the states of ordinary environments.
+    is_usual = config.algorithm == "ddpg" and not (has_images or config.dataset or task.batch_rows)
+    penalty = float(f"{min(5 / horizon, 0.2):.2g}")
     values: dict[str, Any] = {
         "gamma": round(1 - 0.05 / math.sqrt(reach), 3),
         "n_step": min(round(2 * math.sqrt(reach)), 10),
@@ -41,7 +44,12 @@ def with_derived(config: Config, task: Task) -> Config:
         # The steps of a batched simulator are cheap, and updates are not.
         "steps_per_cycle": 100 * min(task.batch_rows or 1, 10),
         "state_prediction": float(is_asymmetric),
-        "relative_action_l2": float(f"{min(5 / horizon, 0.2):.2g}"),
+        "anneal_after": 100 * max(horizon, _USUAL_STEPS) if is_usual else 0,
+        "actor_interval": 2 if is_usual else 1,
+        "metric_features": 16 if is_usual and is_idle else 0,
+        "relative_action_l2": 0.0 if is_usual else penalty,
+        "saturation_penalty": float(f"{penalty / 5:.2g}") if is_usual else 0.0,
+        "noise_correlation": 0.8 if is_usual and is_idle else 0.0,
         "noise_eps": round(noise, 2),
         "random_eps": round(noise, 2),
         "move_bonus": 0.5 if is_idle else 0.0,

@@ -6,6 +6,7 @@ The one episode in a hundred that lifts a cube is then replayed often, with no w
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from her.base.arrays import Array
 from her.plugins.plugin import Plugin
@@ -49,8 +50,7 @@ class WantedShare(Plugin):
 
 
 def _density(points: Array, centres: Array) -> Array:
-    from scipy.spatial.distance import cdist  # slow to import
-
-    squares = cdist(points, centres, "sqeuclidean").astype(np.float32)
-    density: Array = np.exp(-np.minimum(squares, 100) / 2).sum(axis=1)
-    return density
+    """Sum Gaussian kernels at each point. It uses torch, whose threads a rank limits."""
+    p, c = (torch.from_numpy(one.astype(np.float32)) for one in (points, centres))
+    exponents = torch.addmm(p.square().sum(1) / -2, c, p.T).sub_(c.square().sum(1, True) / 2)
+    return exponents.clamp_(-50, 0).exp_().sum(0).numpy()  # -|p - c|² / 2, short of denormals

@@ -1,0 +1,68 @@
+"""The metric critic, the slower actor and the penalty on a saturated tanh."""
+
+import pytest
+import torch
+from support import log_of, some_observations, tiny, trainer_for
+
+import her
+from her.agent.metric_critic import MetricCritic
+from her.store.stored_networks import read_networks
+
+
+def test_the_metric_critic_is_a_bias_minus_two_distances():
+    critic = MetricCritic(her.Shapes(3, 2, (8, 8), False, state=[0, 2], goal=[1]), features=2)
+    with torch.no_grad():
+        for tower in (critic.start.inner.body, critic.end):
+            tower.layers[-1].weight.zero_()
+        critic.end.layers[-1].bias.fill_(1)
+        for outputs, value in (([4, 5, 3, -9, 11], 10 - 5 - 2), ([1, 1, 0, -9, 1], 0)):
+            critic.start.inner.body.layers[-1].bias.copy_(torch.tensor(outputs))
+            found = critic(torch.randn(4, 3), torch.randn(4, 2)).tolist()
+            assert found == pytest.approx([value] * 4, abs=1e-3)
+
+
+def test_its_action_tower_is_blind_to_the_goal():
+    critic = MetricCritic(her.Shapes(3, 2, (8, 8), True, state=[0, 2], goal=[1]), features=4)
+    inputs, actions = torch.tensor([[1.0, 2, 3], [1, 9, 3], [1, 2, 9]]), torch.ones(3, 2)
+    first, other_goal, other_state = critic.start(inputs, actions).T
+    assert torch.allclose(first, other_goal)
+    assert not torch.allclose(first, other_state)
+
+
+def test_it_is_loaded_and_inherited():
+    source = her.train(tiny(metric_features=3))
+    frozen = her.train(tiny(init_from=str(source), lr_critic=1e-12, n_epochs=1, n_cycles=1))
+    before, after = (read_networks(one).weights for one in (source, frozen))
+    name = "critic.end.layers.1.weight"
+    assert before[name].shape == (7, 16)
+    assert after[name] == pytest.approx(before[name], abs=1e-6)
+    seen = some_observations(5)
+    assert len(set(her.load_critic(frozen)(seen, seen["observation"]))) == 5
+
+
+def test_the_actor_learns_once_in_its_interval():
+    trainer = trainer_for(tiny(actor_interval=3, n_batches=7))
+    trainer.run_cycle()
+    assert trainer.replica.learner.optimizer.state_dict()["steps"].tolist() == [2, 7]
+
+
+def test_only_the_saturation_penalty_pulls_on_a_saturated_action():
+    def slope(**penalties):
+        before = torch.tensor([[4.0]], requires_grad=True)
+        algorithm = trainer_for(tiny(**penalties)).replica.learner.algorithm
+        algorithm.action_penalty(before.tanh()).backward()
+        return before.grad.item()
+
+    assert slope(relative_action_l2=1) < 0.01
+    assert slope(relative_action_l2=0, saturation_penalty=0.5) == pytest.approx(4, rel=0.01)
+
+
+def test_that_penalty_is_finite_for_an_actor_that_reaches_the_bounds():
+    class Clipped(her.Plugin):
+        def actor(self, shapes):
+            layer = torch.nn.Linear(shapes.inputs, shapes.actions)
+            torch.nn.init.constant_(layer.bias, 100)
+            return torch.nn.Sequential(layer, torch.nn.Tanh())
+
+    log = log_of(her.train(tiny(plugins=[Clipped], saturation_penalty=1, n_epochs=1)))
+    assert 40 < float(log[0]["actor_loss"]) < 60
