@@ -74,16 +74,16 @@ def plugin(rounds: int) -> None:
 
 
 def step(rounds: int) -> None:
-    heading("A Push step, with its share of the reset")
-    timed = {
-        "the library": subjects.random_steps(her.make_env(subjects.TASK)),
-        "her": subjects.random_steps(build_env(subjects.TASK, {})),
-        "bare physics": subjects.bare_physics(),
-    }
-    seconds = interleave(timed, rounds)
-    for name, values in seconds.items():
-        report(name, 1e6 * values / subjects.STEPS, "us")
-    report("her: time against bare physics", seconds["her"] / seconds["bare physics"])
+    for task in (subjects.TASK, "HandReach-v3", "HandManipulateBlockRotateZ-v1"):
+        heading(f"A step of {task}, with its share of the reset")
+        envs = {"the library": her.make_env(task)}  # which is also what a wrapper steps
+        envs |= {"her": build_env(task, {})} if task == subjects.TASK else {}
+        timed = {name: subjects.random_steps(env) for name, env in envs.items()}
+        seconds = interleave(timed | {"bare physics": subjects.bare_physics(task)}, rounds)
+        for name, values in seconds.items():
+            report(name, 1e6 * values / subjects.STEPS, "us")
+        for name in envs:
+            report(f"{name}: time against bare physics", seconds[name] / seconds["bare physics"])
 
 
 def full_buffer(rounds: int) -> None:

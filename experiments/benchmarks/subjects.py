@@ -20,7 +20,6 @@ TASK = "FetchPush-v4"
 STEPS, UPDATES, WIDTH = 100, 40, 256
 # Between hidden layers: 2 in each of 5 forward passes, 2 in each of 3 backward, 4 for the weights.
 _PRODUCTS_PER_UPDATE = 20
-_ACTIONS = np.random.default_rng(0).uniform(-1, 1, (2, STEPS // 2, 4)).astype(np.float32)
 
 
 def trainer(world: World | None = None, preset: str = "reference", **settings: Any) -> Trainer:
@@ -74,9 +73,11 @@ def _peer_cycle(algorithm: Any) -> Callable[[], Any]:
 
 def random_steps(env: Env) -> Subject:
     """Two episodes of random actions, resets included."""
+    shape: Any = (2, STEPS // 2, *(env.action_space.shape or ()))
+    episodes = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
 
     def play() -> None:
-        for seed, actions in enumerate(_ACTIONS):
+        for seed, actions in enumerate(episodes):
             env.reset(seed=seed)
             for action in actions:
                 env.step(action)
@@ -84,9 +85,9 @@ def random_steps(env: Env) -> Subject:
     return play
 
 
-def bare_physics() -> Subject:
+def bare_physics(task: str = TASK) -> Subject:
     """The same two episodes, replayed from recorded states with nothing but `mj_step`."""
-    env: Any = her.make_env(TASK).unwrapped
+    env: Any = her.make_env(task).unwrapped
     model, data, everything = env.model, env.data, mujoco.mjtState.mjSTATE_INTEGRATION
     states, step_physics = [], env._mujoco_step
 

@@ -1,5 +1,7 @@
 """Tasks from other people's libraries, on their real simulators."""
 
+import inspect
+
 import numpy as np
 import pytest
 from support import collected, log_of, tiny, trainer_for
@@ -110,3 +112,14 @@ def test_reach_is_learnt():
 
 def state_of(observation):
     return np.concatenate([observation[entry] for entry in ENTRIES])
+
+
+@pytest.mark.parametrize("name", ["FetchPush-v4", "HandReach-v3", "HandManipulateBlockRotateZ-v1"])
+def test_the_joints_are_read_as_the_library_reads_them(name):
+    env = her.make_env(name).unwrapped
+    env.reset(seed=0)
+    env.step(np.ones(env.action_space.shape, np.float32))
+    read, names = env._utils.robot_get_obs, env._model_names.joint_names
+    for some in (names, names[::-1], names[:1], ()):
+        found, expected = (f(env.model, env.data, some) for f in (read, inspect.unwrap(read)))
+        np.testing.assert_array_equal(found, expected, strict=True)

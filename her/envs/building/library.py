@@ -3,14 +3,18 @@
 import contextlib
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import mujoco
+import numpy as np
+
+from her.base.arrays import Array
 
 # By default the kitchen forgets each goal that it has rewarded, so hindsight could not ask it.
 NEEDED_KWARGS = {"FrankaKitchen-v1": {"remove_task_when_completed": False}}
+_FIRST_TYPE_WITH_ONE_AXIS = int(mujoco.mjtJoint.mjJNT_SLIDE)  # free and ball joints come before
 _ONE_HINGE = """
 <mujoco><worldbody><body><joint name="hinge"/><geom size="1"/></body></worldbody></mujoco>
 """
@@ -29,6 +33,24 @@ def load_robotics() -> None:
         members = {name: int(value) for name, value in mujoco.mjtJoint.__members__.items()}
         joint_types = SimpleNamespace(**members)
         mujoco_utils.mujoco = SimpleNamespace(**{**vars(mujoco), "mjtJoint": joint_types})
+    mujoco_utils.robot_get_obs = _with_kept_indices(mujoco_utils.robot_get_obs)
+
+
+def _with_kept_indices(read_joints: Callable[..., Any]) -> Callable[..., Any]:
+    """The library looks up each joint by name twice a step, which is a fifth of a hand's step."""
+    known: dict[tuple[bytes, tuple[str, ...]], Array] = {}
+
+    @functools.wraps(read_joints)
+    def read_at_once(model: Any, data: Any, joint_names: Sequence[str]) -> Any:
+        if (ids := known.get(key := (model.names, tuple(joint_names)))) is None:
+            ids = known[key] = np.array(
+                [model.joint(x).id for x in key[1] if x.startswith("robot")]
+            )
+        if len(ids) < 2 or model.jnt_type[ids].min() < _FIRST_TYPE_WITH_ONE_AXIS:
+            return read_joints(model, data, joint_names)
+        return data.qpos[model.jnt_qposadr[ids]], data.qvel[model.jnt_dofadr[ids]]
+
+    return read_at_once
 
 
 def joint_helpers_work() -> bool:

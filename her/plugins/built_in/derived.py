@@ -37,6 +37,8 @@ def with_derived(config: Config, task: Task) -> Config:
     # Some additions have been measured only for DDPG on the states of ordinary environments.
     is_usual = config.algorithm == "ddpg" and not (has_images or config.dataset or task.batch_rows)
     penalty = float(f"{min(5 / horizon, 0.2):.2g}")
+    if (saturation := config.saturation_penalty) == "auto":
+        saturation = float(f"{penalty / 5:.2g}") if is_usual else 0.0
     values: dict[str, Any] = {
         "gamma": round(1 - 0.05 / math.sqrt(reach), 3),
         "n_step": min(round(2 * math.sqrt(reach)), 10),
@@ -47,8 +49,8 @@ def with_derived(config: Config, task: Task) -> Config:
         "anneal_after": 100 * max(horizon, _USUAL_STEPS) if is_usual else 0,
         "actor_interval": 2 if is_usual else 1,
         "metric_features": 16 if is_usual and is_idle else 0,
-        "relative_action_l2": 0.0 if is_usual else penalty,
-        "saturation_penalty": float(f"{penalty / 5:.2g}") if is_usual else 0.0,
+        "relative_action_l2": 0.0 if saturation else penalty,
+        "saturation_penalty": saturation,
         "noise_correlation": 0.8 if is_usual and is_idle else 0.0,
         "noise_eps": round(noise, 2),
         "random_eps": round(noise, 2),
