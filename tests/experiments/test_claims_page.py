@@ -45,13 +45,16 @@ def test_the_gaps_in_the_share_of_solved_runs():
         assert row_of(one.condition, "One worker")[4:] == [one.minus, gap]
 
 
-def test_the_gaps_between_the_sum_and_the_mean():
-    differences = results_of("fast_sum_vs_mean").differences
-    assert len(differences) == 3
+@pytest.mark.parametrize(
+    ("study", "count", "suffix"), [("fast_sum_vs_mean", 3, ""), ("high_epsilon", 1, ", repeated")]
+)
+def test_the_gaps_between_the_sum_and_the_mean(study, count, suffix):
+    differences = results_of(study).differences
+    assert len(differences) == count
     for one in differences.itertuples():
         gap = f"{one.area:z.3f} [{one.area_low:z.3f}, {one.area_high:z.3f}]"
-        expected = [one.minus, str(one.seeds), gap, one.verdict]
-        assert row_of(one.condition, "Sum and mean")[1:] == expected
+        expected = [one.minus + suffix, str(one.seeds), gap, one.verdict]
+        assert row_of(one.condition + suffix, "Sum and mean")[1:] == expected
 
 
 @pytest.fixture(scope="module")
