@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Literal
 
-from her.config.settings import Config
+from her.config.settings import Config, widths_of
 
 # In smaller products, converting to bf16 costs what the faster arithmetic saves.
 _SMALLEST_BF16_PRODUCT = 256 * 128 * 128
@@ -15,6 +15,6 @@ def settled_precision(config: Config, *, bf16_is_native: bool) -> Literal["fp32"
         return config.precision
     if config.device != "cpu":
         return "fp32"
-    sizes = config.hidden_sizes
+    sizes = widths_of(config)
     largest = config.batch_size * max((a * b for a, b in pairwise(sizes)), default=0)
     return "bf16" if bf16_is_native and largest >= _SMALLEST_BF16_PRODUCT else "fp32"

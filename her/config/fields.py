@@ -131,6 +131,8 @@ def _plain(value: Any, kinds: list[Any]) -> Any:
         return json.loads(json.dumps(dict(value), allow_nan=False))
     if kinds == [tuple, types.NoneType]:  # a tolerance: one number or several, inf among them
         return tuple(np.minimum(np.ravel(value), 1e30).tolist())
+    if isinstance(value, list) and value == ["auto"]:  # from a flag that takes several values
+        return "auto"
     if isinstance(value, list | tuple) and value:
         return tuple(_plain(item, [int]) for item in value)
     if isinstance(value, np.generic):

@@ -12,7 +12,7 @@ DERIVED = (
     *("gamma", "n_step", "n_batches", "relative_action_l2", "noise_eps", "random_eps"),
     *("move_bonus", "near_miss", "desired_share", "wanted_share", "patience"),
     *("steps_per_cycle", "state_prediction", "metric_features", "actor_interval"),
-    *("saturation_penalty", "noise_correlation", "anneal_after"),
+    *("saturation_penalty", "noise_correlation", "anneal_after", "hidden_sizes"),
 )
 # Small networks, many updates a step, and quick targets.
 _NIMBLE: Values = {

@@ -160,7 +160,7 @@ class Config:
     batch_size: int = setting(
         256, LEARNING, "The transitions that each worker adds to an update.", at_least=1
     )
-    hidden_sizes: tuple[int, ...] = setting(
+    hidden_sizes: tuple[int, ...] | Auto = setting(
         (256, 256, 256), LEARNING, "The widths of the networks' hidden layers.", at_least=1
     )
     optimizer: Literal["adam", "sgd"] = setting("adam", LEARNING, "The optimiser of all networks.")
@@ -507,6 +507,11 @@ def changed_in(config: Config, group: str) -> list[str]:
 def workers_of(config: Config) -> int:
     """The number of workers. Start-up fills in an unset one from the ranks."""
     return config.num_workers or 1
+
+
+def widths_of(config: Config) -> tuple[int, ...]:
+    """The widths of the hidden layers, once start-up has derived them."""
+    return tuple(map(int, config.hidden_sizes))
 
 
 def budget_of(config: Config) -> tuple[str, int]:

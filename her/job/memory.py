@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from her.base.errors import InputError
 from her.config.schedule import usual_cycles, usual_steps_per_cycle
-from her.config.settings import Config, workers_of
+from her.config.settings import Config, widths_of, workers_of
 from her.envs.task import Task
 from her.job.resources import memory_limit
 from her.replay.buffer import ReplayBuffer
@@ -29,7 +29,7 @@ def check_memory(config: Config, task: Task, world: World) -> int:
     steps += workers_of(config) * config.episodes_per_worker * task.horizon  # a last round
     kept = min(config.buffer_size, steps // workers_of(config) + task.horizon)
     buffer = ReplayBuffer.bytes_when_full(layout, kept, task.horizon, task.scales.dtype)
-    widths = [layout.state_size + layout.action_size, *config.hidden_sizes]
+    widths = [layout.state_size + layout.action_size, *widths_of(config)]
     n_networks = 2 if config.algorithm in ("ddpg", "dqn") else 3
     weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
     copies = _COPIES_OF_EACH_WEIGHT + (workers_of(config) if config.exact else 0)

@@ -15,6 +15,7 @@ from her.agent.losses import Batch, Loss, Networks, marked_losses
 from her.agent.networks import Ensemble, Shapes
 from her.agent.restricted import Restricted
 from her.base.errors import InputError, did_you_mean
+from her.config.settings import widths_of
 from her.plugins.instances import Instance, Instances, PluginError, merged
 from her.plugins.loading import PluginSpec, algorithm_spec
 from her.plugins.plugin import Demos
@@ -131,7 +132,7 @@ def build(network: str, one: Instance, inputs: Inputs) -> nn.Module:
 
 def _shapes(one: Instance, inputs: Inputs, keys: Collection[str] | None = None) -> Shapes:
     config = one.run.config
-    return Shapes.of(inputs, one.run.layout, config.hidden_sizes, config.layer_norm, keys)
+    return Shapes.of(inputs, one.run.layout, widths_of(config), config.layer_norm, keys)
 
 
 def _build_encoder(one: Instance, shapes: Shapes) -> nn.Module:

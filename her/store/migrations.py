@@ -39,6 +39,7 @@ def upgraded_manifest(content: State) -> State:
         content["task"] = {**outline, "keys": ENTRIES}
     # These had no `auto` when the run began. Its command asks for one now, and still resumes.
     usual = {"algorithm": "ddpg", "steps_per_cycle": 100} if written_format <= 2 else {}
+    usual |= {} if "anneal_after" in content else {"hidden_sizes": [128, 128, 128]}
     names = [name for name, one in usual.items() if content.get(name) == one]
     names += [name for name in DERIVED if name not in content]
     return content | {"requested": dict.fromkeys(names, "auto") | content.get("requested", {})}

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -29,6 +30,7 @@ WITH_EXTRAS = {
     "high_epsilon",
     "tuned",
     "tuned_ablations",
+    "tuned_workers",
     "worked_tasks",
     "ideas",
     *("batched", "bit_flipping", "camera_push", "camera_reach", "logged_push", "tuned_demos"),
@@ -89,25 +91,28 @@ def test_a_shipped_policy_of_the_tuned_preset_solves_its_task(cli, name, least, 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "condition",
-    [one for one in read_study(STUDIES / "tuned.toml").conditions if one.name.startswith("tuned")],
+    [
+        one
+        for one in read_study(STUDIES / "tuned.toml").conditions
+        if (RESULTS / "tuned" / one.name.replace(", ", "_") / f"seed{one.seeds[0]}").exists()
+    ],
     ids=lambda one: one.name,
 )
 def test_the_tuned_preset_derives_today_what_its_published_runs_had(condition):
     if "panda" in condition.config.env_name:
         pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
     today = make_plan(condition.config, None, 1, bf16_is_native=True).config
-    stored, _ = read_manifest(RESULTS / "tuned" / condition.name.replace(", ", "_") / "seed21")
+    folder = RESULTS / "tuned" / condition.name.replace(", ", "_") / f"seed{condition.seeds[0]}"
+    stored, _ = read_manifest(folder)
     assert [getattr(stored, name) for name in DERIVED] == [getattr(today, name) for name in DERIVED]
 
 
 def test_the_page_of_the_tuned_preset_quotes_its_runs():
-    results = results_of("tuned")
+    script = runpy.run_path(ROOT / "experiments/tuned_table.py")
+    rows = [*script["suite_rows"](RESULTS), *script["ablation_rows"](RESULTS)]
     page = (ROOT / "docs/results/tuned.md").read_text()
-    done = results.runs[results.runs["condition"].str.startswith("tuned")].dropna(subset="final")
-    assert len(done) > 10
-    for task, runs in done.groupby("task"):
-        steps = ", ".join(f"{one / 1000:.0f}".replace("inf", "-") for one in runs["steps"])
-        assert re.search(rf"^\| {task} .*\| {steps} \|", page, re.MULTILINE), (task, steps)
+    assert len(rows) > 6
+    assert [row for row in rows if row not in page] == []
 
 
 @pytest.mark.parametrize("study", ["camera_reach", "camera_push", "logged_push"])

@@ -15,7 +15,7 @@ from her.config.settings import PAPER_UNITS
 from her.envs.scales import UNNOTICED, Scales
 from her.plugins.built_in.desired_goals import DesiredGoals
 from her.plugins.built_in.patience import Patience
-from her.plugins.built_in.wanted_share import WantedShare
+from her.plugins.built_in.wanted_share import WantedShare, _density
 
 BRIEF = {"n_epochs": 1, "n_cycles": 2, "n_batches": 2, "n_test_rollouts": 2, "buffer_size": 5000}
 
@@ -37,6 +37,7 @@ def test_a_slower_goal_gets_a_longer_view_and_an_idle_one_a_bonus():
     assert hand["noise_eps"] < push["noise_eps"] < maze["noise_eps"]
     assert [one["move_bonus"] > 0 for one in (hand, push, maze)] == [False, True, False]
     assert [one["metric_features"] > 0 for one in (hand, push, maze)] == [False, True, False]
+    assert [one["hidden_sizes"][0] for one in (hand, push, maze)] == [256, 128, 128]
     assert [one["patience"] > 0 for one in (hand, push, maze)] == [False, False, True]
 
 
@@ -70,9 +71,16 @@ def test_the_summary_shows_what_was_derived_and_a_flag_overrides_it(cli):
     (line,) = (line for line in out.splitlines() if line.startswith("derived"))
     assert stored["gamma"] == 0.5
     assert "gamma" not in line
-    for name in set(DERIVED) - {"gamma", "n_batches"}:
+    for name in set(DERIVED) - {"gamma", "n_batches", "hidden_sizes"}:
         assert (f"{name} {stored[name]}" in line) == bool(stored[name])  # 0 means off
     assert "--preset tuned" not in out
+
+
+def test_the_widths_can_be_asked_for_as_auto_and_such_a_run_resumes(cli):
+    command = ["train", *tiny_flags(run_dir="run"), "--hidden-sizes", "auto", "--resume-if-exists"]
+    assert "hidden_sizes (128, 128, 128)" in cli(*command, "--n-epochs", 1)[1]
+    assert cli(*command, "--n-epochs", 2)[0] == 0
+    assert list(her.load_runs("run")["epoch"]) == [1, 2]
 
 
 def test_a_plain_run_names_the_recipe_in_one_line(cli):
@@ -274,3 +282,20 @@ def test_the_rare_episode_that_moves_towards_the_wanted_goals_is_replayed_often(
     steps = plugin.draw(buffer, 10_000, np.random.default_rng(0))
     # Half are uniform. In the other half it weighs 20 times as much as each of the 19 others.
     assert (steps.first_row == 0).mean() == pytest.approx(0.5 / 20 + 0.5 * 20 / 39, abs=0.03)
+
+
+def test_a_density_is_a_sum_of_gaussian_kernels():
+    centres, points = np.array([[0.0, 0], [3, 4]]), np.array([[0.0, 1], [3, 4], [1e6, 0]])
+    expected = [np.exp(-1 / 2) + np.exp(-9), 1 + np.exp(-25 / 2), 0]
+    assert _density(points, centres) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_additions_for_ddpg_are_off_elsewhere_and_one_action_penalty_is_always_on():
+    names = ("anneal_after", "actor_interval", "saturation_penalty", "relative_action_l2")
+    for changes, expected in (
+        ({}, [5000, 2, 0.04, 0]),
+        ({"saturation_penalty": 0}, [5000, 2, 0, 0.2]),
+        ({"algorithm": "sac"}, [0, 1, 0, 0.2]),
+    ):
+        derived = derived_for("toy_tasks:Point-v0", **changes)
+        assert [derived[name] for name in names] == expected

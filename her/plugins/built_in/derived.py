@@ -10,6 +10,7 @@ from her.envs.task import Task
 from her.plugins.loading import user_specs
 
 _USUAL_STEPS, _USUAL_ACTIONS = 50, 4  # the scales at which the constants below were tuned
+_WIDE = 64  # a critic with more inputs than this gets wider layers
 _CROSSINGS = 5  # a skilled episode need not last longer than so many crossings of the goals
 
 
@@ -36,6 +37,7 @@ def with_derived(config: Config, task: Task) -> Config:
     updates = max(50, min(round(100 / math.sqrt(reach)), 100))
     # Some additions have been measured only for DDPG on the states of ordinary environments.
     is_usual = config.algorithm == "ddpg" and not (has_images or config.dataset or task.batch_rows)
+    is_wide = is_usual and len(critics) + layout.action_size > _WIDE
     penalty = float(f"{min(5 / horizon, 0.2):.2g}")
     if (saturation := config.saturation_penalty) == "auto":
         saturation = float(f"{penalty / 5:.2g}") if is_usual else 0.0
@@ -46,6 +48,7 @@ def with_derived(config: Config, task: Task) -> Config:
         # The steps of a batched simulator are cheap, and updates are not.
         "steps_per_cycle": 100 * min(task.batch_rows or 1, 10),
         "state_prediction": float(is_asymmetric),
+        "hidden_sizes": (256 if is_wide else 128,) * 3,
         "anneal_after": 100 * max(horizon, _USUAL_STEPS) if is_usual else 0,
         "actor_interval": 2 if is_usual else 1,
         "metric_features": 16 if is_usual and is_idle else 0,
