@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from her.analysis.statistics import interquartile_mean
 from her.study.file import read_study
 from her.study.results import Results
 
@@ -63,6 +64,18 @@ def suite_rows(folder: Path) -> Iterator[str]:
         yield f"| {' | '.join(cells)} |"
 
 
+def overall_line(folder: Path) -> str:
+    suite = results_of("tuned", folder)
+    folders = {run.number: run.folder for run in suite.study.runs(folder / "tuned")}
+    runs = suite.logs.groupby("task", sort=False)["run"].unique()
+    finals = [np.array([fresh_success(folders[run]) for run in own]) for own in runs]
+    mean, low, high = interquartile_mean(finals)
+    return (
+        f"Over these {len(runs)} tasks, the interquartile mean of the final success is {mean:.1%}, "
+        f"with a 95% interval from {low:.1%} to {high:.1%}."
+    )
+
+
 def ablation_rows(folder: Path) -> Iterator[str]:
     whole, changed = (results_of(one, folder).logs for one in ("tuned", "tuned_ablations"))
     for name, logs in changed.groupby("condition", sort=False):
@@ -75,4 +88,4 @@ def ablation_rows(folder: Path) -> Iterator[str]:
 
 if __name__ == "__main__":
     source = Path(sys.argv[1]) if sys.argv[1:] else HERE / "results"
-    print(*suite_rows(source), "", *ablation_rows(source), sep="\n")
+    print(*suite_rows(source), "", overall_line(source), "", *ablation_rows(source), sep="\n")

@@ -53,7 +53,7 @@ def test_the_package_names_no_file_that_a_wheel_lacks():
 def briefly(monkeypatch):
     """Each run takes one cycle of two updates, whatever its settings. Evaluations are short."""
     monkeypatch.setattr(Counters, "is_spent", lambda counters, _: counters.updates > 0)
-    monkeypatch.setattr(Sampler, "sizes", lambda _: [2])
+    monkeypatch.setattr(Sampler, "sizes", lambda *_: [2])
     monkeypatch.setattr("her.job.run.draw_seeds", lambda *_: [0])
     monkeypatch.setattr("her.cli.evaluate._EPISODES", 1)
     monkeypatch.setattr("her.cli.evaluate._WATCHED_EPISODES", 1)
