@@ -36,5 +36,8 @@ def claim_results(folder: Path) -> Results:
 if __name__ == "__main__":
     results = claim_results(Path(sys.argv[1]) if sys.argv[1:] else HERE / "results")
     solved = ["solved", "solved_low", "solved_high"]
-    print(results.conditions[["condition", "seeds", *solved]].round(2), end="\n\n")
-    print(results.differences[["condition", "minus", *solved, "p", "verdict"]].round(3))
+    for table in (
+        results.conditions[["condition", "seeds", *solved]],
+        results.differences[["condition", "minus", *solved, "p", "verdict"]],
+    ):
+        print(table.round(3).to_string(index=False), end="\n\n")

@@ -37,12 +37,23 @@ def test_the_counts_of_solved_runs(study):
         ]
 
 
-def test_the_gaps_in_the_share_of_solved_runs():
-    differences = results_of("one_worker_claims").differences.query("against > 0")
-    assert len(differences) == 4
-    for one in differences.itertuples():
-        gap = f"{one.solved:z.2f} [{one.solved_low:z.2f}, {one.solved_high:z.2f}], {one.verdict}"
-        assert row_of(one.condition, "One worker")[4:] == [one.minus, gap]
+@pytest.fixture(scope="module")
+def claims():
+    return runpy.run_path(ROOT / "experiments/one_worker_report.py")["claim_results"](RESULTS)
+
+
+def test_the_runs_that_were_stopped_once_solved_count(claims):
+    four = claims.conditions.set_index("condition").loc["four-workers"]
+    count = f"{four.solved:.0f} of 5 [{four.solved_low:.2f}, {four.solved_high:.2f}]"
+    assert (four.seeds, row_of("four-workers", "One worker")[1]) == (5, count)
+
+
+def test_the_gaps_in_the_share_of_solved_runs(claims):
+    assert len(claims.differences) == 5
+    for one in claims.differences.itertuples():
+        gap = f"{one.solved:z.2f} [{one.solved_low:z.2f}, {one.solved_high:z.2f}]"
+        cells = f"`{one.condition}` | `{one.minus}` | {gap} | {one.p:.2f} | {one.verdict}"
+        assert f"| {cells} |" in PAGE
 
 
 @pytest.mark.parametrize(
