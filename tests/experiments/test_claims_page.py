@@ -12,7 +12,7 @@ PAGE = (ROOT / "docs/results/sum-vs-mean.md").read_text()
 
 def row_of(name, section):
     text = re.search(rf"^## {section}\n(.*?)^## ", PAGE, re.DOTALL | re.MULTILINE)[1]
-    (line,) = (one for one in text.splitlines() if one.startswith(f"| `{name}` |"))
+    line = next(one for one in text.splitlines() if one.startswith(f"| `{name}` |"))
     return [cell.strip(" `") for cell in line.strip("|").split("|")]
 
 

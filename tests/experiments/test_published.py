@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import runpy
 import sys
 from pathlib import Path
