@@ -52,7 +52,7 @@ def test_the_gaps_in_the_share_of_solved_runs(claims):
     assert len(claims.differences) == 5
     for one in claims.differences.itertuples():
         gap = f"{one.solved:z.2f} [{one.solved_low:z.2f}, {one.solved_high:z.2f}]"
-        cells = f"`{one.condition}` | `{one.minus}` | {gap} | {one.p:.2f} | {one.verdict}"
+        cells = f"`{one.condition}` | `{one.minus}` | {gap} | {one.p:.3f} | {one.verdict}"
         assert f"| {cells} |" in PAGE
 
 
