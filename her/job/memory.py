@@ -1,10 +1,12 @@
 """Estimates the memory that a job needs, and refuses one that cannot fit."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from her.base.errors import InputError
 from her.config.schedule import usual_cycles, usual_steps_per_cycle
 from her.config.settings import Config, widths_of, workers_of
+from her.envs.episodes import Episode
 from her.envs.task import Task
 from her.job.resources import memory_limit
 from her.replay.buffer import ReplayBuffer
@@ -16,25 +18,26 @@ _BYTES_PER_WORKER = 2**20  # at the least: a Fetch environment takes ten times a
 _COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, and some to spare
 
 
-def check_memory(config: Config, task: Task, world: World) -> int:
+def check_memory(config: Config, task: Task, world: World, logged: Sequence[Episode] = ()) -> int:
     """The bytes needed on this host. Refuse what cannot fit: allocation would fail hours later."""
     if config.buffer_size < task.horizon and task.declares_horizon:
         raise InputError(
             f"--buffer-size {config.buffer_size} cannot hold an episode of {task.horizon} steps."
         )
-    host, layout = world.hosts[world.rank], task.layout
+    host, layout, all_workers = world.hosts[world.rank], task.layout, workers_of(config)
     ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
-    workers = sum(len(share_of(workers_of(config), world.size, rank)) for rank in ranks)
+    workers = sum(len(share_of(all_workers, world.size, rank)) for rank in ranks)
     steps = usual_cycles(config, task.horizon) * usual_steps_per_cycle(config, task.horizon)
-    steps += workers_of(config) * config.episodes_per_worker * task.horizon  # a last round
-    kept = min(config.buffer_size, steps // workers_of(config) + task.horizon)
+    steps += all_workers * config.episodes_per_worker * task.horizon  # a last round
+    kept = min(config.buffer_size, steps // all_workers + task.horizon)
     buffer = ReplayBuffer.bytes_when_full(layout, kept, task.horizon, task.scales.dtype)
     widths = [layout.state_size + layout.action_size, *widths_of(config)]
     n_networks = 2 if config.algorithm in ("ddpg", "dqn") else 3
     weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
-    copies = _COPIES_OF_EACH_WEIGHT + (workers_of(config) if config.exact else 0)
+    copies = _COPIES_OF_EACH_WEIGHT + (all_workers if config.exact else 0)
     needs = {
         "--buffer-size": workers * (buffer + kept * (task.info_bytes + task.image_bytes)),
+        "the size of --dataset": _dataset_bytes(logged, task, len(ranks), workers / all_workers),
         "--num-workers": workers * _BYTES_PER_WORKER,
         "--hidden-sizes": len(ranks) * 4 * weights * copies,
         "--batch-size": workers * 4 * int(config.batch_size) * 4 * sum(widths),
@@ -46,3 +49,11 @@ def check_memory(config: Config, task: Task, world: World) -> int:
             f"has {available / _GIB:,.1f} GiB. Lower {max(needs, key=needs.__getitem__)}."
         )
     return total
+
+
+def _dataset_bytes(logged: Sequence[Episode], task: Task, ranks: int, fraction: float) -> int:
+    """Each rank reads the whole dataset, and the host's buffers then copy their fraction of it."""
+    steps = sum(map(len, logged))
+    read = sum(one.states.nbytes + one.actions.nbytes for one in logged) + steps * task.image_bytes
+    stored = ReplayBuffer.bytes_when_full(task.layout, steps, task.horizon, task.scales.dtype)
+    return ranks * read + int(fraction * stored)

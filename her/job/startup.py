@@ -50,7 +50,7 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
         device_for(config, world)
         plugins = plan.plugins()
         episodes = [] if is_resumed else logged_episodes(config, plan.task)
-        check_memory(config, plan.task.cut_to(config.train_horizon), world)
+        check_memory(config, plan.task.cut_to(config.train_horizon), world, episodes)
     if crowded := crowding(world, config.threads):
         warn(crowded)
 

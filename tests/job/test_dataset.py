@@ -92,6 +92,22 @@ def test_a_discrete_action_that_the_task_lacks_is_refused(refusal):
     assert "outside the task's bounds" in message
 
 
+def test_a_dataset_that_the_memory_cannot_hold_is_refused(cli, refusal, monkeypatch):
+    monkeypatch.setattr("her.job.memory.memory_limit", lambda: 420 * 2**20)
+    flags = ["train", "--dataset", "demos.npz", "--goal-tolerance", 0.1, "--total-updates", 1]
+    flags += ["--hidden-sizes", 8, "--batch-size", 8, "--n-cycles", 1, "--n-batches", 1]
+
+    def write(episodes):
+        states = np.random.default_rng(0).uniform(-1, 1, (episodes, 1001, 2))
+        goals = {"achieved_goal": states, "desired_goal": np.zeros_like(states)}
+        write_demos(observation=states, **goals, action=np.zeros((episodes, 1000, 2)))
+
+    write(400)
+    assert "Lower the size of --dataset" in refusal(*flags)
+    write(4)
+    assert cli(*flags)[0] == 0
+
+
 def test_a_budget_of_steps_is_refused(refusal):
     assert "--total-updates" in refusal("train", "--dataset", "log.npz", "--total-steps", 5)
 
