@@ -242,3 +242,21 @@ gymnasium.register(
     max_episode_steps=15,
     vector_entry_point=lambda num_envs, max_episode_steps: synced(num_envs),
 )
+
+
+class Maskless(Counting):
+    """Each reset is one of all rows. With `insists`, it refuses to step a row that has ended."""
+
+    def __init__(self, insists=False):
+        super().__init__(mode="Disabled")
+        self.insists = insists
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
+
+    def step(self, actions):
+        if self.insists:
+            return super().step(actions)
+        self.counts += 1
+        over = (self.counts == self.goals)[:, 0]
+        return self.observe(), over - 1.0, over, over & False, {"is_success": over}

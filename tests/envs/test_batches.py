@@ -30,6 +30,17 @@ def test_each_row_stores_its_episode_up_to_its_true_end(name, mode, library):
     assert not buffer.has_note("reward residual")
 
 
+def test_the_ended_rows_of_a_batch_that_cannot_reset_them_alone_wait():
+    steps = collected(tiny(env_name="wide_tasks:Maskless")).team.workers[0].buffer.steps_since(0)
+    assert len(steps) == 2 + 3 + 4 + 5
+    np.testing.assert_array_equal(steps.achieved_at(steps.t + 1)[:, 0], steps.t + 1)
+
+
+def test_a_batch_that_can_neither_step_nor_reset_an_ended_row_is_refused():
+    with pytest.raises(her.InputError, match="cannot reset that row alone"):
+        collected(tiny(env_name="wide_tasks:Maskless", env_kwargs={"insists": True}))
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_gymnasiums_own_batch_gives_the_episodes_of_plain_environments(mode):
     def episodes(task, seeds):

@@ -4,10 +4,12 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from her.base.arrays import Array
@@ -28,9 +30,12 @@ class Batched(gymnasium.Env[Any, Any]):
         self.action_space = envs.single_action_space
         self._mode, self._limit = _autoreset_mode(envs), max_episode_steps
         self._example: Any = np.empty(0)  # of the simulator's own kind of array
+        self._ended = np.zeros(envs.num_envs, bool)  # rows that wait for a reset from outside
+        self._latest: Any = None  # the observation, while some rows wait
 
     def reset_all(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         self._example, info = self.envs.reset(**options)
+        self._ended[:] = False
         return as_numpy(self._example), by_row(as_numpy(info), self.envs.num_envs)
 
     def step_all(self, rows: Array, commands: Array) -> Outcome:
@@ -38,10 +43,14 @@ class Batched(gymnasium.Env[Any, Any]):
         if len(rows) < self.envs.num_envs:
             given, commands = commands, commands[:1].repeat(self.envs.num_envs, axis=0)
             commands[rows] = given
-        observation, rewards, *ends, info = as_numpy(self.envs.step(like(self._example, commands)))
+        observation, rewards, *ends, info = as_numpy(self._step(like(self._example, commands)))
         terminated, truncated = (np.asarray(one, bool).ravel() for one in ends)
         info = by_row(info, self.envs.num_envs)
-        if (ended := terminated | truncated).any():
+        ended = terminated | truncated
+        if self._mode is AutoresetMode.DISABLED:
+            self._ended |= ended
+            self._latest = copy.deepcopy(observation) if self._ended.any() else None
+        if ended.any():
             observation, info = self._after_endings(observation, info, ended)
         return observation, np.ravel(rewards), terminated, truncated, info
 
@@ -110,10 +119,31 @@ class Batched(gymnasium.Env[Any, Any]):
                 "info['final_obs'], so the last transition would be false. Put the observation "
                 "there, or reset in the next step."
             )
-        if self._mode is AutoresetMode.DISABLED:
-            observation, info = copy.deepcopy((observation, info))  # the reset may reuse them
-            self.envs.reset(options={"reset_mask": like(self._example, ended)})
         return observation, info
+
+    def _step(self, commands: Any) -> Any:
+        """Step all rows. Those that have ended are reset first only if the batch insists."""
+        if not self._ended.any():
+            return self.envs.step(commands)
+        if isinstance(self.envs.unwrapped, SyncVectorEnv | AsyncVectorEnv):
+            self._reset_ended_rows()
+            return self.envs.step(commands)
+        try:
+            return self.envs.step(commands)
+        except Exception as error:  # a fault with another cause comes again in the second step
+            running = ~self._ended
+            seen = self._reset_ended_rows()
+            if not data_equivalence(row_of(seen, running), row_of(self._latest, running)):
+                raise InputError(
+                    f"{type(self.envs.unwrapped).__name__} cannot step a row whose episode has "
+                    f"ended ({error!r}), and cannot reset that row alone. Let it ignore the "
+                    "actions of such rows, which her does not look at."
+                ) from error
+        return self.envs.step(commands)
+
+    def _reset_ended_rows(self) -> Any:
+        mask, self._ended = self._ended, np.zeros_like(self._ended)
+        return as_numpy(self.envs.reset(options={"reset_mask": like(self._example, mask)})[0])
 
 
 def _autoreset_mode(envs: VectorEnv) -> AutoresetMode:
@@ -139,3 +169,19 @@ def time_limits_of(env: Env) -> Iterator[int | None]:
             yield env._max_episode_steps
         env = env.env
     yield from env.time_limits if isinstance(env, Batched) else ()
+
+
+def wrappers_of(env: Any) -> Iterator[Any]:
+    """Yield a task's wrappers from the outermost, through a batch and into its environments."""
+    batched = env if isinstance(env, Batched) else None
+    env = batched.envs if batched else env
+    while isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+        yield env
+        env = env.env
+    if batched and batched.single:
+        yield from wrappers_of(batched.single)
+
+
+def wrappers_above_the_reward(env: Any) -> list[Any]:
+    """The wrappers from the outermost to the last that has no `compute_reward` of its own."""
+    return list(takewhile(lambda one: not hasattr(one, "compute_reward"), wrappers_of(env)))

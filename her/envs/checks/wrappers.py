@@ -1,7 +1,6 @@
 """Refuses a wrapper that converts goals or rewards, and leaves `compute_reward` as it was."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,18 +11,16 @@ from gymnasium.vector import AsyncVectorEnv
 from her.base.errors import InputError
 from her.envs.building.make import is_batch
 from her.envs.building.nests import as_numpy, row_of
-from her.envs.building.vector import Batched
+from her.envs.building.vector import Batched, wrappers_above_the_reward
 from her.envs.checks.rollouts import random_episode
 from her.envs.goal_functions import Pairs
 from her.envs.reward_oracle import POINTS_IN_AN_OCTAVE, RewardOracle
 from her.envs.spaces.reading import layout_of
 
-_WRAPPERS = gymnasium.Wrapper, gymnasium.vector.VectorWrapper
-
 
 def refuse_converted_rewards(oracle: RewardOracle, env: Any, real: Pairs) -> None:
     rewards = np.unique(oracle.rewards(*real.in_hindsight()))[[0, -1]]
-    for wrapper in _above_the_reward(env):
+    for wrapper in wrappers_above_the_reward(env):
         if isinstance(wrapper, gymnasium.RewardWrapper | gymnasium.vector.VectorRewardWrapper):
             added, again = (
                 np.array([_converted(wrapper, x) - x for x in rewards]) for _ in range(2)
@@ -34,16 +31,6 @@ def refuse_converted_rewards(oracle: RewardOracle, env: Any, real: Pairs) -> Non
                     "those of compute_reward, so hindsight rewards would be wrong. Give it a "
                     "compute_reward, or drop it: her measures the unit of the rewards itself."
                 )
-
-
-def _above_the_reward(env: Any) -> Iterator[Any]:
-    """The wrappers from the outermost to the last that has no `compute_reward` of its own."""
-    batched, env = (env, env.envs) if isinstance(env, Batched) else (None, env)
-    while isinstance(env, _WRAPPERS) and not hasattr(env, "compute_reward"):
-        yield env
-        env = env.env
-    if batched and not hasattr(env, "compute_reward") and not isinstance(env, AsyncVectorEnv):
-        yield from _above_the_reward(batched.single)
 
 
 def _converted(wrapper: Any, reward: float) -> Any:
@@ -73,9 +60,13 @@ class _Recorder:
 
 def refuse_converted_goals(oracle: RewardOracle, env: Any) -> None:
     """A wrapper may convert the goals, and leave them to a `compute_reward` from beneath it."""
-    task, wrappers = oracle.task, list(_above_the_reward(env))
+    task, wrappers = oracle.task, wrappers_above_the_reward(env)
     if not wrappers or task.layout.has_goal_image:
         return
+    if isinstance(env, Batched) and isinstance(env.envs.unwrapped, AsyncVectorEnv):
+        wrappers = [one for one in wrappers if is_batch(one)]  # the others are in other processes
+        if not wrappers:
+            return
     above, owner = wrappers[-1], wrappers[-1].env
     if is_batch(owner):
         (beneath_all := Batched(owner)).reset(seed=0)  # which shows it the batch's kind of array
