@@ -32,6 +32,10 @@ class Fakes(SimpleNamespace):
     def __getitem__(self, name):
         return getattr(self, name)
 
+    @property
+    def all_states(self):
+        return [self.states, self.next_states]
+
 
 NETWORKS = Fakes(
     actor=lambda inputs: torch.tensor([[0.5, -0.5]]).expand(len(inputs), 2),

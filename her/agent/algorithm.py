@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from her.agent.encoder import Encoder
+from her.agent.encoder import stock_encoder
 from her.agent.losses import Batch, Networks
 from her.agent.networks import Actor, Shapes
 
@@ -24,6 +24,11 @@ class Algorithm:
     needs_noise: ClassVar[bool] = False  # whether batches have `noise` and `next_noise`
     adds_action_noise: ClassVar[bool] = True  # whether --noise-eps applies after `explore`
     values_are_returns: ClassVar[bool] = True  # whether the rewards bound the critic's targets
+    needs_one_step: ClassVar[bool] = False  # whether batches have `one_step_inputs`
+    action_kind: ClassVar[str] = "any"  # or "continuous", or "discrete"
+    has_one_network: ClassVar[bool] = False  # whether the actor is its own critic
+    takes_additions: ClassVar[bool] = False  # whether `auto` turns on those measured for DDPG
+    ignored_settings: ClassVar[frozenset[str]] = frozenset()  # a run that gives one is warned
 
     def actor(self, shapes: Shapes) -> nn.Module:
         """Build the greedy policy, a module from (rows, inputs) to (rows, actions) in [-1, 1]."""
@@ -35,7 +40,7 @@ class Algorithm:
 
     def encoder(self, shapes: Shapes) -> nn.Module:
         """Build a module from images in [0, 1], as (rows, *shapes.images), to (rows, features)."""
-        return Encoder(*shapes.images)
+        return stock_encoder(shapes)
 
     def networks(self, shapes: Shapes) -> Mapping[str, nn.Module]:
         """Build further modules to train, and return them by name."""

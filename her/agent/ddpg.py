@@ -11,13 +11,17 @@ from her.agent.algorithm import Algorithm
 from her.agent.losses import Batch, Networks, loss, over_heads
 from her.agent.metric_critic import MetricCritic
 from her.agent.networks import Critic, Shapes
+from her.agent.squashing import before_tanh
+from her.config.settings import SAC_SETTINGS, TD3_SETTINGS
 from her.config.units import per_reward_unit
-
-_JUST_BELOW_ONE = 1 - 1e-6
 
 
 class DDPG(Algorithm):
     """A deterministic actor and one critic, each with a target network."""
+
+    action_kind = "continuous"
+    takes_additions = True
+    ignored_settings = TD3_SETTINGS | SAC_SETTINGS
 
     @property
     def action_l2(self) -> float:
@@ -62,7 +66,7 @@ class DDPG(Algorithm):
         penalty = self.action_l2 * (actions * actions).mean()
         if weight := self.run.config.saturation_penalty:
             # The slope of the first term vanishes with that of the tanh. This one's does not.
-            before = torch.atanh(actions * _JUST_BELOW_ONE)
+            before = before_tanh(actions)
             penalty = penalty + weight * (before * before).mean()
         return penalty
 

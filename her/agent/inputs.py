@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from her.base.arrays import Array, clipped
-from her.envs.spaces.images import stacked
+from her.envs.spaces.images import planes_at, stacked
 from her.envs.spaces.layout import Layout
 
 NO_CLIP = 3e38
@@ -60,8 +60,32 @@ class Inputs:
         return [place for place, one in enumerate(self.sources) if columns.issuperset(one)]
 
     def pixels(self, states: Array, layout: Layout) -> Array:
-        """All images as the channels of one: bytes of the shape (rows, planes, height, width)."""
-        return stacked(states[:, self.images], layout.image_size(self.images))
+        """All images as the channels of one, as (rows, planes, height, width), from 0 to 255."""
+        ids, size = states[:, self.images], layout.image_size(self.images)
+        if layout.has_only_bytes:
+            return stacked(ids, size)
+        black, white = layout.pixel_ranges[[*self.images]].T[..., None, None]
+        return np.asarray((stacked(ids, size, np.float32) - black) * (255 / (white - black)))
+
+    def pixel_sums(self, states: Array, layout: Layout) -> Array:
+        """The count, sum and sum of squares of each plane's pixels in [0, 1], as (3, planes)."""
+        sums = np.zeros((3, len(self.images)))
+        for place, column in enumerate(self.images):
+            black, white = layout.pixel_ranges[column].tolist()
+            ids, counts = np.unique(states[:, column], return_counts=True)
+            for plane, count in zip(planes_at(ids), counts, strict=True):
+                values = (plane.astype(np.float64) - black) / (white - black)
+                sums[:, place] += count * np.array([values.size, values.sum(), (values**2).sum()])
+        return sums
+
+    def moved(self, columns: Sequence[int]) -> "Inputs":
+        """The same inputs, of a state in which each column has moved to the given one."""
+        return replace(
+            self,
+            columns=tuple(columns[one] for one in self.columns),
+            differences=tuple((columns[left], columns[right]) for left, right in self.differences),
+            images=tuple(columns[one] for one in self.images),
+        )
 
     def reading(self, entry: slice) -> list[int]:
         """The places of the inputs that are made from this part of a state."""

@@ -19,6 +19,8 @@ _SMALL_SQUARED_ERROR = 0.05  # of actions in [-1, 1]. Beyond it, the cloning cos
 class IQL(DDPG):
     """Implicit Q-learning, for logged data."""
 
+    takes_additions = False
+
     def __init__(self, expectile: float = 0.9, cloning: float = 2.0) -> None:
         """`cloning` weighs the cost of leaving the logged action, in reward units."""
         if not (0 < expectile < 1 and cloning >= 0):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from her.agent.losses import Batch, Loss
 from her.agent.model import Model
 from her.agent.optimizer import FlatOptimizer
 from her.agent.recorded import Checked, Recorded
+from her.agent.squashing import EveryTanhRemembered
 from her.base.arrays import State
 from her.base.errors import NonFiniteError
 from her.base.notices import notice
@@ -41,6 +43,8 @@ class Learner:
         self._parameters = list(model.trained.parameters())
         self._recorded: dict[tuple[str, ...], Recorded] = {}  # by the losses that are due
         self._has_given_notice = False
+        needs_tanh = config.saturation_penalty and model.has_user_code
+        self._around_a_loss = EveryTanhRemembered if needs_tanh else nullcontext
         # The networks whose losses train the encoder. A critic that sees all that the actor does
         # gives it the better signal (Yarats et al. 2021).
         is_shared = "critic" in model.trained and config.actor_keys == config.critic_keys
@@ -117,7 +121,7 @@ class Learner:
                 encoded, batch = batch.inputs, replace(batch, inputs=batch.inputs.detach())
             for function, trains in (self.losses[name] for name in due):
                 teaches = not self._teachers.isdisjoint(trains)
-                with self.model.learning(trains) as weights:
+                with self.model.learning(trains) as weights, self._around_a_loss():
                     weights = [*weights, batch.inputs.requires_grad_()] if teaches else weights
                     # Times its workers, the mean over a joined batch is the sum of their means.
                     losses.append(function(self.model.networks, batch) * self._workers_per_batch)

@@ -19,6 +19,7 @@ class Batch:
 
     `inputs` and `next_inputs` are normalised, as (rows, inputs). `actions` lie in [-1, 1], as
     (rows, actions). `rewards`, `discounts`, `is_hindsight` and `is_demo` are (rows,).
+    `next_inputs` are those that a target bootstraps from, up to `--n-step` steps ahead.
     """
 
     inputs: Tensor
@@ -37,6 +38,9 @@ class Batch:
     # If there are images: bytes, shifted at random. In a loss, the inputs hold their features.
     images: Tensor = None  # type: ignore[assignment]
     next_images: Tensor = None  # type: ignore[assignment]
+    # For a plugin or an algorithm with `needs_one_step`: the state that the action led to.
+    one_step_inputs: Tensor = None  # type: ignore[assignment]
+    one_step_images: Tensor = None  # type: ignore[assignment]
 
     def mean(self, errors: Tensor) -> Tensor:
         """Average errors whose last axis is the rows, with the importance weights if any."""

@@ -4,15 +4,16 @@ import copy
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from her.agent.buffers import Buffers
-from her.agent.encoder import with_features
+from her.agent.encoder import Encoder, with_features
 from her.agent.losses import Batch, Networks
 from her.agent.networks import Mlp
-from her.base.arrays import State
+from her.base.arrays import Array, State
 
 
 class Model:
@@ -68,7 +69,19 @@ class Model:
             return batch
         inputs = with_features(batch.inputs, self.trained["encoder"], batch.images)
         following = with_features(batch.next_inputs, self.targets["encoder"], batch.next_images)
-        return replace(batch, inputs=inputs, next_inputs=following)
+        batch = replace(batch, inputs=inputs, next_inputs=following)
+        if batch.one_step_images is None:
+            return batch
+        after = with_features(batch.one_step_inputs, self.targets["encoder"], batch.one_step_images)
+        return replace(batch, one_step_inputs=after)
+
+    @property
+    def measures_pixels(self) -> bool:
+        return "encoder" in self.trained and isinstance(self.trained["encoder"], Encoder)
+
+    def add_pixel_sums(self, sums: Array) -> None:
+        cast(Encoder, self.trained["encoder"]).add(sums)
+        self._publish()
 
     def move_targets(self, polyak: float) -> None:
         self.target_weights.lerp_(self.weights, 1 - polyak)

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, softplus
 
 from her.agent.inputs import Inputs
+from her.agent.squashing import squashed
+from her.envs.scales import NETWORK_FORMAT
 from her.envs.spaces.layout import Layout
 
 _LOG_DEVIATION_RANGE = (-20.0, 2.0)
@@ -27,6 +29,7 @@ class Shapes(NamedTuple):
     images: tuple[int, int, int] = (0, 0, 0)  # the channels, height and width of all, stacked
     features: int = 0  # of the images, which are the last of the inputs
     choices: tuple[int, ...] = ()  # for each entry of a discrete action, how many there are
+    network_format: int = NETWORK_FORMAT  # that of the stock networks, which an older run keeps
 
     @classmethod
     def of(
@@ -36,6 +39,7 @@ class Shapes(NamedTuple):
         hidden_sizes: tuple[int, ...],
         layer_norm: bool,
         keys: Collection[str] | None = None,
+        network_format: int = NETWORK_FORMAT,
     ) -> "Shapes":
         """For a network that sees these entries of the observation."""
         seen, of_goal = inputs.seen_with(layout, keys), set(inputs.reading(layout.desired))
@@ -46,7 +50,7 @@ class Shapes(NamedTuple):
         features = sum(place >= len(inputs) for place in seen)
         choices = tuple((layout.discrete_actions or {}).get("counts", ()))
         sizes = len(seen), layout.action_size, hidden_sizes
-        return cls(*sizes, layer_norm, state, goal, images, features, choices)
+        return cls(*sizes, layer_norm, state, goal, images, features, choices, network_format)
 
 
 class Mlp(nn.Module):
@@ -83,7 +87,7 @@ class Actor(nn.Module):
         self.body = Mlp([input_size, *hidden_sizes, action_size])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.tanh(self.body(inputs))
+        return squashed(self.body(inputs))
 
 
 class Critic(nn.Module):
@@ -126,7 +130,7 @@ class GaussianActor(nn.Module):
         self.body = Mlp([input_size, *hidden_sizes, 2 * action_size])  # means, log deviations
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.tanh(self.body(inputs).chunk(2, dim=-1)[0])
+        return squashed(self.body(inputs).chunk(2, dim=-1)[0])
 
     def sample(self, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The actions for this standard normal noise, and the logarithms of their densities."""
@@ -136,7 +140,7 @@ class GaussianActor(nn.Module):
         gaussian = -noise.square() / 2 - log_deviations - math.log(2 * math.pi) / 2
         # The logarithm of tanh's slope, in a form that stays finite where the slope rounds to 0.
         squashing = 2 * (math.log(2) - drawn - softplus(-2 * drawn))
-        return torch.tanh(drawn), (gaussian - squashing).sum(dim=-1)
+        return squashed(drawn), (gaussian - squashing).sum(dim=-1)
 
 
 class Temperature(nn.Module):

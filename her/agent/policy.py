@@ -14,6 +14,8 @@ from her.agent.inputs import Inputs
 from her.agent.normalizer import Normalizer
 from her.base.arrays import Array
 from her.base.errors import InputError
+from her.base.ids import NO_TASK
+from her.envs.scales import NETWORK_FORMAT
 from her.envs.spaces.forms import flatten
 from her.envs.spaces.images import ids_of
 from her.envs.spaces.layout import Layout, Leaf
@@ -38,6 +40,7 @@ class Policy:
     keys: tuple[str, ...] | None = None  # the entries that the actor sees, if not all
     encoder: torch.nn.Module | None = None
     own_encoder: dict[str, Any] | None = None
+    network_format: int = NETWORK_FORMAT
 
     def __call__(self, observation: Mapping[str, Any]) -> Array:
         states = self.states_of(observation, _held := list[Array]())
@@ -52,6 +55,11 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"<Policy for {self.env_name}>"
+
+    @property
+    def is_from_a_log(self) -> bool:
+        """Whether it was learnt from a dataset with no task."""
+        return bool(self.facts.get("task", {}).get("name", "").startswith(f"{NO_TASK} "))
 
     def act(self, states: Array) -> Array:
         """Actions in [-1, 1] for a batch of states."""

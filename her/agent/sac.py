@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from her.agent.ddpg import DDPG
 from her.agent.losses import Batch, Networks, loss
 from her.agent.networks import GaussianActor, Shapes, Temperature
+from her.config.settings import TD3_SETTINGS
 from her.config.units import per_reward_unit
 
 
@@ -18,6 +19,8 @@ class SAC(DDPG):
     needs_noise = True
     adds_action_noise = False  # the actor has its own
     values_are_returns = False  # they hold entropy too
+    takes_additions = False
+    ignored_settings = TD3_SETTINGS
 
     @property
     def initial_temperature(self) -> float:

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from her.agent.ddpg import DDPG
 from her.agent.losses import Batch, Networks
+from her.config.settings import SAC_SETTINGS
 
 
 class TD3(DDPG):
@@ -11,6 +12,8 @@ class TD3(DDPG):
 
     n_critics = 2
     needs_noise = True
+    takes_additions = False
+    ignored_settings = SAC_SETTINGS | {"actor_interval"}
 
     def is_due(self, network: str, update: int) -> bool:
         return network != "actor" or update % self.run.config.policy_delay == 0

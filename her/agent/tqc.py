@@ -12,6 +12,8 @@ from her.base.errors import InputError
 class TQC(SAC):
     """SAC with truncated quantile critics."""
 
+    ignored_settings = SAC.ignored_settings | {"metric_features", "clip_return"}
+
     def __init__(self, quantiles: int = 25, dropped: int = 2) -> None:
         """Each critic gives `quantiles` values, and targets drop the `dropped` highest of each."""
         if not (type(quantiles) is type(dropped) is int and 0 <= dropped < quantiles):

@@ -11,7 +11,7 @@ from typing import Any
 from her.base.errors import InputError
 
 # The format of run folders, checkpoints and policy files.
-FORMAT = 3
+FORMAT = 4
 _SIMULATORS = ("gymnasium", "gymnasium-robotics", "mujoco")
 _PACKAGES = ("her-mpi", "torch", "numpy", "mpi4py", *_SIMULATORS)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from her.base.errors import InputError
 from her.base.files import output_path, replacing, user_path, write_whole
-from her.base.imports import require_consent_to_import, require_extra
+from her.base.imports import name_in, require_consent_to_import, require_extra
 from her.cli.flags import add_import_flags, json_object, policy_from, whole_number
 from her.config.settings import MOST_EPISODES
 from her.envs.playback.opengl import offscreen_backend, window_backend
@@ -43,7 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print the means as one JSON object.")
     parser.add_argument("--env-name", metavar="ID", help="Evaluate on this task.")
     parser.add_argument(
-        "--env-kwargs", type=json_object, metavar="JSON", help="Replace the task's arguments."
+        "--env-kwargs",
+        type=json_object,
+        metavar="JSON",
+        help="Change these of the task's arguments.",
     )
     parser.add_argument(
         "--env-wrappers", nargs="*", metavar="MODULE:NAME", help="Replace the task's wrappers."
@@ -88,13 +91,14 @@ def run(arguments: argparse.Namespace) -> int:
         os.environ["MUJOCO_GL"] = offscreen_backend() if video else window_backend()
 
     from her.base.seeding import Purpose, draw_seeds, stream
-    from her.job.playback import episodes_of, task_of
+    from her.envs.building.sharing import kept_open
+    from her.job.playback import episodes_of, on_its_task
     from her.store.demos import demos_bytes, require_room_for
     from her.training.evaluation import means_of, measures_of
 
     recorded, goals, seeds = [], None, None
-    with _task_output_to_stderr(), ExitStack() as cleanup:
-        policy = _policy_on_its_task(arguments)
+    with _task_output_to_stderr(), kept_open(), ExitStack() as cleanup:
+        policy = _policy_naming_its_task(arguments)
         count = _WATCHED_EPISODES if is_watched and not arguments.failures_only else _EPISODES
         if arguments.goals is not None:
             from her.base.tables import read_goals
@@ -106,7 +110,7 @@ def run(arguments: argparse.Namespace) -> int:
         count = arguments.episodes or count
         seeds = seeds or draw_seeds(stream(arguments.seed, Purpose.SCORING), count)
         render_mode = "rgb_array" if video else "human" if arguments.render else None
-        task = task_of(policy, arguments.goal_tolerance, render_mode)
+        policy, task = on_its_task(policy, arguments.goal_tolerance, render_mode)
         if record:
             require_room_for(count, task.horizon, policy.layout)
         add_row = cleanup.enter_context(_episode_table(table, policy.layout)) if table else None
@@ -127,8 +131,8 @@ def run(arguments: argparse.Namespace) -> int:
     if record:
         write_whole(record, demos_bytes(recorded, policy.layout))
     if arguments.json:
-        about = {"env_name": policy.env_name, "seed": arguments.seed, "episodes": count}
-        print(json.dumps(about | means))
+        named = {"env_name": policy.env_name, "env_kwargs": policy.env_kwargs}
+        print(json.dumps({**named, "seed": arguments.seed, "episodes": count, **means}))
     else:
         distance = (
             f", final distance {means['final_distance']:.3g}" if "final_distance" in means else ""
@@ -138,10 +142,12 @@ def run(arguments: argparse.Namespace) -> int:
             f"({means['success_any']:.3f} at any step, mean return {means['mean_return']:.2f}"
             f"{distance})"
         )
+        if arguments.env_kwargs is not None:
+            print(f"The task's arguments were {json.dumps(policy.env_kwargs)}.")
     return 0
 
 
-def _policy_on_its_task(arguments: argparse.Namespace) -> "Policy":
+def _policy_naming_its_task(arguments: argparse.Namespace) -> "Policy":
     """With the flags' task in place of the stored one, where they give one."""
     from her.envs.building.make import announce_current_id
 
@@ -152,10 +158,13 @@ def _policy_on_its_task(arguments: argparse.Namespace) -> "Policy":
     if (wrappers := arguments.env_wrappers) is None:
         wrappers = policy.env_wrappers
         require_consent_to_import("--env-wrappers", wrappers, arguments.allow_import)
+    kwargs = policy.env_kwargs | (arguments.env_kwargs or {})
+    if name and name_in(name) != name_in(policy.env_name) and arguments.env_kwargs is not None:
+        kwargs = arguments.env_kwargs  # the stored ones are another task's
     return dataclasses.replace(
         policy,
         env_name=name or announce_current_id(policy.env_name),
-        env_kwargs=policy.env_kwargs if arguments.env_kwargs is None else arguments.env_kwargs,
+        env_kwargs=kwargs,
         env_wrappers=tuple(wrappers),
     )
 

@@ -25,7 +25,10 @@ PAPER_UNITS = {
     "std_floor": 0.01,
     "min_move": 0.001,
 }
-TASK_SETTINGS = ("env_name", "env_kwargs", "env_wrappers", "goal_tolerance")
+TASK_SETTINGS = ("env_name", "env_kwargs", "env_wrappers", "goal_tolerance", "image_axes")
+TD3_SETTINGS = frozenset({"policy_delay", "target_noise", "target_noise_clip"})
+SAC_SETTINGS = frozenset({"initial_temperature", "target_entropy"})
+CAMERA_SHIFT = 0.03  # what `--image-shift auto` gives the images of her's own cameras
 CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins", "algorithm")
 BUDGETS = {"epoch": "n_epochs", "env_steps": "total_steps", "updates": "total_updates"}
 Auto = Literal["auto"]
@@ -73,6 +76,11 @@ class Config:
         TASK,
         "The largest miss that counts as success: one distance, or a limit for each entry.",
         above=0,
+    )
+    image_axes: dict[str, Any] = setting(
+        {},
+        TASK,
+        """Which entries are images, as in '{"depth": "HW"}'. Each is HWC, CHW, HW or none.""",
     )
     actor_keys: Names | None = setting(
         None, TASK, "The entries of the observation that the actor sees. By default it sees all."
@@ -184,10 +192,11 @@ class Config:
     clip_range: float = setting(
         5.0, LEARNING, "Clip normalised inputs to plus or minus this value.", above=0
     )
-    image_shift: float = setting(
-        0.03,
+    image_shift: float | Auto = setting(
+        "auto",
         LEARNING,
-        "The largest random shift of a sampled image, as a fraction of its side.",
+        "The largest random shift of a sampled image, as a fraction of its side. auto is 0.03 for "
+        "the images of her.CameraWrapper, and 0 for others.",
         at_least=0,
         below=0.5,
     )
@@ -438,6 +447,12 @@ class Config:
     resume_if_exists: bool = setting(False, JOB, "Resume the run in --run-dir, if there is one.")
     accept_edits: bool = setting(False, JOB, "Resume although your code or data has been edited.")
     save_interval: int = setting(1, JOB, "Write a checkpoint once in this many epochs.", at_least=1)
+    single_instance: bool = setting(
+        False, JOB, "Open the task once, and let that instance do everything, as a robot needs."
+    )
+    instance_per_rank: bool = setting(
+        False, JOB, "Allow several ranks on a task with one instance, since each rank has its own."
+    )
     threads: int = setting(1, JOB, "The compute threads of each rank.", at_least=1, at_most=1024)
     device: Literal["cpu", "cuda"] = setting("cpu", JOB, "The device that computes the updates.")
     eager: bool = setting(False, JOB, "Use plain autograd, so that a breakpoint in a loss works.")

@@ -12,6 +12,8 @@ from her.envs.building.nests import row_of
 from her.envs.building.vector import Batched, batched_in
 from her.envs.spaces.layout import Layout
 
+INNER_SUCCESS = "inner_success"  # in `info`: the report of the task beneath a GoalWrapper
+
 
 class Step(NamedTuple):
     """A row for each episode that was running."""
@@ -21,6 +23,7 @@ class Step(NamedTuple):
     successes: Array  # NaN where `info` does not say
     terminated: Array
     ended: Array  # terminated or truncated
+    inner_successes: Array  # of the task beneath a GoalWrapper, where it terminated and said so
     infos: list[Any]  # empty unless they are kept
 
 
@@ -37,19 +40,19 @@ class _SideBySide:
 
     def step(self, running: Array, commands: Array) -> Step:
         count = len(running)
-        states, (rewards, successes) = (
-            np.empty((count, self.layout.state_size)),
-            np.empty((2, count)),
-        )
+        states = np.empty((count, self.layout.state_size))
+        rewards, successes, inner_successes = np.empty((3, count))
         (terminated, ended), infos = np.empty((2, count), bool), []
         for row, (index, command) in enumerate(zip(running.tolist(), commands, strict=True)):
             observation, reward, is_terminal, is_truncated, info = self.envs[index].step(command)
             states[row] = self.layout.state_of(observation, self.planes)
-            rewards[row : row + 1], successes[row : row + 1] = reward, _success_in(info)
+            rewards[row : row + 1], successes[row : row + 1] = reward, success_in(info)
             terminated[row], ended[row] = bool(is_terminal), bool(is_terminal or is_truncated)
+            if is_terminal:
+                inner_successes[row : row + 1] = info.get(INNER_SUCCESS, np.nan)
             if self.keeps_infos:
                 infos.append(plain_info(info))
-        return Step(states, rewards, successes, terminated, ended, infos)
+        return Step(states, rewards, successes, terminated, ended, inner_successes, infos)
 
 
 @dataclass
@@ -69,12 +72,11 @@ class _Rows:
         observation, rewards, terminated, truncated, info = self.batch.step_all(running, commands)
         rows = running if len(running) < len(rewards) else slice(None)
         states = self.layout.state_of(row_of(observation, rows), self.planes)
-        successes = np.resize(np.asarray(_success_in(info), float), len(rewards))
-        for mask in {"_is_success", "_success"} & info.keys():  # the rows whose info has the key
-            successes[~info[mask]] = np.nan
+        successes = successes_by_row(info, len(rewards))[rows]
+        inner = np.broadcast_to(info.get(INNER_SUCCESS, np.nan), len(rewards))[rows]
         infos = [plain_info(row_of(info, row)) for row in running] if self.keeps_infos else []
         ended = (terminated | truncated)[rows]
-        return Step(states, rewards[rows], successes[rows], terminated[rows], ended, infos)
+        return Step(states, rewards[rows], successes, terminated[rows], ended, inner, infos)
 
 
 def batch_of(
@@ -95,8 +97,16 @@ def plain_info(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _success_in(info: Mapping[str, Any]) -> Any:
+def success_in(info: Mapping[str, Any]) -> Any:
     return info.get("is_success", info.get("success", np.nan))
+
+
+def successes_by_row(info: Mapping[str, Any], count: int) -> Array:
+    """What a batch's `info` says of each row's success. It is NaN where it says nothing."""
+    successes = np.resize(np.asarray(success_in(info), float), count)
+    for mask in {"_is_success", "_success"} & info.keys():  # the rows whose info has the key
+        successes[~info[mask]] = np.nan
+    return successes
 
 
 def _is_plain(value: Any) -> bool:

@@ -62,6 +62,7 @@ class CameraWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.critic_keys = (*others, *(f"{key}.position" if pose else key for key in GOALS))
         for key in GOALS if pose else ():
             entries[key] = spaces.Dict({"image": picture, "position": entries[key]})
+        self.her_camera_keys = ("image", *(f"{key}.image" for key in GOALS if pose))
         self.observation_space = spaces.Dict({**entries, "image": picture})
 
     def reset(self, **options: Any) -> Any:

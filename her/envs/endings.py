@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 @dataclass
 class Endings:
-    """Extremes of the rewards that `compute_reward` gave to real steps."""
+    """Extremes of the rewards that `compute_reward` gave to real steps, and of their distances."""
 
     lowest_ending_in_success: float = math.inf
     lowest_going_on: float = math.inf
     highest_going_on: float = -math.inf
+    nearest_going_on: float = math.inf  # to the goal, in tolerances, and under a GoalWrapper only
 
     def include(
         self, rewards: Array, episodes: "Sequence[Episode]", *, judged: bool = True
@@ -32,11 +33,16 @@ class Endings:
         ending = rewards[last[terminated & succeeded]].min(initial=math.inf)
         self.merge([ending, going_on.min(initial=math.inf), going_on.max(initial=-math.inf)])
 
+    def include_distances(self, distances: Array) -> None:
+        """Learn from how near to its goal each step that went on has come."""
+        self.nearest_going_on = float(distances.min(initial=self.nearest_going_on))
+
     def merge(self, row: Array | list[float]) -> None:
         """Take in another's `as_row()`."""
         self.lowest_ending_in_success = min(self.lowest_ending_in_success, float(row[0]))
         self.lowest_going_on = min(self.lowest_going_on, float(row[1]))
         self.highest_going_on = max(self.highest_going_on, float(row[2]))
+        self.include_distances(np.asarray(row[3:]))
 
     def as_row(self) -> Array:
         return np.array(astuple(self))

@@ -1,8 +1,9 @@
 """Calls a task's `compute_reward` or `compute_terminated` on many pairs of goals."""
 
+import dis
+import inspect
 from collections.abc import Sequence
-from functools import partial
-from itertools import product
+from operator import itemgetter
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.envs.building.make import Env
+from her.envs.building.nests import mapped
 from her.envs.episodes import Episode
 from her.envs.spaces.forms import unflatten
 from her.envs.spaces.layout import Layout
@@ -49,13 +51,17 @@ class Pairs(NamedTuple):
         return self.take(np.tile(steps, len(goals)), np.concatenate(goals))
 
 
+class MissingInfoError(InputError):
+    """A goal function has read the `info` of a step that has none."""
+
+
 class _NoInfo(dict[str, Any]):
-    """Stands in for an `info` that was not kept. A KeyError would be swallowed by `get`."""
+    """Stands in for an `info` that was never recorded. A KeyError would be swallowed by `get`."""
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise InputError(
-            "compute_reward or compute_terminated read `info`, which it did not on the first "
-            "episodes, so none was kept. Make it read `info` on every call."
+        raise MissingInfoError(
+            "compute_reward or compute_terminated read `info`, and there is none for this step. "
+            "Demonstrations and datasets hold no `info`, so put what it reads into the goal."
         )
 
     __getitem__ = __contains__ = __iter__ = __len__ = _refuse
@@ -71,26 +77,22 @@ class GoalFunction:
 
     def __call__(self, achieved: Array, desired: Array, infos: Array | None) -> Array:
         """One number for each row."""
-        function = self._env.get_wrapper_attr(self._name)
-        if infos is None or not self.reads_info:
-            infos = np.empty(len(achieved), object)
-            infos.fill(_NoInfo())
-        unflat = partial(unflatten, self._task.layout.goal_form)  # a copy, which the task may alter
         if self.takes_batches:
-            results = function(unflat(achieved), unflat(desired), infos)
-        else:
-            rows = zip(achieved, desired, infos, strict=True)
-            results = [function(unflat(one), unflat(other), info) for one, other, info in rows]
-        return np.array(results, dtype=np.float32).reshape(len(achieved))
+            try:
+                return self._of_a_batch(achieved, desired, infos)
+            except Exception:  # as where a rare branch takes the array of infos for one dict
+                if not self.reads_info:
+                    raise
+        return self._row_by_row(achieved, desired, infos)
 
     def examine(self, trial: Pairs) -> Array:
-        """Adopt the fastest way to call it that agrees with the plainest. Returns the answers."""
+        """Adopt batches if they give what single rows do. Returns the answers."""
+        self.reads_info = _mentions_its_info(self._env.get_wrapper_attr(self._name))
         answers, errors = {}, []
-        for way in product((False, True), (True, False)):  # the plainest first
-            self.takes_batches, self.reads_info = way
+        for takes_batches, call in ((False, self._row_by_row), (True, self._of_a_batch)):
             try:
-                answers[way] = self(*trial)
-            except NotImplementedError:
+                answers[takes_batches] = call(*trial)
+            except (NotImplementedError, MissingInfoError):
                 raise
             except Exception as error:  # it is the task's own code, so any error rules this way out
                 errors.append(error)
@@ -103,11 +105,43 @@ class GoalFunction:
         plain = next(iter(answers.values()))
         if not np.isfinite(plain).all():
             raise InputError(f"{what} gives NaN or infinity. It must be finite for any two goals.")
-        agreeing = (
-            way for way, one in answers.items() if agree(one, plain, abs(plain).max()).all()
-        )
-        self.takes_batches, self.reads_info = max(agreeing, key=lambda way: (way[0], not way[1]))
+        batched = answers.get(True, np.nan)
+        self.takes_batches = bool(agree(plain, batched, abs(plain).max()).all())
         return plain
+
+    def _of_a_batch(self, achieved: Array, desired: Array, infos: Array | None) -> Array:
+        function = self._env.get_wrapper_attr(self._name)
+        results = function(*self._arguments(achieved, desired, infos))
+        return np.array(results, dtype=np.float32).reshape(len(achieved))
+
+    def _row_by_row(self, achieved: Array, desired: Array, infos: Array | None) -> Array:
+        function = self._env.get_wrapper_attr(self._name)
+        *goals, infos = self._arguments(achieved, desired, infos)
+        if not isinstance(goals[0], np.ndarray):
+            goals = [[mapped(itemgetter(row), x) for row in range(len(achieved))] for x in goals]
+        results = list(map(function, *goals, infos))
+        return np.array(results, dtype=np.float32).reshape(len(achieved))
+
+    def _arguments(self, achieved: Array, desired: Array, infos: Array | None) -> list[Any]:
+        """The goals are copies, which the task may alter."""
+        given = np.empty(len(achieved), object)
+        given.fill(_NoInfo())
+        if infos is not None and self.reads_info:
+            np.copyto(given, infos, where=np.not_equal(infos, None))  # type: ignore[call-overload]
+        form = self._task.layout.goal_form
+        return [unflatten(form, achieved), unflatten(form, desired), given]
+
+
+def _mentions_its_info(function: Any) -> bool:
+    """Whether its code uses its third argument at all. No trial could show that it never does."""
+    function = inspect.unwrap(function)
+    code = getattr(function, "__code__", None)
+    place = 3 if inspect.ismethod(function) else 2
+    if code is None or code.co_argcount <= place:
+        return True
+    name = code.co_varnames[place]
+    operands = (one.argval for one in dis.get_instructions(code))
+    return any(name in (one if isinstance(one, tuple) else [one]) for one in operands)
 
 
 def agree(left: Array, right: Array | float, unit: float) -> Array:

@@ -1,7 +1,8 @@
 """Makes a goal task of any environment, or of any batch of them."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, partial
 from typing import Any
 
 import gymnasium
@@ -11,20 +12,24 @@ from gymnasium.vector.utils import batch_space
 
 from her.base.arrays import Array
 from her.base.errors import InputError
+from her.base.notices import warn
+from her.envs.batches import INNER_SUCCESS, success_in, successes_by_row
 from her.envs.building.make import Env, VectorEnv, is_batch
 from her.envs.building.nests import as_numpy, at_their_ends, by_row, final_key_of, like
 from her.envs.scales import checked_tolerance, is_within
-from her.envs.spaces.forms import Form, flatten
+from her.envs.spaces.image_axes import readings_of
+from her.envs.spaces.inner_entries import InnerEntries, InnerEntry
 from her.envs.spaces.layout import ENTRIES
-from her.envs.spaces.reading import form_of
 
 Part = slice | Sequence[int] | Callable[[Any, dict[str, Any]], Any]
+_warn_once = cache(warn)  # a job builds many instances
 
 
 class _Goals:
     """What the wrapper of one environment and that of a batch have in common."""
 
     set_goal: Any = None  # it hides any such method of the inner task, which has other goals
+    her_wraps_a_task = True  # whose terminations may be for a success by its own measure
 
     def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Array:
         return is_within(achieved_goal - desired_goal, self.goal_tolerance) - 1.0
@@ -37,40 +42,68 @@ class _Goals:
         self, env: Any, parts: dict[str, Any], tolerance: Any, rows: tuple[int, ...] = ()
     ) -> spaces.Dict:
         """Returns the space of one environment's observations."""
-        self._space = env.single_observation_space if rows else env.observation_space
-        self._parts, self._rows = parts, rows
+        space = env.single_observation_space if rows else env.observation_space
+        self._inner, self._rows = InnerEntries(space, rows), rows
+        self._images: dict[str, Any] = {}  # for each entry, the function that gives it
+        image_spaces: dict[str, Any] = {}
         if parts["observation"] is None:
-            entries, desired = np.arange(spaces.flatdim(self._space)), parts["desired"]
-            hidden: Any = [] if callable(desired) else _select(entries, desired, "desired")
-            parts["observation"] = np.setdiff1d(entries, hidden).tolist()
-        # Only a real observation tells how many numbers a function gives.
-        needs_reset = any(map(callable, parts.values()))
-        first: Any = as_numpy(env.reset()) if needs_reset else (env.observation_space.sample(), {})
-        sizes = {key: one.shape[-1] for key, one in self._split(*first).items()}
+            parts["observation"] = self._default_observation(parts["desired"])
+            for entry in (one for one in self._inner.all if one.may_be_image):
+                if entry.name != "desired_goal":
+                    name = "image" if entry.name in ("", *ENTRIES) else entry.name
+                    self._images[name] = partial(_entry_of, entry)
+                    image_spaces[name] = entry.space
+
+        # Only a real observation tells what a function gives.
+        first: Any = as_numpy(env.reset()) if any(map(callable, parts.values())) else None
+        if callable(parts["observation"]):
+            seen = np.asarray(parts["observation"](*first))
+            if picture := _image_space_of(seen[0] if rows else seen):
+                self._images["image"], image_spaces["image"] = parts["observation"], picture
+                parts["observation"] = []
+        sizes = {
+            key: np.size(part(*first)) // math.prod(rows)
+            if callable(part)
+            else _select(np.arange(self._inner.size), part, name).size
+            for key, (name, part) in zip(ENTRIES, parts.items(), strict=True)
+        }
         if (goals := (sizes["achieved_goal"], sizes["desired_goal"]))[0] != goals[1] or 0 in goals:
             raise InputError(f"GoalWrapper's two goals need one size above 0, not {goals}.")
         self.goal_tolerance = checked_tolerance(tolerance, goals[0])
-        return spaces.Dict(
-            {x: spaces.Box(-np.inf, np.inf, (n,), np.float64) for x, n in sizes.items()}
-        )
+        self._parts = dict(zip(ENTRIES, parts.values(), strict=True))
+        if self._images and not sizes["observation"]:
+            del sizes["observation"], self._parts["observation"]
+        vectors = {x: spaces.Box(-np.inf, np.inf, (n,), np.float64) for x, n in sizes.items()}
+        return spaces.Dict({**vectors, **image_spaces})
+
+    def _default_observation(self, desired: Part) -> list[int]:
+        """The indices of all numbers but the desired goal and the images."""
+        indices = np.arange(self._inner.size)
+        is_kept = np.zeros(self._inner.size, bool)
+        for entry in self._inner.all:
+            is_kept[entry.indices] = entry.holds_numbers and not entry.may_be_image
+            if not entry.holds_numbers:
+                kind = type(entry.space).__name__
+                _warn_once(f"GoalWrapper leaves out {entry.name!r}, since it is a {kind}.")
+        if not callable(desired):
+            is_kept[_select(indices, desired, "desired")] = False
+        return indices[is_kept].tolist()  # type: ignore[no-any-return]
 
     def _split(self, observation: Any, info: dict[str, Any]) -> dict[str, Array]:
-        flat = None if all(map(callable, self._parts.values())) else self._flat(observation)
-        values = (
-            part(observation, info) if callable(part) else _select(flat, part, name)
-            for name, part in self._parts.items()
-        )
-        arrays = (np.array(one, np.float64).reshape(*self._rows, -1) for one in values)
-        return dict(zip(ENTRIES, arrays, strict=True))
+        flat, entries = None, {}
+        for key, part in self._parts.items():
+            if callable(part):
+                values = part(observation, info)
+            else:
+                flat = self._inner.flat(observation) if flat is None else flat
+                values = _select(flat, part, key)
+            entries[key] = np.array(values, np.float64).reshape(*self._rows, -1)
+        return entries | {x: np.array(of(observation, info)) for x, of in self._images.items()}
 
-    def _flat(self, observation: Any) -> Any:
-        if self._rows:
-            return flatten(self._form, observation)
-        return spaces.flatten(self._space, observation)
-
-    @cached_property
-    def _form(self) -> Form:
-        return form_of(self._space, "The observation")
+    def _shown(self, entries: dict[str, Array]) -> dict[str, Array]:
+        """Remember the goal that the agent sees now. Its next step is scored against that one."""
+        self._goal = entries["desired_goal"].copy()
+        return entries
 
 
 class GoalWrapper(_Goals, gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -79,7 +112,8 @@ class GoalWrapper(_Goals, gymnasium.Wrapper[Any, Any, Any, Any]):
     Each part is a slice or a list of indices into the flattened observation, or a function of
     `(observation, info)`, where `info` also holds what the last reset gave. `tolerance` is a
     Euclidean distance, or a limit for each entry. `observation` must not reveal the desired goal,
-    which hindsight replaces. By default it is every entry but the indices in `desired`.
+    which hindsight replaces. By default it is every number but the indices in `desired`, and
+    images stay images, under their own keys or as `image`.
     """
 
     def __init__(
@@ -99,13 +133,16 @@ class GoalWrapper(_Goals, gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **options: Any) -> tuple[dict[str, Array], dict[str, Any]]:
         observation, self._reset_info = self.env.reset(**options)
-        return self._split(observation, self._reset_info), self._reset_info
+        return self._shown(self._split(observation, self._reset_info)), self._reset_info
 
     def step(self, action: Any) -> tuple[dict[str, Array], float, bool, bool, dict[str, Any]]:
         observation, _, terminated, truncated, info = self.env.step(action)
         entries = self._split(observation, self._reset_info | info)
-        reward = float(self.compute_reward(entries["achieved_goal"], entries["desired_goal"], info))
-        return entries, reward, terminated, truncated, {**info, "is_success": reward == 0}
+        reward = float(self.compute_reward(entries["achieved_goal"], self._goal, info))
+        reported: dict[str, Any] = {"is_success": reward == 0}
+        if terminated and not np.isnan(success_in(info)):
+            reported[INNER_SUCCESS] = success_in(info)
+        return self._shown(entries), reward, terminated, truncated, {**info, **reported}
 
 
 class VectorGoalWrapper(_Goals, gymnasium.vector.VectorWrapper):
@@ -134,10 +171,10 @@ class VectorGoalWrapper(_Goals, gymnasium.vector.VectorWrapper):
     def reset(self, **options: Any) -> tuple[dict[str, Array], dict[str, Any]]:
         if "reset_mask" in (options.get("options") or {}):  # the other rows keep their reset's info
             observation, info = as_numpy(self.env.reset(**like(self._example, options)))
-            return self._split(observation, self._reset_info), info
+            return self._shown(self._split(observation, self._reset_info)), info
         self._example, info = self.env.reset(**options)
         observation, self._reset_info = as_numpy((self._example, info))
-        return self._split(observation, self._reset_info), self._reset_info
+        return self._shown(self._split(observation, self._reset_info)), self._reset_info
 
     def step(self, actions: Any) -> Any:
         observation, _, *ends, info = as_numpy(self.env.step(like(self._example, actions)))
@@ -146,9 +183,24 @@ class VectorGoalWrapper(_Goals, gymnasium.vector.VectorWrapper):
             info, ended = by_row(info, self.num_envs), np.logical_or(*ends)
             observation, info = at_their_ends(observation, info, ended)
             info[key] = last = self._split(observation, self._reset_info | info)
-        rewards = self.compute_reward(last["achieved_goal"], last["desired_goal"], info)
+        rewards = self.compute_reward(last["achieved_goal"], self._goal, info)
         reported = {"is_success": rewards == 0, "_is_success": np.ones(self.num_envs, bool)}
-        return entries, rewards, *ends, info | reported
+        if np.any(ends[0]):
+            reported[INNER_SUCCESS] = successes_by_row(info, self.num_envs)
+        return self._shown(entries), rewards, *ends, info | reported
+
+
+def _entry_of(entry: InnerEntry, observation: Any, info: Any) -> Any:
+    return entry.of(observation)
+
+
+def _image_space_of(array: Array) -> spaces.Box | None:
+    """The space of what a function gave, if that may be an image."""
+    if array.dtype != np.uint8 and array.dtype.kind != "f":
+        return None
+    bounds: Any = (0, 255) if array.dtype == np.uint8 else (-np.inf, np.inf)
+    space = spaces.Box(bounds[0], bounds[1], array.shape, array.dtype.type)
+    return space if readings_of(space) else None
 
 
 def _select(flat: Any, indices: Any, name: str) -> Any:

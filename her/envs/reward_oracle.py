@@ -1,5 +1,6 @@
 """Computes the rewards of a task's steps under any goal, and finds which steps succeeded."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -7,16 +8,19 @@ import numpy as np
 
 from her.base.arrays import Array
 from her.base.errors import InputError
+from her.base.notices import notice
 from her.envs.building.make import Env
 from her.envs.endings import Endings
 from her.envs.episodes import Episode
 from her.envs.goal_functions import GoalFunction, Pairs, agree
 from her.envs.scales import is_within
+from her.envs.spaces.reading import declaration_of
 from her.envs.task import Task
 
 POINTS_IN_AN_OCTAVE = 4
 _FRACTIONS_OF_THE_WAY = np.logspace(-16, 0, 16 * POINTS_IN_AN_OCTAVE + 1, base=2)
 _OTHER_GOALS = 11
+_SLACK = 2  # by this factor, typical logged residuals may exceed those of random steps
 _ADD_REWARD = "Define compute_reward(achieved_goal, desired_goal, info), or use her.GoalWrapper."
 
 
@@ -26,6 +30,7 @@ class RewardOracle:
         self.rewards = GoalFunction(task, env, "compute_reward")
         self.terminations: GoalFunction | None = None  # None: no goal makes it true
         self.is_ready = False
+        self._has_inner_task = bool(declaration_of(env, "her_wraps_a_task") and task.tolerance)
 
     def examine(self, real: Pairs) -> None:
         """Find out how to call the goal functions, on the first steps that there are."""
@@ -62,7 +67,7 @@ class RewardOracle:
     def with_successes(self, episode: Episode, endings: Endings) -> Episode:
         """Fill in successes from `info`, or else by the declared tolerance, or else by reward."""
         if episode.reports_success:
-            return episode
+            return self._with_inner_success(episode, endings)
         achieved, desired, infos = pairs = Pairs.of([episode], self.task.layout)
         self.examine(pairs)
         earned = self.rewards(*pairs)
@@ -76,6 +81,15 @@ class RewardOracle:
                 reached[-1] |= earned[-1] > highest >= endings.lowest_going_on
         reached[reached] = self._owe_it_to_the_goal(pairs.take(reached), earned[reached], episode)
         return replace(episode, successes=reached)
+
+    def learn_endings(
+        self, endings: Endings, rewards: Array, episodes: list[Episode], *, judged: bool = True
+    ) -> None:
+        """Add whole episodes, whose joined rewards these are, to what is known of the endings."""
+        endings.include(rewards, episodes, judged=judged)
+        for episode in episodes if self._has_inner_task else ():
+            distances = self._distances(episode)
+            endings.include_distances(distances[:-1] if episode.terminated else distances)
 
     def residuals(self, pairs: Pairs, next_goals: Array, given_by_step: Array) -> Array:
         """Return the goal-independent rewards, which `step` gave beyond `compute_reward`."""
@@ -96,15 +110,45 @@ class RewardOracle:
         next_goals = np.concatenate([one.states[1:, desired] for one in episodes])
         return self.residuals(pairs, next_goals, np.concatenate([x.rewards for x in episodes]))
 
+    def trusts(self, recorded: Array, pairs: Pairs) -> bool:
+        """Whether these residuals of logged rewards are of the kind that the task itself gives.
+
+        Otherwise the log was made under another reward function, and a notice says so.
+        """
+        lowest, highest = self.task.residual_range
+        at_goal = self.rewards(*pairs) >= self.task.scales.goal_reward
+        typical = [np.median(recorded[rows]) for rows in (at_goal, ~at_goal) if rows.any()]
+        is_alike = all(_SLACK * lowest <= one <= _SLACK * highest for one in typical)
+        if not recorded.any() or (self.task.has_residuals and is_alike):
+            return True
+        notice(
+            f"The recorded rewards are not those that {self.task.name} has given, so the logged "
+            "steps get the rewards of its compute_reward."
+        )
+        return False
+
     def is_terminal_failure(self, episode: Episode) -> bool:
         """Whether it ended without success, and would have under any goal."""
-        if not episode.terminated or episode.successes[-1]:
+        if not episode.has_failed:
             return False
         if self.terminations is None:
             return True
         last = Pairs.of([episode], self.task.layout).take([-1])
         if_reached = self.terminations(last.achieved, last.achieved, last.infos)
         return bool(if_reached[0] or not self.terminations(*last)[0])
+
+    def _with_inner_success(self, episode: Episode, endings: Endings) -> Episode:
+        """A wrapped task that ends nearer to the goal than any step has gone on, ends for that."""
+        if not (self._has_inner_task and episode.has_failed and episode.inner_success is None):
+            return episode
+        *before, last = self._distances(episode)
+        is_nearest = last < min([*before, endings.nearest_going_on]) < math.inf
+        return replace(episode, inner_success=bool(is_nearest))
+
+    def _distances(self, episode: Episode) -> Array:
+        achieved, desired, _ = Pairs.of([episode], self.task.layout)
+        offsets = (achieved - desired) / np.array(self.task.tolerance)
+        return np.asarray(np.linalg.norm(offsets, axis=1))
 
     def _owe_it_to_the_goal(self, steps: Pairs, earned: Array, episode: Episode) -> Array:
         """Which steps earn less under some other goal. A crash earns the same under all."""

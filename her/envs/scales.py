@@ -10,6 +10,7 @@ from her.base.errors import InputError
 
 IGNORED = 1e30  # the tolerance of an entry that is declared not to count
 UNNOTICED = 1e20  # that of one which the reward did not notice at the start
+NETWORK_FORMAT = 4  # under 3, the encoder has no statistics, and DQN has no joint actions
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Scales:
     min_move: float | tuple[float, ...] = 0.0  # or one distance
     idle_entries: tuple[int, ...] = ()  # those that random actions leave at rest, as an object's
     steps_to_cross: float = IGNORED  # the range of the goals, at the pace of random actions
+    network_format: int = NETWORK_FORMAT  # a run keeps the stock networks that it began with
 
     def under(self, gamma: float, **given: float | str) -> "Scales":
         """For a run with this discount. A number that is given replaces the measured one."""

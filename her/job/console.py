@@ -4,15 +4,19 @@ import datetime
 import json
 import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from her.config.presets import DERIVED
+from her.config.schedule import usual_cycles, usual_steps_per_cycle
 from her.config.settings import EXTRAS, FETCH, Config, budget_of, changed_in, workers_of
 from her.envs.scales import Scales
+from her.envs.spaces.layout import ENTRIES
 from her.envs.task import Task
 from her.job.run import Run
+from her.plugins.built_in.derived import Departure
 from her.store.log import Row
 from her.training.counters import Counters
 from mpi_utils.launcher import detect_launch
@@ -38,6 +42,10 @@ class Console:
         self._success = "-"
         if not counters.is_finished(self._config):
             self._say(summary(run))
+
+    def show_start(self, success_rate: float) -> None:
+        self._success = f"{success_rate:.3f}"
+        self._say(f"start  success {self._success}  {self._unit} 0")
 
     def show_cycle(self, counters: Counters) -> None:
         if self._bar and self._bar_id is not None:
@@ -128,8 +136,10 @@ def summary(run: Run) -> str:
         "evaluation task": json.dumps(config.test_env_kwargs) if config.test_env_kwargs else "",
         "plugins": ", ".join(config.plugins),
         "derived": _derived(config, run.plan.requested),
+        "changed": _changed(config, run.plan.departures),
+        "random steps": _random_steps(run) if task.is_single else "",
         "hint": _HINT if is_plain else "",
-        "started from": config.init_from or "",
+        "started from": config.init_from and f"{config.init_from}, with its inputs and layers",
         "run folder": str(run.folder),
     }
     return "\n".join(f"{name:<15} {text}" for name, text in lines.items() if text)
@@ -141,7 +151,7 @@ def task_lines(task: Task) -> dict[str, str]:
     findings = [
         "it replays an episode from its seed" if task.replays else "",
         instances.get(task.instances),
-        task.info_bytes and "its rewards read info",
+        task.info_bytes and "its rewards may read info",
         task.has_residuals and "step gives rewards beyond compute_reward (see `her check`)",
     ]
     motion = f"random actions cross its range in {scales.steps_to_cross:,.0f} steps"
@@ -154,6 +164,7 @@ def task_lines(task: Task) -> dict[str, str]:
     lines = {
         "task": f"{task.name}: observation {layout.observation_size}, goal {layout.goal_size}, "
         f"action {actions}, horizon {task.horizon}",
+        "entries": ", ".join(layout.forms) if {*layout.forms} - {*ENTRIES} else "",
         "images": ", ".join(f"{x} {'x'.join(map(str, n))}" for x, n in layout.image_shapes.items()),
         "batch": f"{task.batch_rows:,} environments" if task.batch_rows else "",
         "task check": "; ".join(finding for finding in findings if finding),
@@ -174,11 +185,33 @@ def _derived(config: Config, requested: dict[str, Any]) -> str:
     return ", ".join(parts)
 
 
+def _changed(config: Config, departures: dict[str, Departure]) -> str:
+    """What the algorithm and each plugin have made of the values that the task alone would get."""
+    by_cause = defaultdict(list)
+    for name, (usual, cause) in departures.items():
+        by_cause[cause].append(f"{name} {getattr(config, name)} (not {usual})")
+    return "; ".join(f"by {cause}: {', '.join(parts)}" for cause, parts in by_cause.items())
+
+
+def _random_steps(run: Run) -> str:
+    config, horizon = run.trainer.config, run.trainer.task.horizon
+    steps = usual_cycles(config, horizon) * usual_steps_per_cycle(config, horizon)
+    left = max(steps - run.trainer.counters.env_steps, 0)
+    counts = {
+        "in the start-up check": run.plan.checking_steps,
+        f"in training (--random-eps {config.random_eps})": round(float(config.random_eps) * left),
+    }
+    parts = (f"up to about {n:,} {when}" if n else f"none {when}" for when, n in counts.items())
+    return ", and ".join(parts)
+
+
 def _collected(config: Config, task: Task) -> str:
     if config.dataset:
         return f"no steps (it learns from {config.dataset})"
     if config.steps_per_cycle:
-        return f"about {int(config.steps_per_cycle) * config.n_cycles:,} steps"
+        text = f"about {int(config.steps_per_cycle) * config.n_cycles:,} steps"
+        largest = workers_of(config) * config.episodes_per_worker * task.horizon
+        return text + (f" (collected up to {largest:,} at a time)" if task.batch_rows else "")
     episodes = workers_of(config) * config.episodes_per_worker * config.n_cycles
     steps = episodes * task.cut_to(config.train_horizon).horizon
     return f"{steps:,} steps (fewer if episodes end early), {episodes:,} episodes"

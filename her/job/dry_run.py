@@ -34,13 +34,15 @@ def dry_run(config: Config, task: Task, plugins: Sequence[PluginSpec]) -> None:
         n_batches=min(int(config.n_batches), config.policy_delay),
         buffer_size=_CYCLES * _EPISODES_A_CYCLE * task.horizon,
     )
+    trainer = None
     try:
         if wrapping := [one for one in plugins if one.has("wrap") and not one.is_built_in]:
             _check_inside_wrappers(Trainer(small, task, World(), plugins), wrapping)
         with closing((trainer := Trainer(small, task, World(), plugins)).team):
             _watch_cycles(trainer)
     except NonFiniteError as error:
-        if not trainer.counters.updates:  # later it has diverged, which is a result and no mistake
+        # After an update it has diverged, which is a result and no mistake.
+        if trainer is None or not trainer.counters.updates:
             raise InputError(f"The first update of a dry run failed: {error}") from error
     except InputError:
         raise
@@ -55,12 +57,12 @@ def _check_inside_wrappers(trainer: Trainer, wrapping: list[PluginSpec]) -> None
     task, env = trainer.task, trainer.team.workers[0].envs[0]
     with closing(trainer.team):
         try:
-            if layout_of(env, task.name, task.layout.forms) != task.layout:
+            if layout_of(env, task.name, task.layout.forms, task.layout.image_axes) != task.layout:
                 raise InputError(
                     "the spaces must stay as they are. --env-wrappers may change them."
                 )
             check_rewards(task, env)
-        except InputError as error:
+        except (InputError, NonFiniteError) as error:
             raise InputError(
                 f"With {' and '.join(f'{one}.wrap' for one in wrapping)}: {error}"
             ) from error

@@ -4,9 +4,12 @@ import math
 from dataclasses import replace
 
 from her.base.errors import InputError
+from her.base.notices import warn
 from her.config.fields import flag_name
-from her.config.settings import ALGORITHMS, FETCH, Config, changed_in
+from her.config.idle import idle_settings
+from her.config.settings import FETCH, Config, changed_in
 from her.envs.task import Task
+from her.plugins.loading import algorithm_spec, user_specs
 
 
 def fitted_to(config: Config, task: Task) -> Config:
@@ -18,6 +21,14 @@ def fitted_to(config: Config, task: Task) -> Config:
             f"{flag_name(flags[0])} works on Fetch's whole state, and not with images or with "
             "--actor-keys. Use --preset tuned."
         )
+    if task.is_single and config.test_env_kwargs:
+        raise InputError(
+            f"{task.name} has one instance, and --test-env-kwargs would need a second. Drop it, "
+            "and give those options to `her eval --env-kwargs` afterwards."
+        )
+    _refuse_a_shown_goal(config, task)
+    if config.dataset:  # where a log ends says nothing of the task
+        config = replace(config, truncation_cost=0.0)
     if config.reward_radius and task.layout.has_goal_image:
         raise InputError("--reward-radius needs a distance, and goal images have none. Drop it.")
     if task.batch_rows and config.patience not in (0, "auto"):
@@ -35,13 +46,41 @@ def _with_algorithm(config: Config, task: Task) -> Config:
     is_discrete, name = bool(task.layout.discrete_actions), config.algorithm
     if name == "auto":
         name = "dqn" if is_discrete else "iql" if config.dataset else "ddpg"
-    if name in ALGORITHMS and is_discrete != (name == "dqn"):
-        kind = "discrete" if is_discrete else "continuous"
+    config = replace(config, algorithm=name)
+    algorithm, kind = algorithm_spec(config), "discrete" if is_discrete else "continuous"
+    # With code of its own, a subclass may take what its parent cannot.
+    if algorithm.kind.action_kind not in (kind, "any") and not algorithm.has_own_code:
         raise InputError(
             f"{task.name} has {kind} actions, which --algorithm {name} cannot take. Leave the "
             "flag out, and her picks an algorithm that can."
         )
-    return replace(config, algorithm=name)
+    return config
+
+
+def _refuse_a_shown_goal(config: Config, task: Task) -> None:
+    seen = task.layout.columns_of(config.actor_keys) | task.layout.columns_of(config.critic_keys)
+    relabels = config.replay_k and config.replay_strategy != "none"
+    may_hide = any(one.has("inputs") or one.has("transform") for one in user_specs(config))
+    if (copies := sorted(seen & {*task.goal_copies})) and relabels and not may_hide:
+        raise InputError(
+            f"The entries {copies} of {task.name}'s observation show the desired goal, so the "
+            "networks would see the real goal under every hindsight goal. Leave them out of the "
+            "observation. her.GoalWrapper takes the indices to keep as `observation`."
+        )
+
+
+def warn_of_idle_settings(asked: Config, config: Config, task: Task) -> None:
+    """`config` is `asked`, fitted to the task."""
+    algorithm, layout = algorithm_spec(config), task.layout
+    ignored = {*algorithm.kind.ignored_settings}
+    if not algorithm.kind.adds_action_noise:
+        ignored.add("noise_eps")
+    seen = layout.columns_of(config.actor_keys) | layout.columns_of(config.critic_keys)
+    has_images = bool(layout.is_image[[*seen]].any())
+    if algorithm.kind.has_one_network and not (has_images or config.plugins):
+        ignored.add("lr_critic")
+    for message in idle_settings(asked, str(algorithm), ignored, has_images=has_images):
+        warn(message)
 
 
 def _with_keys(config: Config, task: Task) -> Config:
@@ -49,7 +88,7 @@ def _with_keys(config: Config, task: Task) -> Config:
     layout, declared = task.layout, task.declared_keys
     actors = config.actor_keys or declared.get("actor_keys")
     critics = config.critic_keys or declared.get("critic_keys")
-    if config.algorithm == "dqn":
+    if algorithm_spec(config).kind.has_one_network:
         if config.critic_keys not in (None, actors):
             raise InputError("DQN has one network, which sees --actor-keys. Drop --critic-keys.")
         critics = actors

@@ -12,12 +12,19 @@ _LEAST_UPDATES = {False: 5000, True: 500}
 _LEARNT, _FAR_ABOVE, _GAIN = 0.5, 0.3, 0.1  # as success rates
 
 
-def why_flat(rows: Sequence[Row], is_finished: bool) -> str | None:
+def why_flat(rows: Sequence[Row], is_finished: bool, at_start: float | None = None) -> str | None:
+    """`at_start` is the success rate that a warm start began with."""
     first, last = rows[0], rows[-1]
+    if is_finished and at_start and last["success_rate"] < at_start - _FAR_ABOVE:
+        return (
+            f"The run began with a success_rate of {at_start:.0%} and ends with "
+            f"{last['success_rate']:.0%}, so its source is the better policy. Try a lower "
+            "--lr-actor, or keep the source's episodes in the batches with --demos."
+        )
     if last.get("success_rate", _LEARNT) >= _LEARNT or not last["episodes"]:
         return None
     if last["episodes"] >= _STILL_EPISODES[is_finished] and not any(
-        row["goal_moved_rate"] for row in rows
+        row.get("goal_moved_rate") for row in rows
     ):
         return (
             f"The achieved goal has not moved in any of {last['episodes']:,} training episodes "
@@ -37,10 +44,11 @@ def why_flat(rows: Sequence[Row], is_finished: bool) -> str | None:
     if is_finished and len(rows) > 1:
         late = fmean(row["success_rate"] for row in rows[-max(1, len(rows) // 4) :])
         if max(late, last["success_rate"]) < first["success_rate"] + _GAIN:
+            moved = next(row["goal_moved_rate"] for row in rows[::-1] if "goal_moved_rate" in row)
             return (
                 f"The run ends with no clear gain: success_rate was {first['success_rate']:.0%} "
                 f"after the first epoch and is {last['success_rate']:.0%} now, and the achieved "
-                f"goal moves in {last['goal_moved_rate']:.0%} of the training episodes. Train for "
+                f"goal moves in {moved:.0%} of the training episodes. Train for "
                 "longer (some tasks are flat for dozens of epochs), or follow the manual's guide "
                 '"When a task does not learn".'
             )

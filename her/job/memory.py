@@ -9,6 +9,7 @@ from her.config.settings import Config, widths_of, workers_of
 from her.envs.episodes import Episode
 from her.envs.task import Task
 from her.job.resources import memory_limit
+from her.plugins.loading import algorithm_spec
 from her.replay.buffer import ReplayBuffer
 from mpi_utils.world import World, share_of
 
@@ -18,8 +19,13 @@ _BYTES_PER_WORKER = 2**20  # at the least: a Fetch environment takes ten times a
 _COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, and some to spare
 
 
-def check_memory(config: Config, task: Task, world: World, logged: Sequence[Episode] = ()) -> int:
-    """The bytes needed on this host. Refuse what cannot fit: allocation would fail hours later."""
+def check_memory(
+    config: Config, task: Task, world: World, logged: Sequence[Episode] = (), stored_bytes: int = 0
+) -> int:
+    """The bytes needed on this host. Refuse what cannot fit: allocation would fail hours later.
+
+    A dataset counts by its `logged` episodes, or on a resume by its `stored_bytes`.
+    """
     if config.buffer_size < task.horizon and task.declares_horizon:
         raise InputError(
             f"--buffer-size {config.buffer_size} cannot hold an episode of {task.horizon} steps."
@@ -32,12 +38,13 @@ def check_memory(config: Config, task: Task, world: World, logged: Sequence[Epis
     kept = min(config.buffer_size, steps // all_workers + task.horizon)
     buffer = ReplayBuffer.bytes_when_full(layout, kept, task.horizon, task.scales.dtype)
     widths = [layout.state_size + layout.action_size, *widths_of(config)]
-    n_networks = 2 if config.algorithm in ("ddpg", "dqn") else 3
+    n_networks = 1 + algorithm_spec(config).kind.n_critics
     weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
     copies = _COPIES_OF_EACH_WEIGHT + (all_workers if config.exact else 0)
     needs = {
         "--buffer-size": workers * (buffer + kept * (task.info_bytes + task.image_bytes)),
-        "the size of --dataset": _dataset_bytes(logged, task, len(ranks), workers / all_workers),
+        "the size of --dataset": _dataset_bytes(logged, task, len(ranks), workers / all_workers)
+        + stored_bytes * workers // all_workers,
         "--num-workers": workers * _BYTES_PER_WORKER,
         "--hidden-sizes": len(ranks) * 4 * weights * copies,
         "--batch-size": workers * 4 * int(config.batch_size) * 4 * sum(widths),

@@ -10,18 +10,20 @@ from her.base.errors import InputError
 from her.base.files import user_path
 from her.base.imports import require_extra
 from her.base.notices import warn
-from her.config.idle import idle_settings
 from her.config.presets import DERIVED
 from her.config.settings import TASK_SETTINGS, Config, by_field_name, experiment_of
 from her.config.units import follows_the_paper, in_paper_units, needs_measuring
-from her.envs.task import Task, build_env
+from her.envs.building.sharing import kept_open
+from her.envs.checks.repeating import behaviour_of
+from her.envs.checks.rewards import most_random_steps
+from her.envs.task import Task, shared_env
 from her.job.dataset import with_logged_task
 from her.job.dry_run import dry_run
-from her.job.fitting import fitted_to
-from her.job.task_facts import checked_task, resumed_task
+from her.job.fitting import fitted_to, warn_of_idle_settings
+from her.job.task_facts import checked_task, declared_task, resumed_task
 from her.job.warm_start import InheritedInputs, inherit
 from her.plugins.built_in.by_flag import specs_for
-from her.plugins.built_in.derived import with_derived
+from her.plugins.built_in.derived import Departure, departures, with_derived
 from her.plugins.instances import Instance, PluginError
 from her.plugins.loading import PluginSpec, user_specs
 from her.plugins.views import RunView
@@ -44,6 +46,9 @@ class Plan(NamedTuple):
     evaluation_task: Task
     demos: bytes
     inherited_inputs: dict[str, Any] | None
+    departures: dict[str, Departure]  # the settings that the algorithm or a plugin has changed
+    behaviour: str | None  # the digest of a new run's task, if that replays
+    checking_steps: int  # a bound on the random steps of this job's start-up check
 
     def plugins(self) -> list[PluginSpec]:
         path, scales = self.config.demos, self.task.scales
@@ -56,6 +61,7 @@ class Plan(NamedTuple):
         return specs
 
 
+@kept_open()
 def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native: bool) -> Plan:
     """`stored` is the folder of the run if it is being resumed, and its settings are then final."""
     asked = config
@@ -69,28 +75,56 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
         )
     if config.tensorboard:
         require_extra("tensorboard", "tensorboard", "--tensorboard")
+    if config.single_instance:
+        _require_an_instance_for_each_rank(config, ranks)
 
+    changed: dict[str, Departure] = {}
     if stored:
         task, inputs = resumed_task(config, stored)
     else:
-        for message in idle_settings(config):
-            warn(message)
         config = with_logged_task(config)
+        task, inputs = declared_task(config, keys=()), None
+    if task.is_single:
+        _require_an_instance_for_each_rank(config, ranks)
+    if not stored:
         if config.init_from:
             config, task, inputs = inherit(config)
         else:
-            task, inputs = checked_task(config), None
-        config, task = _settled(fitted_to(config, task), task)
+            task = checked_task(config)
+        config = fitted_to(config, task)
+        warn_of_idle_settings(asked, config, task)
+        changed = departures(config, task)
+        config, task = _settled(config, task, changed)
         config = replace(config, precision=settled_precision(config, bf16_is_native=bf16_is_native))
     task = _in_units_of(config, task)
     if config.precision == "bf16" and config.device == "cpu" and not bf16_is_native:
         warn("bf16 is not native on every rank's CPU, so it will be slower than fp32.")
     requested = {name: old for name, old in vars(asked).items() if old != vars(config)[name]}
     demos = _read_demos(config, task, stored)
-    plan = Plan(config, requested, task, _evaluation_task(config, task), demos, inputs)
-    if (config.plugins or ":" in config.algorithm) and not (stored or config.init_from):
+    is_fresh = not (stored or config.init_from)
+    behaviour = behaviour_of(task) if task.replays and not stored else None
+    plan = Plan(
+        config=config,
+        requested=requested,
+        task=task,
+        evaluation_task=_evaluation_task(config, task),
+        demos=demos,
+        inherited_inputs=inputs,
+        departures=changed,
+        behaviour=behaviour,
+        checking_steps=most_random_steps(task) if is_fresh else 0,
+    )
+    if (config.plugins or ":" in config.algorithm) and is_fresh and not task.is_single:
         dry_run(config, task, plan.plugins())
     return plan
+
+
+def _require_an_instance_for_each_rank(config: Config, ranks: int) -> None:
+    if ranks > 1 and not config.instance_per_rank:
+        raise InputError(
+            f"{config.env_name} has one instance, which {ranks} ranks would drive at once. Run "
+            "without mpirun, or add --instance-per-rank if each rank has an instance of its own."
+        )
 
 
 def _in_units_of(config: Config, task: Task) -> Task:
@@ -98,11 +132,12 @@ def _in_units_of(config: Config, task: Task) -> Task:
     return replace(task, scales=task.scales.under(float(config.gamma), **given))
 
 
-def _settled(config: Config, task: Task) -> tuple[Config, Task]:
+def _settled(config: Config, task: Task, changed: dict[str, Departure]) -> tuple[Config, Task]:
     """Fill in the derived settings, those that plugins ask for, and the paper's units."""
     # The user's plugins come first, since they may switch built-in ones on.
-    config = _settled_by(user_specs(config), with_derived(config, task), task)
-    config = _settled_by([one for one in specs_for(config) if one.is_built_in], config, task)
+    config = _settled_by(user_specs(config), with_derived(config, task), task, changed)
+    built_in = [one for one in specs_for(config) if one.is_built_in]
+    config = _settled_by(built_in, config, task, changed)
     if not task.scales.tolerances and (config.near_miss or config.wanted_share or config.patience):
         raise InputError(
             "Goal images have no tolerance. Set --near-miss, --wanted-share and --patience to 0."
@@ -118,7 +153,10 @@ def _settled(config: Config, task: Task) -> tuple[Config, Task]:
     return config, task
 
 
-def _settled_by(specs: list[PluginSpec], config: Config, task: Task) -> Config:
+def _settled_by(
+    specs: list[PluginSpec], config: Config, task: Task, changed: dict[str, Departure]
+) -> Config:
+    """Apply each plugin's `settings`, and add what they change to `changed`."""
     for spec in (one for one in specs if one.has("settings")):
         in_units = in_paper_units(config) if follows_the_paper(config) else config
         scales = _in_units_of(in_units, task).scales
@@ -132,7 +170,9 @@ def _settled_by(specs: list[PluginSpec], config: Config, task: Task) -> Config:
                     raise PluginError(f"{spec}.settings cannot change {name}.")
                 if name in DERIVED and value == "auto":
                     raise PluginError(f"{spec}.settings must give {name} a number, not auto.")
-            config = replace(config, **changes)
+            before, config = vars(config), replace(config, **changes)
+        for name in (name for name in changes if before[name] != vars(config)[name]):
+            changed[name] = Departure(before[name], str(spec))
     return config
 
 
@@ -141,8 +181,9 @@ def _evaluation_task(config: Config, task: Task) -> Task:
         return task
     named = (task.name, task.kwargs | config.test_env_kwargs, task.wrappers)
     try:
-        with build_env(*named, task.num_envs) as env:
-            own = Task.declared_by(env, *named, config.goal_tolerance, task.layout.forms)
+        with shared_env(*named, task.num_envs) as env:
+            read = config.goal_tolerance, task.layout.forms
+            own = Task.declared_by(env, *named, *read, image_axes=task.layout.image_axes)
     except InputError as error:
         raise InputError(f"With --test-env-kwargs: {error}") from error
     if own.layout != task.layout:
@@ -155,7 +196,7 @@ def _evaluation_task(config: Config, task: Task) -> Task:
 
 
 def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:
-    if task.info_bytes and (config.demos or config.dataset):
+    if task.needs_info and (config.demos or config.dataset):
         flag = "--demos" if config.demos else "--dataset"
         raise InputError(f"{flag} holds no `info`, and the rewards of {task.name} read it.")
     if config.demos is None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
+from her.agent.carrying import carried_over, unfit
 from her.agent.policy import Policy
 from her.base.arrays import Array
 from her.base.errors import InputError
@@ -14,33 +15,42 @@ from her.envs.endings import Endings
 from her.envs.episodes import Episode
 from her.envs.playback.chosen_goals import ChosenGoals
 from her.envs.scales import Scales
-from her.envs.task import Task, build_env
+from her.envs.task import Task, shared_env
 from her.training.evaluation import Evaluator
 
 
-def task_of(policy: Policy, tolerance: list[float] | None, render_mode: str | None) -> Task:
-    """The task that the policy names, with what its run had found out. It takes no step."""
-    named, facts = (policy.env_name, policy.env_kwargs, policy.env_wrappers), policy.facts
+def on_its_task(
+    policy: Policy, tolerance: list[float] | None, render_mode: str | None
+) -> tuple[Policy, Task]:
+    """The policy, carried over to the task that it names, and that task. It takes no step."""
     if policy.env_name == NO_TASK:
         raise InputError("The policy was learnt with no task. Name one with --env-name.")
-    with build_env(*named, num_envs=1) as env:
-        task = Task.declared_by(
-            env, *named, tolerance or facts.get("goal_tolerance"), policy.layout.forms, 1
-        )
-        if render_mode and render_mode not in env.metadata.get("render_modes", ()):
-            raise InputError(f"{task.name} cannot be shown: it has no render mode {render_mode!r}.")
-    if facts.get("task", {}).get("name", "").startswith(f"{NO_TASK} "):  # its bounds are the data's
-        bounds = {"action_low": policy.layout.action_low, "action_high": policy.layout.action_high}
-        is_alike = task.layout.action_size == policy.layout.action_size
-        task = replace(task, layout=replace(task.layout, **bounds)) if is_alike else task  # type: ignore[arg-type]
-    if task.layout != policy.layout:
-        raise InputError(f"The policy has {policy.layout}, but {task.name} has {task.layout}.")
+    kwargs = policy.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
+    named, facts = (policy.env_name, kwargs, policy.env_wrappers), policy.facts
+    cannot_show = f"{policy.env_name} cannot be shown: it has no render mode {render_mode!r}."
+    try:
+        with shared_env(*named, num_envs=1) as env:
+            offered = getattr(env.observation_space, "spaces", ())
+            keys = offered if policy.is_from_a_log else policy.layout.forms
+            tolerance = tolerance or facts.get("goal_tolerance")
+            task = Task.declared_by(env, *named, tolerance, keys, 1, policy.layout.image_axes)
+            modes = env.metadata.get("render_modes", ())
+    except InputError as error:
+        if render_mode and "render_mode" in str(error):
+            raise InputError(cannot_show) from error
+        raise
+    if render_mode and render_mode not in modes:
+        raise InputError(cannot_show)
+    # A log shows only the actions that were taken. Other bounds than a task's suggest other units.
+    if task.layout != policy.layout and not policy.is_from_a_log:
+        raise unfit(policy, task.layout, task.name)
+    policy = carried_over(policy, task.layout, task.name)
     if not task.declares_horizon:
         task = replace(task, horizon=max(task.horizon, facts.get("task", {}).get("horizon", 0)))
-    return replace(
+    return policy, replace(
         task,
+        layout=policy.layout,
         batch_rows=0,  # one episode at a time, so that each has a seed of its own
-        kwargs=task.kwargs | ({"render_mode": render_mode} if render_mode else {}),
         scales=Scales(**facts.get("scales", {})),
         endings=Endings(**facts.get("endings", {})),
     )
@@ -57,7 +67,7 @@ def episodes_of(
 ) -> Generator[Episode]:
     """One for each seed. The goals are taken in turn."""
     with ExitStack() as cleanup:
-        env = cleanup.enter_context(task.build())
+        env = cleanup.enter_context(task.opened())
         if goals is not None:
             env = ChosenGoals(env, task, cycle(goals))
         if video:

@@ -1,6 +1,7 @@
 """A trainer together with its folder: evaluation, the log and checkpoints."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from her.base.arrays import State
 from her.base.errors import InputError, NonFiniteError
 from her.base.seeding import Purpose, draw_seeds, stream
-from her.config.settings import experiment_of, identity_of
+from her.config.settings import CAMERA_SHIFT, experiment_of, identity_of
 from her.config.units import per_reward_unit
 from her.envs.episodes import Episode
 from her.job.planning import Plan
@@ -19,7 +20,7 @@ from her.store.log import Log, Row
 from her.store.policy_file import policy_bytes
 from her.training.cycle import Trainer
 from her.training.evaluation import LOCK_STEP_ENVS, Evaluator, means_of, measures_of
-from mpi_utils.guard import check_replicas
+from mpi_utils.guard import agree_on, check_replicas
 
 
 class Run:
@@ -33,7 +34,8 @@ class Run:
         episodes = trainer.config.n_test_rollouts
         rounds = math.ceil(episodes / (task.batch_rows or LOCK_STEP_ENVS))
         if world.rank < min(self._evaluating_ranks, rounds):
-            envs = task.build_some(min(episodes, LOCK_STEP_ENVS))
+            others = range(task.lock_step_size(min(episodes, LOCK_STEP_ENVS)) - 1)
+            envs = [task.borrow(), *(task.build() for _ in others)]
             self._evaluator = Evaluator(task, envs, trainer.replica.run.endings)
 
     def settings(self) -> dict[str, Any]:
@@ -47,6 +49,7 @@ class Run:
         used |= {"clip_obs": self.trainer.replica.policy.inputs.clip}
         for name in ("action_l2", "initial_temperature", "bc_weight"):
             used[name] = per_reward_unit(config, name, scales.reward) * scales.reward
+        used["image_shift"] = CAMERA_SHIFT if self.plan.task.camera_keys else 0.0
         used["target_entropy"] = -self.plan.task.layout.action_size
         return {name: used.get(name, x) if x == "auto" else x for name, x in vars(config).items()}
 
@@ -56,16 +59,25 @@ class Run:
         replica_hash = replica.digest()
         check_replicas(trainer.world, replica_hash)
         with counters.stopwatch.timing("eval"):
-            rng = stream(trainer.config.seed, Purpose.EVALUATION, counters.epoch)
-            seeds = draw_seeds(rng, trainer.config.n_test_rollouts)
-            share = (replica.result, seeds, trainer.world.rank, self._evaluating_ranks)
-            episodes = self._evaluator.roll_out(*share) if self._evaluator else iter(())
-            scores = means_of(map(self._measures, episodes), trainer.world)
+            scores = self.evaluate()
         row = counters.close_epoch(scores, replica_hash)
         if self._is_root:
             self.log.add(row, policy_bytes(replace(replica.result, facts=self._facts())))
         trainer.world.wait()
         return row
+
+    def evaluate(self) -> dict[str, float]:
+        """Score the policy on this epoch's evaluation episodes. Collective."""
+        trainer, world = self.trainer, self.trainer.world
+        rng = stream(trainer.config.seed, Purpose.EVALUATION, trainer.counters.epoch)
+        seeds = draw_seeds(rng, trainer.config.n_test_rollouts)
+        share = (trainer.replica.result, seeds, world.rank, self._evaluating_ranks)
+        episodes = self._evaluator.roll_out(*share) if self._evaluator else iter(())
+        rows: Iterable[dict[str, float]] = map(self._measures, episodes)
+        if self.plan.task.is_single:  # all ranks must learn of its failure, to save first
+            with agree_on(Exception, world):
+                rows = list(rows)
+        return means_of(rows, world)
 
     def save(self) -> None:
         # A replica that is not finite, or has drifted, must not replace the last good checkpoint.

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from her.agent.device import device_for
+from her.agent.metric_critic import MetricCritic
 from her.agent.products import has_native_bf16
 from her.base.errors import InputError
 from her.base.files import user_path, write_whole
@@ -13,6 +14,7 @@ from her.base.notices import notice, warn
 from her.base.versions import package_versions, simulator_mismatch, source_commit
 from her.config.settings import Config, budget_of
 from her.envs.building.make import announce_current_id
+from her.envs.building.sharing import kept_open
 from her.envs.checks.repeating import behaviour_of
 from her.job.dataset import logged_episodes
 from her.job.memory import check_memory
@@ -26,7 +28,7 @@ from her.job.resuming import (
 from her.job.run import Run
 from her.job.task_facts import facts_of
 from her.job.warm_start import warm_start
-from her.store.checkpoint import drop_unused_snapshots, has_checkpoint
+from her.store.checkpoint import checkpoint_bytes, drop_unused_snapshots, has_checkpoint
 from her.store.folder import DEMOS, PROGRESS, holds_run, lock, make_folder, require_unused
 from her.store.manifest import read_manifest, write_manifest
 from her.store.sources import accept_edits, merged, sources_of, stored_sources
@@ -39,6 +41,7 @@ _SHARED_DISK_PATIENCE_SECONDS = 60
 
 def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     """Start the run that the config describes, or resume it. Collective."""
+    shared = cleanup.enter_context(kept_open())
     planned, bf16_is_native = None, all(world.gather(has_native_bf16()))
     with agree_on(InputError, world):
         if world.is_root:
@@ -50,19 +53,23 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
         device_for(config, world)
         plugins = plan.plugins()
         episodes = [] if is_resumed else logged_episodes(config, plan.task)
-        check_memory(config, plan.task.cut_to(config.train_horizon), world, episodes)
+        kept = checkpoint_bytes(stored) if stored and is_resumed and config.dataset else 0
+        check_memory(config, plan.task.cut_to(config.train_horizon), world, episodes, kept)
     if crowded := crowding(world, config.threads):
         warn(crowded)
 
+    if not config.n_test_rollouts and plan.task.instances != "one":
+        shared.close()  # only an evaluation would go on with the instance of the checks
     release_freed_memory()
     trainer = Trainer(config, plan.task, world, plugins)
     cleanup.callback(trainer.team.close)
-    with agree_on(InputError, world):
-        if config.init_from and not is_resumed:
-            warm_start(trainer.replica, user_path(config.init_from))
     if episodes:
         trainer.team.take(episodes)
     del episodes
+    with agree_on(InputError, world):
+        if config.init_from and not is_resumed:  # after the dataset, which moves the normaliser
+            warm_start(trainer.replica, user_path(config.init_from))
+    _warn_of_an_unused_metric(trainer)
     folder = stored or _new_folder(plan, trainer, cleanup)
     run = cleanup.enter_context(closing(Run(plan, trainer, folder)))
     release_freed_memory()
@@ -75,6 +82,14 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     else:
         run.save()  # from here on, a log with no checkpoint means that the checkpoint was lost
     return run
+
+
+def _warn_of_an_unused_metric(trainer: Trainer) -> None:
+    replica, features = trainer.replica, trainer.config.metric_features
+    builder = replica.hooks.builder_of("critic").spec
+    is_used = any(isinstance(one, MetricCritic) for one in replica.model.trained.modules())
+    if features and not (is_used or builder.is_built_in):
+        warn(f"--metric-features {features} has no effect, since {builder} builds its own critic.")
 
 
 def _lock_if_stored(config: Config, cleanup: ExitStack) -> tuple[Config, Path | None]:
@@ -98,7 +113,6 @@ def _new_folder(plan: Plan, trainer: Trainer, cleanup: ExitStack) -> Path:
     folder, config, world = None, plan.config, trainer.world
     with agree_on(InputError, world):
         if world.is_root:
-            behaviour = behaviour_of(plan.task) if plan.task.replays else None
             folder = make_folder(config)
             cleanup.enter_context(lock(folder))
             require_unused(folder)  # another job may have taken it since the first look
@@ -107,7 +121,7 @@ def _new_folder(plan: Plan, trainer: Trainer, cleanup: ExitStack) -> Path:
                 **facts_of(plan.task, config),
                 "inherited_inputs": plan.inherited_inputs,
                 "effective_learning_rates": trainer.replica.learner.optimizer.rates,
-                "sources": sources_of(config, behaviour, plan.demos),
+                "sources": sources_of(config, plan.behaviour, plan.demos),
                 **_job_facts(world),
             }
             write_manifest(folder, config, facts)

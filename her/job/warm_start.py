@@ -1,38 +1,46 @@
-"""`--init-from`: a new run takes the networks, their inputs and the scales of an earlier one."""
+"""`--init-from`: a new run starts with the policy of an earlier one, and learns the rest anew.
+
+It takes the critic too where that still means the same.
+"""
 
 import copy
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
+from her.agent.carrying import carried_over, columns_on, unfit
 from her.agent.inputs import Inputs
 from her.agent.policy import Policy
-from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.files import user_path
 from her.base.ids import is_from_the_paper
+from her.base.imports import name_in
 from her.base.notices import notice
-from her.config.settings import Config
+from her.config.presets import preset_values
+from her.config.settings import FETCH, Config, changed_in
 from her.envs.checks.repeating import with_instances
+from her.envs.checks.resting import check_at_rest
 from her.envs.scales import Scales
-from her.envs.task import Task
+from her.envs.task import Task, shared_env
 from her.job.task_facts import checked_task, declared_task
 from her.plugins.plugin import Plugin
-from her.store.checkpoint import has_checkpoint
 from her.store.folder import holds_run
 from her.store.manifest import read_manifest
 from her.store.policy_file import read_policy
 from her.store.sources import task_key
-from her.store.stored_networks import read_networks
+from her.store.stored_networks import StoredNetworks, current_networks
 from her.training.replica import Replica
 
 # Values travel one step back from the goal in about 1 / (1 - polyak) cycles.
 _STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS = 10
+_FIRST_DEVIATION = 0.2  # of a sampling actor whose source has none
+_START_ANEW = "Train this task without --init-from."
+Weights = dict[str, Tensor]
 
 
 @dataclass
@@ -51,128 +59,203 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
     """The config with the source's architecture, the task with its scales, and its inputs."""
     path = user_path(config.init_from or "")
     source = read_policy(path, config.env_name, config.env_kwargs)
-    facts = source.facts
-    config = replace(config, clip_range=source.normalizer.clip, actor_keys=source.keys)
-    if holds_run(path):
-        earlier, facts = read_manifest(path)
-        taken = ("hidden_sizes", "layer_norm", "metric_features", "critic_keys")
-        config = replace(config, **{name: getattr(earlier, name) for name in taken})
-    elif not source.own_actor:
-        *hidden, _ = (len(one) for one in source.actor.parameters() if one.ndim == 1)
-        layer_norm = getattr(getattr(source.actor, "duelling", config), "layer_norm", False)
-        config = replace(config, hidden_sizes=tuple(hidden), layer_norm=layer_norm)
-    task = _task_as_stored(config, source, facts)
+    earlier, facts = read_manifest(path) if holds_run(path) else (None, source.facts)
+    with shared_env(
+        config.env_name, config.env_kwargs, config.env_wrappers, config.num_envs
+    ) as env:
+        all_keys = getattr(env.observation_space, "spaces", ())
+    task = declared_task(config, all_keys, source.layout.image_axes)
+    try:
+        columns = columns_on(task.layout, source, task.name)
+        carried = carried_over(source, task.layout, task.name)
+        if carried.layout != task.layout:  # the task has further choices
+            raise unfit(source, task.layout, task.name)
+    except InputError as error:
+        raise InputError(f"With --init-from: {error} {_START_ANEW}") from error
+    if ends := carried.layout.action_range:
+        notice(
+            f"The actions stay those of {path}, from {[*ends[0]]} to {[*ends[1]]}, and are clipped "
+            f"to the bounds of {task.name}."
+        )
+
+    task = _task_as_stored(config, replace(task, layout=carried.layout), source, facts, columns)
+    config = _with_keys_of(source, earlier, columns, config, task)
+    config = _with_layers_of(source, earlier, config)
+    if earlier and _critic_from(path, config, task.scales):
+        config = replace(config, metric_features=earlier.metric_features)
     if facts.get("scales", {}).get("centres"):
         config = replace(config, measure_units=config.measure_units or is_from_the_paper(task.name))
-    inputs = source.inputs
-    return (
-        config,
-        task,
-        {
-            "taken": inputs.columns + inputs.images,
-            "differences": inputs.differences,
-            "clip": inputs.clip,
-        },
-    )
+    if task.is_single and not (config.dataset or _asks_for_random_actions(config)):
+        notice(
+            f"{task.name} may be a robot, so no action is uniformly random. To ask for some, give "
+            f"--random-eps another value than the preset's {config.random_eps}."
+        )
+        config = replace(config, random_eps=0.0)
+    inputs = carried.inputs
+    taken = inputs.columns + inputs.images
+    return config, task, {"taken": taken, "differences": inputs.differences, "clip": inputs.clip}
 
 
-def _task_as_stored(config: Config, source: Policy, facts: Mapping[str, Any]) -> Task:
+def _asks_for_random_actions(config: Config) -> bool:
+    unasked = ["auto", Config.random_eps]
+    if changed_in(config, FETCH) and is_from_the_paper(config.env_name):
+        unasked.append(preset_values("fast", config.env_name)["random_eps"])
+    return config.random_eps not in unasked
+
+
+def _with_layers_of(source: Policy, earlier: Config | None, config: Config) -> Config:
+    config = replace(config, clip_range=source.normalizer.clip)
+    if earlier:
+        return replace(config, hidden_sizes=earlier.hidden_sizes, layer_norm=earlier.layer_norm)
+    if source.own_actor:
+        return config
+    *hidden, _ = (len(one) for one in source.actor.parameters() if one.ndim == 1)
+    layer_norm = getattr(getattr(source.actor, "duelling", config), "layer_norm", False)
+    return replace(config, hidden_sizes=tuple(hidden), layer_norm=layer_norm)
+
+
+def _with_keys_of(
+    source: Policy, earlier: Config | None, columns: list[int], config: Config, task: Task
+) -> Config:
+    """Let each network see what the source's saw, and refuse a flag or a task that wants more."""
+    layout, stored = task.layout, source.layout
+    read = {column for pair in source.inputs.sources for column in pair}
+    in_use = [name for name, leaf in stored.leaves.items() if read & {*leaf.columns}]
+    critic_keys = earlier.critic_keys if earlier else source.keys and in_use
+    for setting, keys in (("actor_keys", source.keys), ("critic_keys", critic_keys)):
+        saw = {columns[one] for one in stored.columns_of(keys)}
+        asked = getattr(config, setting) or task.declared_keys.get(setting)
+        seen = [name for name, leaf in layout.leaves.items() if saw & {*leaf.columns}]
+        if asked is None and keys is not None:
+            config = replace(config, **{setting: tuple(keys if earlier else seen)})  # type: ignore[arg-type]
+            continue
+        differing = layout.columns_of(asked) ^ saw
+        if setting == "critic_keys" and not earlier and keys is not None:
+            # A policy file shows only which entries either network has read.
+            actors = {columns[one] for one in stored.columns_of(source.keys)}
+            goals = layout.columns_of(["achieved_goal", "desired_goal"])
+            differing -= actors | goals
+        if names := [x for x, leaf in layout.leaves.items() if differing & {*leaf.columns}]:
+            flag = f"--{setting.replace('_', '-')} {' '.join(seen)}"
+            raise InputError(
+                f"The networks of {config.init_from} differ from this run's in whether they see "
+                f"{', '.join(names)}, and a warm start keeps their inputs. Give {flag}, or train "
+                "without --init-from."
+            )
+    return config
+
+
+def _task_as_stored(
+    config: Config, task: Task, source: Policy, facts: dict[str, Any], columns: list[int]
+) -> Task:
     """Describe the task without a step, unless it is one of the paper's, which are simulated."""
-    task = declared_task(config, list(source.layout.forms))
-    scales = Scales(**facts.get("scales", {}))
-    sizes = [(x.observation_size, x.goal_size, x.action_size) for x in (source.layout, task.layout)]
-    if sizes[0] != sizes[1]:
-        raise InputError(
-            f"{config.init_from} has an observation, a goal and an action of the sizes {sizes[0]}, "
-            f"but {config.env_name} has {sizes[1]}. Train this task without --init-from."
-        )
-    theirs, own = ((x.image_shapes, x.discrete_actions) for x in (source.layout, task.layout))
-    if theirs != own:
-        raise InputError(
-            f"{config.init_from} has other images or discrete actions than {config.env_name}. "
-            "Train this task without --init-from."
-        )
-    stored = facts.get("task", {})
-    if stored.get("name") == task_key(config):
+    stored, scales = facts.get("task", {}), Scales(**facts.get("scales", {}))
+    scales = _moved(scales, columns, task.layout.state_size)
+    task = replace(task, scales=scales, image_bytes=stored.get("image_bytes", 0))
+    if stored.get("name", "").startswith(f"{name_in(config.env_name)} "):
+        task = replace(task, residual_range=stored.get("residual_range", task.residual_range))
+    if stored.get("name") == task_key(config) and not task.is_single:
         task = replace(task, instances=stored["instances"], replays=stored["replays"])
-    elif is_from_the_paper(task.name) and not task.wrappers:
-        task = checked_task(config)
-        scales = scales if scales.tolerances else task.scales
+    elif is_from_the_paper(task.name) and not (task.wrappers or task.is_single):
+        checked = checked_task(config)
+        scales = scales if scales.tolerances else checked.scales
+        task = replace(checked, layout=task.layout, scales=scales)
     else:
         task = with_instances(task, may_step=False)
+    with task.opened() as env:
+        task = check_at_rest(task, env)
+
+    scales = replace(
+        task.scales,
+        needs_float64=source.normalizer.mean.dtype == np.float64,
+        network_format=source.network_format,
+    )
     if task.tolerance:
-        scales = replace(scales, tolerances=tuple(np.resize(task.tolerance, sizes[0][1]).tolist()))
+        tolerances = np.resize(task.tolerance, task.layout.goal_size)
+        scales = replace(scales, tolerances=tuple(tolerances.tolist()))
     horizon = task.horizon if task.declares_horizon else max(task.horizon, stored.get("horizon", 0))
-    scales = replace(scales, needs_float64=source.normalizer.mean.dtype == np.float64)
     return replace(task, scales=scales, horizon=horizon)
+
+
+def _moved(scales: Scales, columns: list[int], size: int) -> Scales:
+    """The scales of a state in which each column has moved to the given one."""
+    moved: dict[str, Any] = {}
+    for name in ("centres", "spreads", "floors"):
+        if np.size(values := getattr(scales, name)) > 1:
+            by_column = np.zeros(size)
+            by_column[columns] = values
+            moved[name] = tuple(by_column.tolist())
+    return replace(scales, **moved)
+
+
+def _critic_from(path: Path, config: Config, scales: Scales) -> StoredNetworks | None:
+    """The source's checkpoint, if its values hold in the new run."""
+    if not (stored := current_networks(path)):
+        return None
+    # Offline, a critic is never corrected about actions that the data lack, and an actor that
+    # is free to leave the data would seek out its errors.
+    leaves_the_data = stored.config.dataset and not config.dataset
+    return None if leaves_the_data or stored.scales.is_dense != scales.is_dense else stored
 
 
 def warm_start(replica: Replica, path: Path) -> None:
     """Load the stored networks. The optimiser, the buffers and the counters start afresh."""
-    learner, config = replica.learner, replica.run.config
-    model = replica.model
-    weights, targets = (
-        {name: one.cpu().numpy() for name, one in networks.state_dict().items()}
-        for networks in (model.trained, model.targets)
-    )
-    if has_checkpoint(path):
-        stored = read_networks(path)
-        for own, theirs in ((weights, stored.weights), (targets, stored.targets)):
-            for network in {_network_of(name) for name in theirs} & set(model.trained):
-                own |= _fitting(network, own, theirs, path)
-        replica.normalizer.load_state_dict(stored.normalizer)
-    else:
-        if path.is_dir():
-            notice(f"{path} has no checkpoint, so only its policy is taken.")
-        copies = copy.deepcopy(model.acting)
-        policy = read_policy(
-            path, config.env_name, config.env_kwargs, lambda name, *_: copies[name]
-        )
-        theirs = {f"actor.{name}": x.numpy() for name, x in policy.actor.state_dict().items()}
-        if not policy.own_actor and not replica.policy.own_actor:
-            # A policy file has no rows for SAC's deviations, which follow those of the means.
-            for name in list(theirs)[-2:]:
-                if name in weights and weights[name].shape[1:] == theirs[name].shape[1:]:
-                    theirs[name] = np.concatenate(
-                        [theirs[name], weights[name][len(theirs[name]) :]]
-                    )
-        if policy.encoder is not None:
-            theirs |= {
-                f"encoder.{name}": x.numpy() for name, x in policy.encoder.state_dict().items()
-            }
-        for own, network in product((weights, targets), copies):
-            own |= _fitting(network, own, theirs, path)
-        replica.normalizer.start_from(policy.normalizer)
-        if "critic" in model.trained:
-            # A critic that knows nothing would undo the actor within a few cycles.
-            cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
-            learner.actor_frozen_for = cycles * int(config.n_batches)
-            notice(
-                f"The critic starts afresh, so the actor is frozen for the first {cycles} cycles."
-            )
+    model, config = replica.model, replica.run.config
+    stored = _critic_from(path, config, replica.run.scales)
+    copies = copy.deepcopy(model.acting)
+    policy = read_policy(path, config.env_name, config.env_kwargs, lambda name, *_: copies[name])
+    taken = set()
     with model.editing():
-        for networks, arrays in ((model.trained, weights), (model.targets, targets)):
-            networks.load_state_dict({name: torch.tensor(one) for name, one in arrays.items()})
+        for name in model.trained if stored else ():
+            assert stored
+            if _load(model.trained[name], _part(stored.weights, name)):
+                _load(model.targets[name], _part(stored.targets, name))
+                taken.add(name)
+        # The actor is that of the policy file, which `her eval` scores, in the place of both.
+        for name in copies:
+            weights = getattr(policy, name).state_dict()
+            if name == "actor" and not (policy.own_actor or replica.policy.own_actor):
+                weights = _with_deviations(weights, model.trained[name], is_known=name in taken)
+            if not (_load(model.trained[name], weights) and _load(model.targets[name], weights)):
+                raise InputError(
+                    f"The {name} of {path} has layers of the widths {_widths(weights)}, and this "
+                    f"run's {_widths(model.trained[name].state_dict())}. Give the algorithm and "
+                    "the plugins that built it."
+                )
+    replica.normalizer.start_from(policy.normalizer)
+    if "critic" in model.trained and "critic" not in taken:
+        # A critic that knows nothing would undo the actor within a few cycles.
+        cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
+        replica.learner.actor_frozen_for = cycles * int(config.n_batches)
+        notice(f"The critic starts afresh, so the actor is frozen for the first {cycles} cycles.")
 
 
-def _fitting(
-    network: str, own: Mapping[str, Array], theirs: Mapping[str, Array], path: Path
-) -> dict[str, Array]:
-    needed, found = (
-        {name: one.shape for name, one in side.items() if _network_of(name) == network}
-        for side in (own, theirs)
-    )
-    if needed != found:
-        widths = [
-            [shape[0] for shape in side.values() if len(shape) == 2] for side in (found, needed)
-        ]
-        raise InputError(
-            f"The {network} of {path} has layers of the widths {widths[0]}, and this run's "
-            f"{widths[1]}. Give its algorithm and plugins. From a policy file, "
-            "only the actor is taken."
-        )
-    return {name: theirs[name] for name in needed}
+def _with_deviations(weights: Weights, actor: nn.Module, *, is_known: bool) -> Weights:
+    """A policy file has no rows for SAC's log deviations, which follow those of the means."""
+    own, weights = actor.state_dict(), dict(weights)
+    for name, first in zip(list(weights)[-2:], (0.0, math.log(_FIRST_DEVIATION)), strict=True):
+        means = weights[name]
+        if name in own and own[name].shape == (2 * len(means), *means.shape[1:]):
+            deviations = (
+                own[name][len(means) :].cpu() if is_known else torch.full_like(means, first)
+            )
+            weights[name] = torch.cat([means, deviations])
+    return weights
 
 
-def _network_of(weight: str) -> str:
-    return weight.partition(".")[0]
+def _part(weights: dict[str, Any], network: str) -> Weights:
+    own = (name for name in weights if name.startswith(f"{network}."))
+    return {name.partition(".")[2]: torch.tensor(weights[name]) for name in own}
+
+
+def _load(network: nn.Module, weights: Weights) -> bool:
+    """Load the weights if they fit, and return whether they did."""
+    own = network.state_dict()
+    fits = all(name in weights and weights[name].shape == one.shape for name, one in own.items())
+    if fits := fits and _widths(own) == _widths(weights):
+        network.load_state_dict({name: weights[name] for name in own})
+    return fits
+
+
+def _widths(weights: Weights) -> list[int]:
+    return sorted(len(one) for one in weights.values() if one.ndim == 2)

@@ -31,6 +31,14 @@ class PluginSpec(NamedTuple):
     def is_built_in(self) -> bool:
         return self.source.startswith("--")
 
+    @property
+    def has_own_code(self) -> bool:
+        """For an algorithm, whether it does anything that its stock parent does not."""
+        own = (kind for kind in self.kind.__mro__ if not kind.__module__.startswith("her.agent."))
+        members = (x for kind in own for name, x in vars(kind).items() if name[:2] != "__")
+        # None drops a loss, and a property is a descriptor that cannot be called.
+        return any(one is None or callable(one) or hasattr(one, "__get__") for one in members)
+
     def __str__(self) -> str:
         return self.source if self.is_built_in else self.kind.__name__
 

@@ -34,10 +34,20 @@ class NetworkHooks(Instances):
     def has_user_code(self) -> bool:
         """Whether a user's code takes part in the gradient."""
         own = (one.spec for one in self.all if not one.spec.is_built_in)
-        return not self.algorithm.spec.is_built_in or any(
-            marked_losses(one.kind) or any(map(one.has, ("actor", "critic", "encoder", "networks")))
-            for one in own
+        holds_code = any(map(callable, vars(self.algorithm.plugin).values()))
+        return (
+            self.algorithm.spec.has_own_code
+            or holds_code
+            or any(
+                marked_losses(one.kind)
+                or any(map(one.has, ("actor", "critic", "encoder", "networks")))
+                for one in own
+            )
         )
+
+    @property
+    def needs_one_step(self) -> bool:
+        return any(one.plugin.needs_one_step for one in (self.algorithm, *self.all))
 
     def builder_of(self, network: str) -> Instance:
         return self.answering(network) or self.algorithm
@@ -114,6 +124,8 @@ class NetworkHooks(Instances):
     def losses(self, networks: Collection[str]) -> dict[str, Loss]:
         """Collect the losses. A plugin's loss replaces the algorithm's of the same name."""
         stock, *claims = [(one, _losses_of(one, networks)) for one in (self.algorithm, *self.all)]
+        if not stock[0].spec.is_built_in:  # a flag's loss must not take the place of the user's
+            merged([stock, *(one for one in claims if one[0].spec.is_built_in)], "loss")
         if not (losses := stock[1] | merged(claims, "loss")):
             raise PluginError(f"{stock[0].spec} has no loss. Mark one with @her.loss(trains=...).")
         return losses
@@ -132,7 +144,8 @@ def build(network: str, one: Instance, inputs: Inputs) -> nn.Module:
 
 def _shapes(one: Instance, inputs: Inputs, keys: Collection[str] | None = None) -> Shapes:
     config = one.run.config
-    return Shapes.of(inputs, one.run.layout, widths_of(config), config.layer_norm, keys)
+    sizes = widths_of(config), config.layer_norm
+    return Shapes.of(inputs, one.run.layout, *sizes, keys, one.run.scales.network_format)
 
 
 def _build_encoder(one: Instance, shapes: Shapes) -> nn.Module:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from her.base.arrays import Array, State
 from her.base.errors import InputError
@@ -41,6 +41,7 @@ class Plugin:
     """
 
     run: RunView  # there from `__init__` on
+    needs_one_step: ClassVar[bool] = False  # whether batches have `one_step_inputs`
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A reset to the value that it had must reach the workers too, and no comparison shows one.

@@ -11,7 +11,7 @@ from her.base.arrays import Array
 from her.envs.building.make import Env, is_batch
 from her.envs.building.vector import Batched, batched_in
 from her.envs.episodes import Episode
-from her.plugins.instances import Instance, Instances, columns_from, merged
+from her.plugins.instances import Instance, Instances, PluginError, columns_from, merged
 from her.plugins.plugin import Steer
 from her.plugins.views import WorkerView
 from her.replay.buffer import ReplayBuffer, Steps
@@ -89,7 +89,10 @@ class WorkerHooks(Instances):
 
     def transform(self, transitions: Transitions, rng: Generator) -> None:
         for one in self.having["transform"]:
-            _change(one, "transform", transitions, rng)
+            if transitions.one_step_states is None:
+                _change(one, "transform", transitions, rng)
+            else:
+                _transform_with_one_step(one, transitions, rng)
 
     def see_errors(self, steps: Steps, td_errors: Array) -> None:
         for one in self.having["see_errors"]:
@@ -120,6 +123,18 @@ def _checked_steer(one: Instance, steer: Any) -> Steer:
             return one.array("steer", steer(t, state, action), action.shape, "an action")
 
     return checked
+
+
+def _transform_with_one_step(one: Instance, transitions: Transitions, rng: Generator) -> None:
+    """A transform that was written for two arrays of states would leave the third behind."""
+    _, following, one_step = (states.copy() for states in transitions.all_states)
+    _change(one, "transform", transitions, rng)
+    has_changed = not np.array_equal(transitions.next_states, following)
+    if has_changed and np.array_equal(transitions.one_step_states, one_step):  # type: ignore[arg-type]
+        raise PluginError(
+            f"{one.spec}.transform changes next_states, and a loss reads one_step_states. Change "
+            "those alike, as a loop over transitions.all_states does."
+        )
 
 
 def _change(one: Instance, hook: str, transitions: Transitions, *more: Any) -> None:

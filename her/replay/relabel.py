@@ -18,7 +18,8 @@ from her.replay.strategies import Strategy
 class Transitions:
     """Sampled steps in the task's units, with a row for each.
 
-    A step's value is its reward, plus its discount times the value of its next state.
+    A step's value is its reward, plus its discount times the value of its next state. With
+    `--n-step`, the reward is a sum, and the next state lies up to n steps ahead.
     """
 
     states: Array
@@ -30,6 +31,13 @@ class Transitions:
     is_reached: Array  # whether its own step earned the reward of the goal
     steps: Steps  # where it is stored
     extras: dict[str, Array] = field(default_factory=dict)  # plugins' arrays, for their losses
+    one_step_states: Array | None = None  # where the action led, if a plugin has `needs_one_step`
+
+    @property
+    def all_states(self) -> list[Array]:
+        """Each array of states, for a change that must reach them all."""
+        arrays = self.states, self.next_states, self.one_step_states
+        return [one for one in arrays if one is not None]
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,7 @@ class Relabeller:
     replay_k: float
     n_step: int = 1
     cut_return: Callable[[Transitions], Array] | None = None
+    keeps_one_step: bool = False
 
     def __call__(self, steps: Steps, rng: np.random.Generator) -> Transitions:
         states = steps.states_at(steps.t)
@@ -47,18 +56,18 @@ class Relabeller:
         states[chosen, steps.buffer.layout.desired] = self.strategy(steps[chosen], rng)
         transitions = self._pursuing(steps, states, is_hindsight)
         self._extend_to_n_steps(transitions)
+        if self.keeps_one_step:
+            transitions.one_step_states = _states_after(steps, transitions.states)
         return transitions
 
     def _pursuing(self, steps: Steps, states: Array, is_hindsight: Array) -> Transitions:
         """The steps, had they pursued the goals in `states`."""
-        desired, next_states = steps.buffer.layout.desired, steps.states_at(steps.t + 1)
-        next_states[:, desired] = states[:, desired]
         transitions = Transitions(
             states=states,
             actions=steps.buffer.actions.take(steps.rows_at(steps.t), axis=0),
             rewards=np.empty(len(steps), np.float32),
             discounts=np.empty(len(steps), np.float32),
-            next_states=next_states,
+            next_states=_states_after(steps, states),
             is_hindsight=is_hindsight,
             is_reached=np.zeros(len(steps), bool),
             steps=steps,
@@ -80,3 +89,10 @@ class Relabeller:
             summed.rewards[going] += summed.discounts[going] * later.rewards[kept]
             summed.discounts[going] *= later.discounts[kept]
             summed.next_states[going] = later.next_states[kept]
+
+
+def _states_after(steps: Steps, states: Array) -> Array:
+    """The states that the steps led to, with the goals in `states`."""
+    desired, after = steps.buffer.layout.desired, steps.states_at(steps.t + 1)
+    after[:, desired] = states[:, desired]
+    return after

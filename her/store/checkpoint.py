@@ -72,6 +72,11 @@ def drop_unused_snapshots(folder: Path) -> None:
             shutil.rmtree(snapshot, ignore_errors=True)
 
 
+def checkpoint_bytes(folder: Path) -> int:
+    """The size of the workers' files, which is about the memory that their buffers take."""
+    return sum(one.stat().st_size for one in current_snapshot(folder).glob("worker-*.npz"))
+
+
 def current_snapshot(folder: Path) -> Path:
     return _read_pointer(folder)[0]
 

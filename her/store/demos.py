@@ -3,13 +3,15 @@
 import io
 import math
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
 from her.base.arrays import Array
@@ -17,7 +19,7 @@ from her.base.errors import InputError, did_you_mean
 from her.base.files import read_bytes
 from her.base.versions import require_known_format
 from her.envs.episodes import Episode
-from her.envs.spaces.forms import Form, flatten, unflatten
+from her.envs.spaces.forms import Form, flatten, unflatten, unstacked
 from her.envs.spaces.layout import ENTRIES, Layout
 from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer
 from her.store.archive import SIGNS_OF_DAMAGE
@@ -38,6 +40,7 @@ _GIB = 2**30
 _MOST_BYTES = _GIB  # as float64: over 3 million steps of FetchPush
 _NPZ = ".npz file of plain arrays"
 _SIGNS_OF_ANOTHER_FORMAT = (*SIGNS_OF_DAMAGE, pickle.PickleError, AssertionError, ImportError)
+Parts = dict[str, tuple[Form, Any]]  # by the name of an array, its form and its columns in a state
 
 
 def demos_bytes(episodes: Sequence[Episode], layout: Layout) -> bytes:
@@ -45,7 +48,7 @@ def demos_bytes(episodes: Sequence[Episode], layout: Layout) -> bytes:
         Demo(
             one.states,
             layout.to_env_units(one.actions),
-            one.terminated and not one.successes[-1],
+            one.has_failed,
             one.rewards,
         )
         for one in episodes
@@ -82,12 +85,15 @@ def spaces_in(path: Path) -> tuple[Any, Any]:
     if folder := minari_folder(path):
         with _refusing(path, "Minari dataset of goals that her can read"):
             return (storage := minari_storage(folder)).observation_space, storage.action_space
-    arrays, entries = _arrays(read_bytes(path), path), dict[str, Any]()
+    content, entries = read_bytes(path), dict[str, Any]()
+    arrays = _arrays(content, path, _further_entries(content, path))
     for name, array in arrays.items():
         if name in ENTRIES:
             entries[name] = spaces.Box(-np.inf, np.inf, array.shape[-1:], np.float64)
-        elif name.startswith(_IMAGE):
-            entries[name.removeprefix(_IMAGE)] = spaces.Box(0, 255, array.shape[2:], np.uint8)
+        elif name not in ("action", *_OPTIONAL):
+            is_bytes = array.dtype == np.uint8 or (array.dtype.kind != "f" and _IMAGE in name)
+            low, high, kind = (0, 255, np.uint8) if is_bytes else (-np.inf, np.inf, np.float64)
+            entries[name.removeprefix(_IMAGE)] = spaces.Box(low, high, array.shape[2:], kind)
     count, steps = _counts(arrays, path)
     actions = arrays["action"][
         np.arange(steps) < arrays.get("length", np.full(count, steps))[:, None]
@@ -100,21 +106,22 @@ def spaces_in(path: Path) -> tuple[Any, Any]:
 
 def episodes_in(content: bytes, path: Path, layout: Layout) -> list[Episode]:
     """Read episodes, and check them against the task. Unrecorded rewards are NaN."""
-    arrays = _arrays(content, path)
-    count, longest = _checked_shapes(arrays, path, layout)
+    arrays = _arrays(content, path, layout.leaves)
+    parts = _parts_of(layout, arrays)
+    count, longest = _checked_shapes(arrays, path, layout, parts)
     lengths = arrays.get("length", np.full(count, longest))
     if not np.isin(lengths, np.arange(1, longest + 1)).all():
         raise InputError(f"In {path}, each length must be a whole number from 1 to {longest}.")
     dead_ends = arrays.get("dead_end", np.zeros(count))
     if not np.isin(dead_ends, (0, 1)).all():
         raise InputError(f"In {path}, each dead_end must be true or false, or 1 or 0.")
-    episodes, parts = [], _parts_of(layout)
+    episodes, within_bounds = [], replace(layout, action_range=None)
     for row, length in enumerate(lengths.astype(int)):
         states, planes = np.empty((length + 1, layout.state_size)), list[Array]()
         for name, (form, columns) in parts.items():
             with _refusing(path, "file of episodes for this task"):
                 states[:, columns] = flatten(form, arrays[name][row, : length + 1], planes)
-        actions = layout.from_env_units(commands := arrays["action"][row, :length])
+        actions = within_bounds.from_env_units(commands := arrays["action"][row, :length])
         if not (np.abs(states) <= np.finfo(np.float32).max).all():
             raise InputError(f"In {path}, episode {row} has NaN or infinity in a state.")
         is_choice = not layout.discrete_actions or (layout.to_env_units(actions) == commands).all()
@@ -126,7 +133,8 @@ def episodes_in(content: bytes, path: Path, layout: Layout) -> list[Episode]:
         rewards = arrays["reward"][row, :length] if "reward" in arrays else np.full(length, np.nan)
         if "reward" in arrays and not np.isfinite(rewards).all():
             raise InputError(f"In {path}, episode {row} has NaN or infinity in a reward.")
-        steps = actions.clip(-1, 1).astype(np.float32), rewards, np.zeros(length, bool)
+        actions = layout.from_env_units(commands) if layout.action_range else actions.clip(-1, 1)
+        steps = actions.astype(np.float32), rewards, np.zeros(length, bool)
         ending = {"terminated": bool(dead_ends[row]), "reports_success": False}
         episodes.append(Episode(states, *steps, **ending, planes=planes))  # type: ignore[arg-type]
     return episodes
@@ -143,19 +151,32 @@ def demos_buffer(
     return buffer
 
 
-def _parts_of(layout: Layout) -> dict[str, tuple[Form, Any]]:
-    """The arrays of a file that make up a state, each with its form and its columns."""
-    parts: dict[str, tuple[Form, Any]] = {}
-    for name, entry in zip(
-        ENTRIES, (layout.observation, layout.achieved, layout.desired), strict=True
-    ):
-        if columns := [x for x in range(entry.start, entry.stop) if not layout.is_image[x]]:
-            parts[name] = {"shape": [len(columns)], "dtype": "float64"}, columns
-    return parts | {_IMAGE + name: layout.leaves[name][1:] for name in layout.image_shapes}
+def _parts_of(layout: Layout, arrays: Mapping[str, Array] | None = None) -> Parts:
+    """The arrays of a file that make up a state, each with its form and its columns.
+
+    A further entry has an array of its own name among `arrays`, or else follows in `observation`.
+    """
+    named: Parts = {}
+    is_placed, arrays = layout.is_image.copy(), arrays or {}
+    numbers = np.count_nonzero(~is_placed[layout.observation])
+    holds_all = np.shape(arrays.get("observation", ()))[-1:] == (numbers,)
+    for name, (path, form, columns) in layout.leaves.items():
+        is_plain = name in arrays and name not in (*_REQUIRED, *_OPTIONAL)
+        stored_as = name if is_plain and _IMAGE + name not in arrays else _IMAGE + name
+        is_further = stored_as in arrays and path[0] not in ENTRIES and not holds_all
+        if is_further or name in layout.image_shapes:
+            named[stored_as] = unstacked(form), columns
+            is_placed[columns] = True
+    flat: Parts = {}
+    slices = layout.observation, layout.achieved, layout.desired
+    for name, entry in zip(ENTRIES, slices, strict=True):
+        if left := [x for x in range(entry.start, entry.stop) if not is_placed[x]]:
+            flat[name] = {"shape": [len(left)], "dtype": "float64"}, left
+    return flat | named
 
 
 def _bytes_a_step(layout: Layout) -> int:
-    pixels = sum(map(math.prod, layout.image_shapes.values()))
+    pixels = sum(map(math.prod, layout.image_shapes.values())) * (1 if layout.has_only_bytes else 8)
     return 8 * (layout.state_size + math.prod(layout.action_shape)) + pixels
 
 
@@ -231,14 +252,28 @@ def _unpacked_bytes(file: NpzFile, names: Iterable[str]) -> int:
     return sum(file.zip.getinfo(f"{name}.npy").file_size for name in names)
 
 
-def _arrays(content: bytes, path: Path) -> dict[str, Array]:
+def _further_entries(content: bytes, path: Path) -> list[str]:
+    """The arrays of numbers that have a row for each state, whatever their names."""
+    shapes = {}
+    with _refusing(path, _NPZ), NpzFile(io.BytesIO(content), allow_pickle=False) as file:
+        assert file.zip
+        for name in file.files:
+            with file.zip.open(f"{name}.npy") as member:
+                npy.read_magic(member)
+                shape, _, dtype = npy.read_array_header_1_0(member)
+            shapes[name] = shape[:2] if dtype.kind in "biuf" else ()
+    return [x for x, one in shapes.items() if len(one) == 2 and one == shapes.get("achieved_goal")]
+
+
+def _arrays(content: bytes, path: Path, entries: Collection[str]) -> dict[str, Array]:
+    """The arrays that have a meaning in the format, and those of these entries."""
     with _refusing(path, _NPZ), NpzFile(io.BytesIO(content), allow_pickle=False) as file:
         names = file.files
-        for name in set(names) - {*_REQUIRED, *_OPTIONAL}:
+        for name in set(names) - {*_REQUIRED, *_OPTIONAL, *entries}:
             if hint := did_you_mean(name, {*_OPTIONAL} - {*names, "reward"}):
                 raise InputError(f"{path} has {name!r}, which her would ignore.{hint}")
-        used = [name for name in (*_REQUIRED, *_OPTIONAL) if name in names]
-        used += [name for name in names if name.startswith(_IMAGE)]
+        known = {*_REQUIRED, *_OPTIONAL, *entries}
+        used = [name for name in names if name in known or name.startswith(_IMAGE)]
         _require_within_limit(_unpacked_bytes(file, used), path)
         arrays = {name: file[name] for name in used}
     if "action" not in arrays:
@@ -259,9 +294,11 @@ def _counts(arrays: dict[str, Array], path: Path, n_axes: int | None = None) -> 
     return shape[0], shape[1]
 
 
-def _checked_shapes(arrays: dict[str, Array], path: Path, layout: Layout) -> tuple[int, int]:
+def _checked_shapes(
+    arrays: dict[str, Array], path: Path, layout: Layout, parts: Parts
+) -> tuple[int, int]:
     count, steps = _counts(arrays, path, 2 + len(layout.action_shape))
-    shapes = {x: (count, steps + 1, *form["shape"]) for x, (form, _) in _parts_of(layout).items()}
+    shapes = {x: (count, steps + 1, *form["shape"]) for x, (form, _) in parts.items()}
     if missing := [name for name in shapes if name not in arrays]:
         raise InputError(f"{path} lacks {missing[0]!r}. It has {', '.join(arrays)}.")
     shapes |= {"action": (count, steps, *layout.action_shape), "reward": (count, steps)}

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from her.agent.encoder import with_features
 from her.agent.policy import Policy
 from her.base.errors import InputError
-from her.envs.spaces.forms import size_of
-from her.envs.spaces.layout import Leaf
+from her.envs.spaces.forms import shape_of, size_of
+from her.envs.spaces.layout import GOALS, Leaf
 
 _OPSET = 18  # the oldest that torch writes
 
@@ -27,7 +27,8 @@ class _WholePolicy(nn.Module):
         self.actor, self.encoder = policy.actor, policy.encoder
 
     def forward(self, *entries: Tensor) -> Tensor:
-        policy, given = self._policy, list(zip(self._entries, entries, strict=True))
+        policy, pairs_of_entries = self._policy, zip(self._entries, entries, strict=True)
+        given = [(leaf, _newest_frame(leaf, one)) for leaf, one in pairs_of_entries]
         layout, inputs, normalizer = policy.layout, policy.inputs, policy.normalizer
         numbers = [(leaf, one) for leaf, one in given if "planes" not in leaf.form]
         # A column of zeros comes first, for the entries that only the critic sees.
@@ -47,8 +48,10 @@ class _WholePolicy(nn.Module):
             return (torch.stack(choices, 1) + torch.tensor(form["starts"])).reshape(
                 -1, *form["shape"]
             )
-        low, high = torch.tensor(layout.action_low), torch.tensor(layout.action_high)
-        return (actions * ((high - low) / 2) + (high + low) / 2).maximum(low).minimum(high)
+        low, high = torch.tensor(layout.action_ends)
+        actions = actions * ((high - low) / 2) + (high + low) / 2
+        least, most = torch.tensor([layout.action_low, layout.action_high])
+        return actions.maximum(least).minimum(most)
 
     def _pixels(self, images: list[tuple[Leaf, Tensor]]) -> Tensor:
         seen, planes = self._policy.inputs.images, dict[int, Tensor]()
@@ -58,14 +61,25 @@ class _WholePolicy(nn.Module):
                 -1, *form["planes"]
             )
             padding = (0, width - one.shape[-1], 0, height - one.shape[-2])
-            planes |= zip(columns, nn.functional.pad(one.float(), padding).unbind(1), strict=True)
+            one = nn.functional.pad(one.float(), padding)
+            if "range" in form:
+                black, white = form["range"]
+                one = (one - black) * (255 / (white - black))
+            planes |= zip(columns, one.unbind(1), strict=True)
         return torch.stack([planes[column] for column in seen], dim=1)
+
+
+def _newest_frame(leaf: Leaf, values: Tensor) -> Tensor:
+    if "frames" not in leaf.form:
+        return values
+    return values[:, -1] if "planes" in leaf.form else values[:, -len(leaf.columns) :]
 
 
 def _entries_of(policy: Policy) -> dict[str, Leaf]:
     """The graph's inputs: the arrays that the actor reads, or each entry of a flat task whole."""
     layout = policy.layout
-    if policy.keys or layout.image_shapes:
+    has_stacked_parts = "parts" in layout.goal_form and layout.goal_form != layout.forms[GOALS[0]]
+    if policy.keys or layout.image_shapes or has_stacked_parts:
         return policy.reads
     ends = np.cumsum([size_of(form) for form in layout.forms.values()]).tolist()
     whole = zip(layout.forms.items(), ends, strict=True)
@@ -78,9 +92,9 @@ def onnx_bytes(policy: Policy) -> bytes:
     is_far = (abs(policy.normalizer.mean) > 1000 * policy.normalizer.std).any()
     dtype = torch.float64 if is_far else torch.float32
     examples = [
-        torch.zeros(2, *form["shape"], dtype=torch.uint8)
+        torch.zeros(2, *shape_of(form), dtype=torch.float32 if "range" in form else torch.uint8)
         if "planes" in form
-        else torch.zeros(2, len(columns), dtype=dtype)
+        else torch.zeros(2, form.get("frames", 1) * len(columns), dtype=dtype)
         for _, form, columns in entries.values()
     ]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

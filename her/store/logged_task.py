@@ -12,6 +12,7 @@ from her.base.arrays import Array
 from her.base.files import user_path
 from her.envs.scales import is_within
 from her.envs.spaces.forms import flatten, unflatten
+from her.envs.spaces.image_axes import readings_of
 from her.envs.spaces.reading import layout_of
 from her.store.demos import episodes_in, read_demos, spaces_in
 
@@ -52,7 +53,11 @@ class LoggedTask(gymnasium.Env[Any, Any]):
 def _sample_of(path: Path, _version: int) -> tuple[spaces.Dict, Any, Any, list[Any]]:
     env: Any = gymnasium.Env()
     env.observation_space, env.action_space = spaces_in(path)
-    layout = layout_of(env, str(path))
+    # Any order of axes plays an image back alike. The run reads its own from the user's word.
+    entries = getattr(env.observation_space, "spaces", {})
+    boxes = {name: one for name, one in entries.items() if isinstance(one, spaces.Box)}
+    axes = {name: words[0] for name, one in boxes.items() if (words := readings_of(one))}
+    layout = layout_of(env, str(path), entries, axes)
     episodes = episodes_in(read_demos(path, layout), path, layout)
     kept = np.random.default_rng(0).permutation(len(episodes))[:_KEPT_EPISODES]
     return env.observation_space, env.action_space, layout, [episodes[n] for n in kept]

@@ -11,10 +11,12 @@ import numpy as np
 from her.base.arrays import State
 from her.base.errors import InputError
 from her.config.presets import DERIVED
-from her.config.settings import PAPER_UNITS, Config
+from her.config.settings import CAMERA_SHIFT, PAPER_UNITS, Config
 from her.envs.spaces.layout import ENTRIES
 from her.store.archive import load_state
 from her.store.log import table_of
+
+_NETWORKS_OF_3 = {"network_format": 3}  # among the scales
 
 
 def upgraded_manifest(content: State) -> State:
@@ -37,9 +39,15 @@ def upgraded_manifest(content: State) -> State:
             x: one for x, one in content.get("task", {}).items() if x in ("spaces", "horizon")
         }
         content["task"] = {**outline, "keys": ENTRIES}
+    if written_format <= 3:
+        content["scales"] = content.get("scales", {}) | _NETWORKS_OF_3
+        task = content.setdefault("task", {})
+        images = task.get("spaces", {}).get("images", {})
+        task["image_axes"] = {name: _axes_from_3(shape) for name, shape in images.items()}
     # These had no `auto` when the run began. Its command asks for one now, and still resumes.
     usual = {"algorithm": "ddpg", "steps_per_cycle": 100} if written_format <= 2 else {}
     usual |= {} if "anneal_after" in content else {"hidden_sizes": [128, 128, 128]}
+    usual |= {"image_shift": CAMERA_SHIFT} if written_format <= 3 else {}
     names = [name for name, one in usual.items() if content.get(name) == one]
     names += [name for name in DERIVED if name not in content]
     return content | {"requested": dict.fromkeys(names, "auto") | content.get("requested", {})}
@@ -51,6 +59,12 @@ def completed_facts(folder: Path, config: Config, facts: State) -> State:
     from her.store.policy_file import read_policy
 
     task, inputs = facts["task"], facts.get("inherited_inputs")
+    if (
+        "image_bytes" not in task
+        and (config.demos or task["image_axes"])
+        and has_checkpoint(folder)
+    ):
+        task |= _shown_by(read_part(folder, "worker-0")["buffer"])
     if "sees_achieved_goal" in task:
         return facts
     with suppress(InputError):  # a resume rewrites a damaged policy
@@ -66,7 +80,7 @@ def completed_facts(folder: Path, config: Config, facts: State) -> State:
     return {**facts, "task": task, "inherited_inputs": inputs}
 
 
-def upgraded_policy(description: State) -> State:
+def upgraded_policy(description: State, arrays: State) -> tuple[State, State]:
     if description["format"] <= 2:
         forms = description["inputs"].get("forms")
         description["inputs"]["entries"] = (
@@ -74,7 +88,16 @@ def upgraded_policy(description: State) -> State:
         )
         description = {"env_wrappers": (), "facts": {}, **description}
         _upgrade_network(description["architecture"])
-    return description
+    if description["format"] <= 3:
+        description = {**description, "network_format": 3}
+        description["architecture"].get("scales", {}).update(_NETWORKS_OF_3)
+        if isinstance(encoder := description["architecture"].get("encoder"), dict):
+            encoder["scales"].update(_NETWORKS_OF_3)
+        arrays = {
+            **arrays,
+            "action_bounds": np.stack([arrays["action_low"], arrays["action_high"]]),
+        }
+    return description, arrays
 
 
 def upgraded_part(name: str, state: State, written_format: int, snapshot: Path) -> State:
@@ -83,10 +106,27 @@ def upgraded_part(name: str, state: State, written_format: int, snapshot: Path) 
         state = _shared_from_1(state) if name == "shared" else _worker_from_1(state)
     if written_format <= 2:
         state = _shared_from_2(state, snapshot) if name == "shared" else _worker_from_2(state)
+    if written_format <= 3 and name == "shared":
+        state["replica"]["scales"] |= _NETWORKS_OF_3
     if name == "shared":  # without annealing, every cycle has the same number of updates
         cycles = state["counters"]["position"][-1] // state["experiment"]["n_batches"]
         state["counters"].setdefault("cycles", cycles)
     return state
+
+
+def _axes_from_3(shape: list[int]) -> str:
+    """Format 3 took the shorter end for the channels."""
+    return "HWC" if len(shape) > 2 and shape[-1] < shape[-3] else "HW"
+
+
+def _shown_by(buffer: State) -> State:
+    """The facts about a task that format 3 did not keep, from one of its replay buffers."""
+    residuals = np.asarray(buffer["notes"].get("reward residual", 0.0))
+    pixel_bytes = sum(np.asarray(chunk).nbytes for chunk in buffer.get("planes", ()))
+    return {
+        "residual_range": [float(residuals.min(initial=0)), float(residuals.max(initial=0))],
+        "image_bytes": pixel_bytes // max(buffer["counts"][-1], 1),
+    }
 
 
 def _scales_from_2(old: State, gamma: Any) -> State:

@@ -13,8 +13,9 @@ from her.agent.networks import Actor
 from her.agent.normalizer import Normalizer
 from her.agent.policy import Policy
 from her.base.errors import InputError
-from her.envs.building.make import announce_current_id, make_task
+from her.envs.building.make import announce_current_id
 from her.envs.spaces.reading import layout_of
+from her.envs.task import shared_env
 
 _LAYERS = ("fc1", "fc2", "fc3", "action_out")
 _CLIP_RAW, _CLIP_NORMALIZED = 200.0, 5.0  # its defaults; the file does not hold them
@@ -23,7 +24,7 @@ _CLIP_RAW, _CLIP_NORMALIZED = 200.0, 5.0  # its defaults; the file does not hold
 def load_model_pt(file: Path, env_name: str, env_kwargs: dict[str, Any]) -> Policy:
     """The file has neither the task nor its action bounds, so the task is built to find them."""
     env_name = announce_current_id(env_name)
-    with make_task(env_name, env_kwargs) as env:
+    with shared_env(env_name, env_kwargs) as env:
         layout = layout_of(env, env_name, ["observation"])
     means, deviations, weights = _read(file)
     sizes = (*(len(one) for one in means), len(weights["body.layers.3.bias"]))

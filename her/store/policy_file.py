@@ -16,7 +16,7 @@ import safetensors.numpy
 import torch
 
 from her.agent.dqn import QNetwork
-from her.agent.encoder import Encoder
+from her.agent.encoder import stock_encoder
 from her.agent.inputs import Inputs
 from her.agent.networks import Actor, Shapes
 from her.agent.normalizer import Normalizer
@@ -56,8 +56,9 @@ def policy_bytes(policy: Policy) -> bytes:
     arrays = {
         "input_mean": policy.normalizer.mean,
         "input_std": policy.normalizer.std,
-        "action_low": np.array(policy.layout.action_low),
-        "action_high": np.array(policy.layout.action_high),
+        "action_low": np.array(policy.layout.action_ends[0]),
+        "action_high": np.array(policy.layout.action_ends[1]),
+        "action_bounds": np.array([policy.layout.action_low, policy.layout.action_high]),
         **{_prefix_for(architecture) + name: one for name, one in weights.items()},
         **{f"encoder.{name}": one.numpy() for name, one in encoder.items()},
     }
@@ -66,6 +67,7 @@ def policy_bytes(policy: Policy) -> bytes:
     description = {
         "format": FORMAT,
         "architecture": architecture,
+        "network_format": policy.network_format,
         "inputs": {
             "observation_size": policy.layout.observation_size,
             "goal_size": policy.layout.goal_size,
@@ -100,7 +102,7 @@ def read_policy(
         return load_model_pt(file, env_name, env_kwargs or {})
     description, arrays = _read(file)
     try:
-        policy = _assemble(upgraded_policy(description), arrays, build)
+        policy = _assemble(*upgraded_policy(description, arrays), build)
         mismatch = simulator_mismatch(description["versions"], file)
     except InputError:
         raise
@@ -139,9 +141,10 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
     keys, own_encoder = architecture.pop("keys", None), architecture.pop("encoder", "stock")
     own_encoder = None if own_encoder == "stock" else own_encoder
     own_actor = architecture if "plugin" in architecture else None
-    low, high = (tuple(arrays[name].tolist()) for name in ("action_low", "action_high"))
+    ends = [arrays[name].tolist() for name in ("action_low", "action_high")]
+    low, high = map(tuple, arrays["action_bounds"].tolist())
     sizes = about["observation_size"], about["goal_size"]
-    layout = Layout(*sizes, low, high, dict(about["entries"]), discrete)
+    layout = Layout(*sizes, low, high, dict(about["entries"]), discrete).acting_between(ends)
     columns, images = tuple(about["columns"]), tuple(about.get("images", ()))
     differences = tuple(map(tuple, about["differences"]))
     inputs = Inputs(columns, differences, about["clip"], images, about.get("features", 0))
@@ -158,9 +161,10 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
 
     def stock(network: str) -> torch.nn.Module:
         duelling, widths = architecture.get("duelling", {}), architecture.get("hidden_sizes", ())
-        shapes = Shapes.of(inputs, layout, widths, duelling.get("layer_norm", False), keys)
+        sizes = widths, duelling.get("layer_norm", False)
+        shapes = Shapes.of(inputs, layout, *sizes, keys, description["network_format"])
         if network == "encoder":
-            return Encoder(*shapes.images)
+            return stock_encoder(shapes)
         actor = QNetwork(shapes) if duelling else Actor(*shapes[:3])
         return Restricted.to_keys(actor, inputs, layout, keys)
 
@@ -177,6 +181,7 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
         keys=keys and tuple(keys),
         encoder=loaded("encoder", own_encoder, "encoder.") if inputs.images else None,
         own_encoder=own_encoder,
+        network_format=description["network_format"],
     )
 
 

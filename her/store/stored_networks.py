@@ -8,10 +8,12 @@ import numpy as np
 from her.agent.policy import Policy
 from her.base.arrays import Array, State
 from her.base.errors import InputError
+from her.base.files import read_bytes
 from her.config.settings import Config
 from her.envs.endings import Endings
 from her.envs.scales import Scales
 from her.store.checkpoint import has_checkpoint, read_part
+from her.store.folder import LATEST_POLICY
 from her.store.manifest import read_manifest
 from her.store.policy_file import read_policy
 
@@ -54,3 +56,12 @@ def read_networks(folder: Path) -> StoredNetworks:
         Endings(**replica["endings"]).ends_at_goal,
         replica["own_critic"],
     )
+
+
+def current_networks(path: Path) -> StoredNetworks | None:
+    """The networks of a run folder, unless it has no checkpoint, or one older than its policy."""
+    if not has_checkpoint(path):
+        return None
+    saved = read_part(path, "shared")["log"]["policies"].get(LATEST_POLICY)
+    is_current = saved is not None and saved.tobytes() == read_bytes(path / LATEST_POLICY)
+    return read_networks(path) if is_current else None

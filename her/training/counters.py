@@ -33,17 +33,12 @@ class Counters:
         return time.monotonic() - self._started
 
     def rounds_due(self, config: Config) -> Iterator[None]:
-        """Yield once for each round of episodes that this cycle collects.
-
-        Where the epochs begin changes nothing, unless a whole epoch would have no episode.
-        """
+        """Yield once for each round of episodes that this cycle collects."""
         if config.dataset:
             return
-        steps = int(config.steps_per_cycle or 0)
-        is_an_epoch_ahead = self.env_steps >= (self._cycles + config.n_cycles) * steps
-        if not steps or (self.cycle == 0 and is_an_epoch_ahead):
+        if not config.steps_per_cycle:
             yield
-        while self.env_steps < (self._cycles + 1) * steps:
+        while self.env_steps < self._steps_due(config, self._cycles + 1):
             yield
 
     def add_episodes(self, steps: int, episodes: int, successes: int, goals_moved: int) -> None:
@@ -63,8 +58,7 @@ class Counters:
 
     def is_spent(self, config: Config) -> bool:
         """Whether the run has used up its budget of steps, updates or epochs."""
-        column, amount = budget_of(config)
-        return bool(getattr(self, column) >= amount)
+        return self._used(config) >= budget_of(config)[1]
 
     def is_epoch_over(self, config: Config) -> bool:
         return self.cycle == config.n_cycles or (self.cycle > 0 and self.is_spent(config))
@@ -74,10 +68,7 @@ class Counters:
 
     def fraction_done(self, config: Config) -> float:
         column, amount = budget_of(config)
-        return (
-            float(getattr(self, column) + (column == "epoch") * self.cycle / config.n_cycles)
-            / amount
-        )
+        return (self._used(config) + (column == "epoch") * self.cycle / config.n_cycles) / amount
 
     def close_epoch(self, scores: Mapping[str, float], replica_hash: str) -> Row:
         self.epoch += 1
@@ -122,6 +113,17 @@ class Counters:
         self._sums = state["sums"]
         self.stopwatch.seconds = state["seconds"]
         self._started = time.monotonic() - state["wall_time"]
+
+    def _used(self, config: Config) -> int:
+        """Of the budget. Steps count only once the cycles have made the updates that they owe."""
+        column, _ = budget_of(config)
+        if column == "env_steps" and config.steps_per_cycle:
+            return min(self.env_steps, self._steps_due(config, self._cycles))
+        return int(getattr(self, column))
+
+    @staticmethod
+    def _steps_due(config: Config, cycles: int) -> int:
+        return cycles * int(config.steps_per_cycle or 0)
 
     def _start_epoch(self) -> None:
         self.cycle = 0

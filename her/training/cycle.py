@@ -24,7 +24,7 @@ class Trainer:
         self.counters = Counters()
         self.replica = Replica(config, task, world, plugins, self.counters)
         self.team = Team(config, task.cut_to(config.train_horizon), world, plugins, self.replica)
-        self.sampler = Sampler(self.team, self.replica, world)
+        self.sampler = Sampler(self.team, self.replica, world, task)
 
     def run_cycle(self) -> None:
         team, sampler, counters = self.team, self.sampler, self.counters
@@ -33,6 +33,7 @@ class Trainer:
             for _ in counters.rounds_due(self.config):
                 episodes = team.roll_out()  # with the actor, and noise
                 counters.add_episodes(*team.store(episodes))  # in the buffers and the normaliser
+                team.raise_any_failure()
 
         with counters.stopwatch.timing("update"):
             now = annealed(self.config, counters.env_steps)

@@ -14,7 +14,7 @@ from her.agent.learner import Learner
 from her.agent.model import Model
 from her.agent.normalizer import Normalizer
 from her.agent.policy import Policy
-from her.base.arrays import State
+from her.base.arrays import Array, State
 from her.base.errors import NonFiniteError
 from her.base.ids import NO_TASK
 from her.base.seeding import Purpose, stream
@@ -73,6 +73,7 @@ class Replica:
             own_actor=self._spec_for("actor"),
             own_encoder=self._spec_for("encoder") if inputs.images else None,
             keys=config.actor_keys,
+            network_format=task.scales.network_format,
             **dict[str, Any](self.model.acting),
         )
         tested: Any = self.model.averaged if config.average_policy else self.model.acting
@@ -80,8 +81,20 @@ class Replica:
         run.attach(self.policy, self.model.networks)
         if self.demos:
             steps = self.demos.buffer.steps_since(0)
-            raw = self.policy.raw_inputs(steps.states_at(steps.t))
-            self.normalizer.add(self.normalizer.sums_of(raw))
+            self.add_sums(self.sums_of(steps.states_at(steps.t)))
+
+    def sums_of(self, states: Array) -> Array:
+        """What these states add to the statistics of the inputs and of the pixels, in one row."""
+        sums = self.normalizer.sums_of(self.policy.raw_inputs(states))
+        if not self.model.measures_pixels:
+            return sums
+        return np.append(sums, self.policy.inputs.pixel_sums(states, self.run.layout))
+
+    def add_sums(self, sums: Array) -> None:
+        of_numbers, of_pixels = np.split(sums, [len(self.normalizer.totals)])
+        self.normalizer.add(of_numbers)
+        if self.model.measures_pixels:
+            self.model.add_pixel_sums(of_pixels.reshape(3, -1))
 
     def hand_over(self, hooks: WorkerHooks) -> None:
         """Give a new worker's plugins the attributes that were set in building the networks."""

@@ -8,8 +8,10 @@ import torch
 
 from her.agent.encoder import shifted
 from her.agent.losses import Batch
+from her.base.arrays import Array
 from her.base.seeding import draw_seeds
-from her.config.settings import workers_of
+from her.config.settings import CAMERA_SHIFT, workers_of
+from her.envs.task import Task
 from her.replay.buffer import Steps
 from her.replay.relabel import Transitions
 from her.training.replica import Replica
@@ -27,11 +29,17 @@ class Sample(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, team: Team, replica: Replica, world: World) -> None:
+    def __init__(self, team: Team, replica: Replica, world: World, task: Task) -> None:
         self._team, self._replica, self._world = team, replica, world
         self._config, self._scales = replica.run.config, replica.run.scales
         self._batch_size = int(self._config.batch_size)
         self._demos_lack_residuals, self._n_unreached, self._n_updates = True, 0, 0
+        shift, images = self._config.image_shift, replica.policy.inputs.images
+        moving = task.layout.columns_of(
+            {*task.camera_keys} & {*task.layout.image_shapes} if shift == "auto" else None
+        )
+        self._shift = CAMERA_SHIFT if shift == "auto" else shift
+        self._shifted_planes = [place for place, column in enumerate(images) if column in moving]
 
     def sizes(self, total: int) -> list[int]:
         """The numbers of updates that the samples serve, in a cycle with this many."""
@@ -98,10 +106,12 @@ class Sampler:
             "is_hindsight": drawn.is_hindsight,
             "is_demo": np.full(len(drawn.actions), is_demo),
         }
+        if drawn.one_step_states is not None:
+            arrays["one_step_inputs"] = policy.network_inputs(drawn.one_step_states)
         if policy.inputs.images:
-            for name, states in (("images", drawn.states), ("next_images", drawn.next_states)):
-                pixels = policy.inputs.pixels(states, policy.layout)
-                arrays[name] = shifted(pixels, self._config.image_shift, rng)
+            names = "images", "next_images", "one_step_images"
+            for name, states in zip(names, drawn.all_states, strict=False):
+                arrays[name] = self._pixels(states, rng)
         if drawn.steps.weights is not None:
             arrays["weights"] = drawn.steps.weights
         if self._replica.learner.algorithm.needs_noise:
@@ -112,3 +122,12 @@ class Sampler:
             extras={name: torch.from_numpy(one) for name, one in drawn.extras.items()},
             return_bounds=self._replica.return_bounds(),
         )
+
+    def _pixels(self, states: Array, rng: np.random.Generator) -> Array:
+        policy, planes = self._replica.policy, self._shifted_planes
+        pixels = policy.inputs.pixels(states, policy.layout)
+        if len(planes) == pixels.shape[1]:
+            return shifted(pixels, self._shift, rng)
+        if planes:
+            pixels[:, planes] = shifted(pixels[:, planes], self._shift, rng)
+        return pixels

@@ -20,6 +20,7 @@ from her.plugins.loading import PluginSpec
 from her.training.exploration import Exploration
 from her.training.replica import Replica
 from her.training.worker import Worker
+from mpi_utils.guard import agree_on
 from mpi_utils.reduce import gather_by_worker
 from mpi_utils.world import World
 
@@ -49,17 +50,30 @@ class Team:
         # on the rows around it, so in exact mode each worker is a group of its own.
         is_one_group = task.instances == "side by side" and not (config.exact or task.batch_rows)
         self._groups = [self.workers] if is_one_group else [[worker] for worker in self.workers]
+        self._failure: Exception | None = None
 
     def roll_out(self) -> dict[Worker, list[Episode]]:
+        """If a task with one instance raises, this returns what there is, to be stored first."""
         episodes: dict[Worker, list[Episode]] = {worker: [] for worker in self.workers}
-        for group in self._groups:
-            while missing := self._config.episodes_per_worker - len(episodes[group[0]]):
-                count = min(missing, self._task.batch_rows or 1)
-                slots = [(worker, env, count) for worker in group for env in worker.envs[:missing]]
-                owners = (worker for worker, *_ in slots for _ in range(count))
-                for worker, episode in zip(owners, self._roll_out_in(slots), strict=True):
-                    episodes[worker].append(episode)
+        try:
+            for group in self._groups:
+                while missing := self._config.episodes_per_worker - len(episodes[group[0]]):
+                    count = min(missing, self._task.batch_rows or 1)
+                    slots = [(one, env, count) for one in group for env in one.envs[:missing]]
+                    self._roll_out_in(slots, episodes)
+        except Exception as error:
+            if not self._task.is_single:
+                raise
+            self._failure = error
         return episodes
+
+    def raise_any_failure(self) -> None:
+        """Raise on all ranks what `roll_out` has held back on any. Collective."""
+        if self._task.is_single:
+            failure, self._failure = self._failure, None
+            with agree_on(Exception, self._world):
+                if failure:
+                    raise failure
 
     def store(self, episodes: dict[Worker, list[Episode]]) -> Collected:
         """Each worker stores its episodes, and all ranks pool their statistics. Collective."""
@@ -70,13 +84,16 @@ class Team:
         self._replica.reward_range.include(extremes)
         for row in endings:
             self._replica.run.endings.merge(row)
-        self._policy.normalizer.add(sums.sum(axis=0))
+        self._replica.add_sums(sums.sum(axis=0))
         return Collected(*map(int, counts.sum(axis=0)))
 
     def take(self, logged: list[Episode]) -> None:
         """Deal the episodes of a dataset out to the workers. They count as no steps. Collective."""
         count = workers_of(self._config)
-        self.store({one: one.with_rewards(logged[one.index :: count]) for one in self.workers})
+        for worker in self.workers:
+            worker.examine_rewards(logged)
+        logged = self.workers[0].with_rewards(logged)
+        self.store({one: logged[one.index :: count] for one in self.workers})
 
     def columns(self) -> dict[str, float]:
         """Return the mean of the metrics that the workers' plugins report. Collective."""
@@ -99,7 +116,9 @@ class Team:
         for worker in self.workers:
             worker.close()
 
-    def _roll_out_in(self, slots: list[tuple[Worker, Env, int]]) -> list[Episode]:
+    def _roll_out_in(
+        self, slots: list[tuple[Worker, Env, int]], collected: dict[Worker, list[Episode]]
+    ) -> None:
         """Each slot is a worker, an environment of its own, and a number of episodes there."""
         plans = [worker.plan_episodes(count) for worker, _, count in slots]
         seeds, noise = [seed for own, _ in plans for seed in own], self._replica.noise
@@ -120,17 +139,28 @@ class Team:
                 actions = self._algorithm.explore(self._policy.actor, inputs, normal).numpy()
             return exploration(t, running, states, actions)
 
+        def collect(episodes: list[Episode]) -> None:
+            for index, goal in exploration.goals.items():
+                episodes[index] = replace(episodes[index], chosen_goal=goal)
+            owners = (worker for worker, _, count in slots for _ in range(count))
+            for worker, episode in zip(owners, episodes, strict=True):
+                collected[worker].append(episode)
+
+        salvage = collect if self._task.is_single else None
         keep_infos = any(worker.needs_infos for worker, *_ in slots)
         with seeded_torch(seeds[0]):  # for an `explore` that samples by itself
             envs = [env for _, env, _ in slots]
-            episodes = run_episodes(self._task, envs, seeds, act, keep_infos=keep_infos)
-        for index, goal in exploration.goals.items():
-            episodes[index] = replace(episodes[index], chosen_goal=goal)
-        return episodes
+            episodes = run_episodes(
+                self._task, envs, seeds, act, keep_infos=keep_infos, salvage=salvage
+            )
+        collect(episodes)
 
     def _store(self, worker: Worker, episodes: list[Episode]) -> list[Any]:
         """Store a worker's episodes, and return what they add to the pooled statistics."""
         end_before, endings = worker.buffer.end, Endings()
+        if not episodes:  # the task has failed before this worker's turn
+            sums = self._replica.sums_of(worker.buffer.states[:0])
+            return [Collected(0, 0, 0, 0), astuple(worker.reward_range), endings.as_row(), sums]
         episodes = worker.store(episodes, endings)
         counts = Collected(
             steps=sum(map(len, episodes)),
@@ -140,5 +170,5 @@ class Team:
         )
         # The normaliser sees each new step once, relabelled as in training.
         fresh = worker.replay(worker.buffer.steps_since(end_before), worker.replay_rng)
-        sums = self._policy.normalizer.sums_of(self._policy.raw_inputs(fresh.states))
+        sums = self._replica.sums_of(fresh.states)
         return [counts, astuple(worker.reward_range), endings.as_row(), sums]

@@ -57,7 +57,12 @@ class Worker:
         )
         cut_return = hooks.cut_return if hooks.having["cut_return"] else None
         self._relabel = Relabeller(
-            hooks.relabel, rewarder, config.replay_k, int(config.n_step), cut_return
+            hooks.relabel,
+            rewarder,
+            config.replay_k,
+            int(config.n_step),
+            cut_return,
+            keeps_one_step=replica.hooks.needs_one_step,
         )
 
     @property
@@ -80,7 +85,7 @@ class Worker:
         episodes = [oracle.with_successes(episode, self._endings) for episode in episodes]
         residuals = oracle.residuals_of(*episodes)
         earned = np.concatenate([one.rewards for one in episodes]) - residuals
-        endings.include(earned, episodes)
+        oracle.learn_endings(endings, earned, episodes)
         self.reward_range.include(earned)
         failures = np.array([*map(oracle.is_terminal_failure, episodes)])
         episodes = [_as_pursued(one, layout) for one in episodes]
@@ -96,22 +101,25 @@ class Worker:
         )
         return episodes
 
+    def examine_rewards(self, logged: list[Episode]) -> None:
+        self._prepare_oracle(Pairs.of(logged[:_EPISODES_TO_EXAMINE], self._task.layout))
+
     def with_rewards(self, logged: list[Episode]) -> list[Episode]:
-        """Logged episodes, with the task's rewards where none were recorded."""
-        layout = self._task.layout
-        self._prepare_oracle(Pairs.of(logged[:_EPISODES_TO_EXAMINE], layout))
-        if not np.isnan(logged[0].rewards[0]):
+        """Logged episodes with the task's rewards, unless the recorded ones are the task's too."""
+        oracle, layout = self.oracle, self._task.layout
+        is_recorded = not np.isnan(logged[0].rewards[0])
+        if is_recorded and oracle.trusts(oracle.residuals_of(*logged), Pairs.of(logged, layout)):
             return logged
-        return [replace(x, rewards=self.oracle.rewards(*Pairs.of([x], layout))) for x in logged]
+        return [replace(x, rewards=oracle.rewards(*Pairs.of([x], layout))) for x in logged]
 
     def find_residuals(self, demos: ReplayBuffer) -> None:
         """Store the goal-independent rewards of demonstrations whose rewards were recorded."""
         if demos.has_note(REWARD):
             steps = demos.steps_since(0)
-            next_goals = steps.desired_at(steps.t + 1)
-            steps.write(
-                RESIDUAL, self.oracle.residuals(_pairs(steps), next_goals, steps.read(REWARD))
-            )
+            pairs, next_goals = _pairs(steps), steps.desired_at(steps.t + 1)
+            residuals = self.oracle.residuals(pairs, next_goals, steps.read(REWARD))
+            if self.oracle.trusts(residuals, pairs):
+                steps.write(RESIDUAL, residuals)
         elif self._task.has_residuals:
             warn(
                 f"{self._task.name}'s step gives rewards beyond compute_reward, and the "

@@ -57,12 +57,32 @@ def test_only_the_saturation_penalty_pulls_on_a_saturated_action():
     assert slope(relative_action_l2=0, saturation_penalty=0.5) == pytest.approx(4, rel=0.01)
 
 
-def test_that_penalty_is_finite_for_an_actor_that_reaches_the_bounds():
-    class Clipped(her.Plugin):
-        def actor(self, shapes):
-            layer = torch.nn.Linear(shapes.inputs, shapes.actions)
-            torch.nn.init.constant_(layer.bias, 100)
-            return torch.nn.Sequential(layer, torch.nn.Tanh())
+class Squashed(torch.nn.Linear):
+    def forward(self, inputs):
+        return super().forward(inputs).tanh()
 
-    log = log_of(her.train(tiny(plugins=[Clipped], saturation_penalty=1, n_epochs=1)))
-    assert 40 < float(log[0]["actor_loss"]) < 60
+
+class OwnTanh(her.Plugin):
+    def actor(self, shapes):
+        return Squashed(shapes.inputs, shapes.actions)
+
+
+class OwnTanhLayer(her.Plugin):
+    def actor(self, shapes):
+        return torch.nn.Sequential(torch.nn.Linear(shapes.inputs, shapes.actions), torch.nn.Tanh())
+
+
+@pytest.mark.parametrize("plugins", [[], [OwnTanh], [OwnTanhLayer]])
+@pytest.mark.parametrize("size", [4, 12, 100])
+def test_that_penalty_pulls_at_any_size(plugins, size, capsys):
+    settings = {"saturation_penalty": 1, "relative_action_l2": 0, "optimizer": "sgd"}
+    trainer = trainer_for(tiny(plugins=plugins, **settings, lr_actor=1e-5, n_batches=3))
+    model = trainer.replica.model
+    *_, weight, bias = model.trained["actor"].parameters()
+    with model.editing():
+        weight.zero_()
+        bias.fill_(size)
+    trainer.run_cycle()
+    # The mean square of two entries has the slope `size` in each.
+    assert (size - bias).tolist() == pytest.approx([3e-5 * size] * 2, rel=0.05)
+    assert "plain autograd" not in capsys.readouterr().err

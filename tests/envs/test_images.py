@@ -77,7 +77,7 @@ def test_a_hindsight_goal_is_a_later_image_and_earns_its_reward():
 
 
 def test_success_is_read_from_the_reward_of_goal_images_too():
-    settings = {"env_name": PICTURED, "n_test_rollouts": 60, "n_epochs": 1}
+    settings = {"env_name": PICTURED, "n_test_rollouts": 200, "n_epochs": 1}
     told, read = (
         log_of(her.train(tiny(**settings, env_kwargs={"reports": x})))[0] for x in (True, False)
     )
@@ -131,7 +131,7 @@ def test_a_camera_policy_needs_no_state_and_reads_none():
     assert np.array_equal(action, policy(seen | {"observation": [9, 9], "achieved_goal": [9, 9]}))
     for change in ({"grey": picture((0.9, 0.9))}, {"desired_goal": [0.5, -0.5]}):
         assert not np.array_equal(action, policy(seen | change))
-    with pytest.raises(her.InputError, match="an image is bytes"):
+    with pytest.raises(her.InputError, match="declares bytes"):
         policy(seen | {"grey": seen["grey"] / 255})
 
 

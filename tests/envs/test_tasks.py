@@ -81,7 +81,7 @@ def test_the_task_is_learnt(name, settings):
     ("name", "takes_batches", "reads_info"),
     [
         ("Point", True, False),
-        ("ChecksInfo", True, False),
+        ("ChecksInfo", True, True),
         ("NoBatches", False, False),
         ("ReadsInfo", False, True),
         ("ReadsInfoQuietly", False, True),
@@ -125,9 +125,8 @@ def test_the_networks_see_every_entry_and_so_do_the_policys_readers(cli, capsys)
 
 @pytest.mark.parametrize("shape", [[24, 24], [20_000]])
 def test_a_short_run_on_a_large_observation_takes_little_memory(shape):
-    config = tiny(
-        env_name=toy("Broad"), env_kwargs={"shape": shape, "env_name": "x"}, buffer_size=10**6
-    )
+    task = {"env_name": toy("Broad"), "env_kwargs": {"shape": shape, "env_name": "x"}}
+    config = tiny(**task, image_axes={"observation": "none"}, buffer_size=10**6)
     assert len(log_of(her.train(config))) == 2
 
 

@@ -175,8 +175,8 @@ def test_a_shipped_policy_and_a_run_of_format_1_start_new_runs():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"algorithm": "td3"}, "only the actor is taken"),
-        ({"env_name": "FetchReach-v4"}, "sizes (2, 2, 2)"),
+        ({"plugins": ("toy_plugins:OwnActor",)}, "Give the algorithm and the plugins"),
+        ({"env_name": "FetchReach-v4"}, "FetchReach-v4 has observation (10,)"),
         ({"init_from": "nowhere"}, "no policy at nowhere"),
     ],
 )

@@ -112,7 +112,7 @@ def test_a_policy_takes_one_observation_or_a_batch(finished_run):
         (lambda good: b"", "damaged"),
         (lambda good: pickle.dumps({"weights": 1}), "not a safetensors file"),
         (lambda good: safetensors.numpy.save({"w": np.ones(2)}), "not written by her"),
-        (lambda good: good.replace(b'format\\": 3', b'format\\": 9'), "Upgrade her"),
+        (lambda good: good.replace(b'format\\": 4', b'format\\": 9'), "Upgrade her"),
     ],
 )
 def test_a_damaged_foreign_or_newer_policy_is_refused(finished_run, refusal, spoil, message):
@@ -121,7 +121,7 @@ def test_a_damaged_foreign_or_newer_policy_is_refused(finished_run, refusal, spo
 
 
 def test_a_policy_is_not_scored_on_a_task_of_another_shape(finished_run, refusal):
-    assert "The policy has Layout(observation_size=2" in refusal(
+    assert "The policy has observation (2,), achieved_goal (2,)" in refusal(
         "eval", finished_run, "--env-name", "FetchReach-v4"
     )
     assert "no policy at nowhere" in refusal("eval", "nowhere")

@@ -58,7 +58,7 @@ def test_a_plugin_sees_the_updates_of_finished_cycles():
 
 def test_an_extended_run_equals_a_long_one():
     settings = {"anneal_after": 30, "steps_per_cycle": 20, "n_batches": 9, "actor_interval": 2}
-    short = her.train(tiny(**settings, total_steps=120))
+    short = her.train(tiny(**settings, total_steps=100))
     extended = her.resume(short, allow_import=True, total_steps=300)
     logs = log_of(extended), log_of(her.train(tiny(**settings, total_steps=300)))
     assert logs[0][1]["updates"] != logs[1][1]["updates"]  # the first budget cut an epoch short

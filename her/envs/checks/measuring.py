@@ -19,6 +19,7 @@ _FARTHEST_FOR_FLOAT32 = 1000  # spreads from 0; there it still resolves a ten-th
 _MOST_LEVELS_OF_A_SPARSE_REWARD = 16
 _NOTICED_FRACTION_OF_A_UNIT = 0.25
 _TRIED_OFFSETS = 2.0 ** np.arange(-24, 24, 0.5)  # in spreads
+_MOST_TRIED_ENTRIES = 64  # of a wider goal, the others take the median of these
 
 
 def measure_scales(task: Task, oracle: RewardOracle, episodes: list[Episode]) -> Scales:
@@ -117,7 +118,8 @@ def _tolerances(
     bases = np.concatenate([lines.achieved[:2], lines.desired[:2]]).repeat(len(_TRIED_OFFSETS), 0)
     infos = lines.take([0] * len(bases)).infos
     hits, alone = oracle.rewards(bases, bases, infos), np.full(len(spreads), UNNOTICED)
-    for entry, spread in enumerate(spreads):
+    tried = np.linspace(0, len(spreads) - 1, min(len(spreads), _MOST_TRIED_ENTRIES), dtype=int)
+    for entry, spread in zip(tried, spreads[tried], strict=True):
         sizes = np.resize((spread or spreads.max() or 1) * _TRIED_OFFSETS, len(bases))
         for sign in (1, -1):
             goals = bases.copy()
@@ -128,4 +130,5 @@ def _tolerances(
                 alone[entry] = sizes[is_noticed].min(initial=alone[entry])
     if (alone == UNNOTICED).all():
         return np.where(spreads > 0, _FLOOR_PER_TOLERANCE * spreads, UNNOTICED)
+    alone[np.setdiff1d(np.arange(len(spreads)), tried)] = np.median(alone[alone < UNNOTICED])
     return np.asarray(np.maximum(alone, widest))

@@ -1,7 +1,7 @@
 """Whether a task repeats an episode from its seed, and what follows from that."""
 
 import hashlib
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from her.base.notices import warn
 from her.envs.building.make import Env
+from her.envs.building.sharing import kept_open
 from her.envs.checks.rollouts import random_episode
 from her.envs.goal_functions import Pairs
 from her.envs.reward_oracle import RewardOracle
@@ -23,36 +24,47 @@ def with_instances(task: Task, *, may_step: bool = True) -> Task:
 
     It takes steps only if the task repeats its resets, which a real robot does not.
     """
-    with suppress(Exception), ExitStack() as cleanup:  # closing one may have closed the other
-        first, second = cleanup.enter_context(task.build()), None
+    if task.is_single:
+        return replace(task, instances="one")
+    with kept_open() as holder, task.opened() as first:
+        second = None
         with suppress(Exception):  # the first was built alike, so it is what stands in the way
-            second = cleanup.enter_context(task.build())
+            second = task.build()
         task = replace(task, instances="in turn" if second else "one")
-        if not may_step:
-            return task
+        with suppress(Exception):  # the two may disturb each other in any way
+            task = _with_replays(task, first, second) if may_step else task
+        if second:
+            with suppress(Exception):
+                second.close()
+        if second and task.instances != "side by side":
+            with suppress(Exception):  # closing one may have closed the other
+                holder.close()
+    return task
 
-        def states(env: Env) -> Any:
-            return random_episode(task, env, 0, _STEPS_TO_COMPARE).states
 
-        starts = [task.layout.state_of(first.reset(seed=seed)[0]) for seed in (0, 1, 0)]
-        if np.array_equal(starts[0], starts[2]):
-            random_episode(task, first, 1, _STEPS_TO_COMPARE)  # a history, which must not show
-            alone = states(first)
-            if second and np.array_equal(alone, states(_Interrupted(second, first))):
-                return replace(task, instances="side by side", replays=True)
-            if np.array_equal(alone, states(second or first)):
-                return replace(task, instances="one", replays=True)  # all drive one simulator
-        warn(
-            f"{task.name} does not replay an episode from its reset's seed alone, so repeated and "
-            "resumed runs may differ in their bits. A simulator should draw only from "
-            "self.np_random, and reset all of its state."
-        )
+def _with_replays(task: Task, first: Env, second: Env | None) -> Task:
+    def states(env: Env) -> Any:
+        return random_episode(task, env, 0, _STEPS_TO_COMPARE).states
+
+    starts = [task.layout.state_of(first.reset(seed=seed)[0]) for seed in (0, 1, 0)]
+    if np.array_equal(starts[0], starts[2]):
+        random_episode(task, first, 1, _STEPS_TO_COMPARE)  # a history, which must not show
+        alone = states(first)
+        if second and np.array_equal(alone, states(_Interrupted(second, first))):
+            return replace(task, instances="side by side", replays=True)
+        if np.array_equal(alone, states(second or first)):
+            return replace(task, instances="one", replays=True)  # all drive one simulator
+    warn(
+        f"{task.name} does not replay an episode from its reset's seed alone, so repeated and "
+        "resumed runs may differ in their bits. A simulator should draw only from "
+        "self.np_random, and reset all of its state."
+    )
     return task
 
 
 def behaviour_of(task: Task) -> str:
     """A digest of one fixed episode, and of the rewards of goals at many distances."""
-    with task.build() as env:
+    with task.opened() as env:
         episode, oracle = random_episode(task, env, 0, _STEPS_OF_A_DIGEST), RewardOracle(task, env)
         oracle.examine(pairs := Pairs.of([episode], task.layout))
         _, rewards = oracle.rewards_on_the_way(pairs.take(slice(None, None, 5)))

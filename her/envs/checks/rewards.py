@@ -9,8 +9,13 @@ import numpy as np
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.envs.building.make import Env
-from her.envs.checks.rollouts import Careful, random_episode
-from her.envs.checks.wrappers import refuse_converted_goals, refuse_converted_rewards
+from her.envs.checks.rollouts import LONGEST_RANDOM_EPISODE, Careful, random_episode
+from her.envs.checks.wrappers import (
+    blaming_reshaped_goals,
+    refuse_converted_goals,
+    refuse_converted_rewards,
+    refuse_running_statistics,
+)
 from her.envs.episodes import Episode
 from her.envs.goal_functions import Pairs, agree
 from her.envs.reward_oracle import RewardOracle
@@ -21,8 +26,10 @@ _FEWEST_EPISODES, _FEWEST_STEPS = 6, 200
 
 def check_rewards(task: Task, env: Env) -> tuple[RewardOracle, list[Episode]]:
     """Check the rewards on random episodes, and return a ready oracle and the episodes."""
+    refuse_running_statistics(task, env)
     oracle, episodes = RewardOracle(task, env), [random_episode(task, Careful(env, task), 0)]
-    has_changed = watch_answers(oracle, episodes[0])
+    with blaming_reshaped_goals(task, env):
+        has_changed = watch_answers(oracle, episodes[0])
     reads_live_state = False
     while len(episodes) < _FEWEST_EPISODES or sum(map(len, episodes)) < _FEWEST_STEPS:
         episodes.append(random_episode(task, env, len(episodes)))
@@ -35,6 +42,12 @@ def check_rewards(task: Task, env: Env) -> tuple[RewardOracle, list[Episode]]:
     refuse_converted_goals(oracle, env)
     refuse_converted_rewards(oracle, env, pairs)
     return oracle, episodes
+
+
+def most_random_steps(task: Task) -> int:
+    """A bound on the steps of `check_rewards`."""
+    longest = min(task.horizon, LONGEST_RANDOM_EPISODE)
+    return max(_FEWEST_EPISODES * longest, _FEWEST_STEPS - 1 + longest) + longest + 1
 
 
 def watch_answers(oracle: RewardOracle, first_episode: Episode) -> Callable[[], bool]:
@@ -60,7 +73,7 @@ def refuse_live_state(task: Task, env: Env, has_changed: Callable[[], bool]) -> 
 def refuse_an_ignored_goal(oracle: RewardOracle, real: Pairs) -> None:
     achieved, desired, infos = real
     far = achieved + 1000 * (desired - achieved + np.ptp(achieved, axis=0) + 1)
-    ignored = {"desired": True, "achieved": True}
+    is_same: dict[str, list[bool]] = {"desired": [], "achieved": []}  # in each trial that ran
     # A reward may also ask for what random actions never bring about, such as a grasp.
     made_up = []
     if oracle.reads_info and infos is not None:
@@ -69,9 +82,10 @@ def refuse_an_ignored_goal(oracle: RewardOracle, real: Pairs) -> None:
         for one, other in ((achieved, desired), (desired, achieved), (achieved, far)):
             with suppress(Exception), np.errstate(all="ignore"):  # it may reject what is made up
                 reached = oracle.rewards(one, one, filled)
-                ignored["desired"] &= np.array_equal(reached, oracle.rewards(one, other, filled))
-                ignored["achieved"] &= np.array_equal(reached, oracle.rewards(other, one, filled))
-    for name in filter(ignored.get, ignored):
+                for name, left, right in (("desired", one, other), ("achieved", other, one)):
+                    missed = oracle.rewards(left, right, filled)
+                    is_same[name].append(np.array_equal(reached, missed))
+    for name in (name for name, trials in is_same.items() if trials and all(trials)):
         raise InputError(
             f"{oracle.task.name}'s compute_reward ignores the {name} goal that it is given: the "
             "reward is the same whether or not that is reached, so hindsight would teach nothing. "

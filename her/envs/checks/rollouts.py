@@ -1,5 +1,6 @@
 """The random episodes of the checks. Their steps are not stored or counted."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +10,19 @@ import numpy as np
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.seeding import Purpose, draw_seeds, stream
+from her.envs.batches import plain_info
 from her.envs.building.make import Env
 from her.envs.episodes import Episode, run_episodes
 from her.envs.spaces.forms import flatten
 from her.envs.task import Task
 
+LONGEST_RANDOM_EPISODE = 100
 _OLD_GYM = "If it was written for the old gym, let it subclass gym.Env, and her uses Shimmy."
 
 
-def random_episode(task: Task, env: Env, number: int, longest: int = 100) -> Episode:
+def random_episode(
+    task: Task, env: Env, number: int, longest: int = LONGEST_RANDOM_EPISODE
+) -> Episode:
     """Roll out random actions. The seed and the actions depend on `number` alone."""
     rng = stream(0, Purpose.TASK_CHECK, number)
     (seed,) = draw_seeds(rng, 1)
@@ -68,3 +73,20 @@ class Careful(gymnasium.Wrapper[Any, Any, Any, Any]):
                     f"{self._name} returns {key!r} with {fault}. Make the two agree."
                 ) from error
         return result
+
+
+def resting_episode(task: Task, env: Env, number: int) -> Episode:
+    """What one step that changed nothing would be like. It takes a reset, and no step."""
+    (seed,) = draw_seeds(stream(0, Purpose.TASK_CHECK, number), 1)
+    observation, info = Careful(env, task).reset(seed=seed)
+    planes: list[Array] = []
+    state = task.layout.state_of(observation, planes)
+    return Episode(
+        states=np.stack([state, state]),
+        actions=np.zeros((1, task.layout.action_size)),
+        rewards=np.zeros(1),
+        successes=np.zeros(1, bool),
+        terminated=False,
+        infos=np.array([defaultdict(float, plain_info(info))]),  # a reset's may lack a step's keys
+        planes=planes,
+    )

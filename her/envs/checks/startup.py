@@ -1,14 +1,17 @@
 """The start-up check: a few random episodes, which refuse a task only on proof."""
 
 import pickle
+from contextlib import suppress
 from dataclasses import replace
 
 from her.base.notices import notice, warn
 from her.envs.building.make import Env
+from her.envs.checks.goal_copies import VALUES_FOR_A_PROOF, goal_copies
 from her.envs.checks.measuring import measure_scales
-from her.envs.checks.rewards import check_rewards
+from her.envs.checks.rewards import check_rewards, most_random_steps
 from her.envs.endings import Endings
-from her.envs.goal_functions import Pairs
+from her.envs.goal_functions import MissingInfoError, Pairs
+from her.envs.reward_oracle import RewardOracle
 from her.envs.task import DEFAULT_HORIZON, SET_HORIZON, Task
 
 _LONGEST_WAIT_FOR_AN_END = 10_000
@@ -18,9 +21,12 @@ _MEMORY_PER_PIXEL = 1.15
 
 def check_task(task: Task, env: Env) -> Task:
     """The declared task with its scales, and with what else the random episodes show."""
+    if task.is_single:
+        notice(f"The start-up check now takes up to {most_random_steps(task)} random steps.")
     oracle, episodes = check_rewards(task, env)
     if not task.declares_horizon:
-        task = replace(task, horizon=_horizon_that_cuts_nothing_seen(task, env))
+        if not task.is_single:  # a robot is spared thousands of steps
+            task = replace(task, horizon=_horizon_that_cuts_nothing_seen(task, env))
         notice(
             f"{task.name} declares no time limit, so an episode that it does not end is cut at "
             f"{task.horizon} steps. Declare one with {SET_HORIZON}."
@@ -28,9 +34,10 @@ def check_task(task: Task, env: Env) -> Task:
     oracle.task = task = replace(task, scales=measure_scales(task, oracle, episodes))
 
     endings, pairs = Endings(), Pairs.of(episodes, task.layout)
-    endings.include(rewards := oracle.rewards(*pairs), episodes, judged=False)
+    rewards = oracle.rewards(*pairs)
+    oracle.learn_endings(endings, rewards, episodes, judged=False)
     episodes = [oracle.with_successes(episode, endings) for episode in episodes]
-    endings.include(rewards, episodes)
+    oracle.learn_endings(endings, rewards, episodes)
 
     if all(episode.successes[0] for episode in episodes):
         warn(f"Every episode of {task.name} that was tried is solved from its first step.")
@@ -40,16 +47,28 @@ def check_task(task: Task, env: Env) -> Task:
             "episode succeeds only if it terminates with a higher reward than any step that went "
             "on. To say what counts, set info['is_success'] or give --goal-tolerance."
         )
-    assert pairs.infos is not None
-    largest_info = max(len(pickle.dumps(info)) for info in pairs.infos)
     planes = {id(plane): plane.nbytes for one in episodes for plane in one.planes}
+    residuals = oracle.residuals_of(*episodes)
     return replace(
-        task,
+        with_needs_of_info(task, oracle, pairs),
         image_bytes=round(_MEMORY_PER_PIXEL * sum(planes.values()) / len(pairs.achieved)),
         endings=endings,
-        info_bytes=oracle.reads_info * _MEMORY_PER_PICKLED_BYTE * largest_info,
-        has_residuals=bool(oracle.residuals_of(*episodes).any()),
+        residual_range=(float(residuals.min(initial=0)), float(residuals.max(initial=0))),
+        goal_copies=goal_copies(task.layout, episodes, VALUES_FOR_A_PROOF),
     )
+
+
+def with_needs_of_info(task: Task, oracle: RewardOracle, pairs: Pairs) -> Task:
+    """The task, knowing the memory that its `info` takes, and whether its rewards need that."""
+    assert pairs.infos is not None
+    largest = max(len(pickle.dumps(info)) for info in pairs.infos)
+    task = replace(task, info_bytes=oracle.reads_info * _MEMORY_PER_PICKLED_BYTE * largest)
+    without_info = pairs.in_hindsight()._replace(infos=None)
+    with suppress(MissingInfoError):
+        for function in filter(None, (oracle.rewards, oracle.terminations)):
+            function(*without_info)
+        return task
+    return replace(task, needs_info=True)
 
 
 def _horizon_that_cuts_nothing_seen(task: Task, env: Env) -> int:

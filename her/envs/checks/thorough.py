@@ -7,6 +7,7 @@ import numpy as np
 
 from her.base.arrays import Array
 from her.envs.building.make import Env
+from her.envs.checks.goal_copies import goal_copies
 from her.envs.checks.rewards import refuse_live_state, watch_answers
 from her.envs.checks.rollouts import random_episode, roll_out
 from her.envs.episodes import Episode, run_episodes
@@ -67,7 +68,7 @@ def examine(task: Task, env: Env) -> Iterator[Finding]:
         )
     yield finding(
         "rewards",
-        f"compute_reward {'reads' if oracle.reads_info else 'does not read'} info.",
+        f"compute_reward {'may read' if oracle.reads_info else 'does not read'} info.",
         "It fails or errs on batches, so it gets single rows, which is slower.",
         is_fine=oracle.rewards.takes_batches,
     )
@@ -105,7 +106,7 @@ def _on_purpose(task: Task, env: Env, at_random: list[Episode]) -> Iterator[Epis
 
 def _endings(oracle: RewardOracle, episodes: list[Episode]) -> Iterator[Finding]:
     ended = [one for one in episodes if one.terminated]
-    successes = sum(bool(one.successes[-1]) for one in ended)
+    successes = sum(not one.has_failed for one in ended)
     text = f"{successes} episodes terminated in success, and {len(ended) - successes} in failure."
     yield Finding("ok", "endings", text)
     steps = Pairs.of(episodes, oracle.task.layout)
@@ -120,19 +121,11 @@ def _endings(oracle: RewardOracle, episodes: list[Episode]) -> Iterator[Finding]
 
 
 def _goal_in_the_observation(task: Task, episodes: list[Episode]) -> Iterator[Finding]:
-    states, layout = np.concatenate([one.states for one in episodes]), task.layout
-    states[:, layout.is_image] = 0
-    desired, observed = states[:, layout.desired], states[:, layout.observation]
-    copies: set[int] = set()
-    for goal, offset in zip(desired.T, (desired - states[:, layout.achieved]).T, strict=True):
-        for column in (goal, offset, -offset) if np.ptp(goal) else ():
-            is_copy = abs(observed - column[:, None]).max(axis=0) <= 1e-4 * np.ptp(column)
-            copies |= {*np.flatnonzero(is_copy).tolist()}
-    if copies:
+    if copies := goal_copies(task.layout, episodes, fewest_values=2):
         yield Finding(
             "FAIL",
             "observation",
-            f"Its entries {sorted(copies)} show the desired goal, which hindsight cannot replace "
+            f"Its entries {list(copies)} show the desired goal, which hindsight cannot replace "
             "there. Leave them out, as GoalWrapper's `observation` does.",
         )
 

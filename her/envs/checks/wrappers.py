@@ -1,21 +1,62 @@
 """Refuses a wrapper that converts goals or rewards, and leaves `compute_reward` as it was."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward, vector
 
 from her.base.errors import InputError
 from her.envs.building.make import is_batch
 from her.envs.building.nests import as_numpy, row_of
-from her.envs.building.vector import Batched, wrappers_above_the_reward
+from her.envs.building.vector import Batched, wrappers_above_the_reward, wrappers_of
 from her.envs.checks.rollouts import random_episode
 from her.envs.goal_functions import Pairs
 from her.envs.reward_oracle import POINTS_IN_AN_OCTAVE, RewardOracle
 from her.envs.spaces.reading import layout_of
+from her.envs.task import Task
+
+_NORMALISES_OBSERVATIONS = NormalizeObservation, vector.NormalizeObservation
+_NORMALISES_REWARDS = NormalizeReward, vector.NormalizeReward
+
+
+def refuse_running_statistics(task: Task, env: Any) -> None:
+    """What these wrappers give for one state drifts, and neither a replay nor a policy has it."""
+    drifting: list[Any] = [x for x in wrappers_of(env) if isinstance(x, _NORMALISES_OBSERVATIONS)]
+    drifting += [x for x in wrappers_above_the_reward(env) if isinstance(x, _NORMALISES_REWARDS)]
+    if drifting:
+        raise InputError(
+            f"{type(drifting[0]).__name__} rescales what {task.name} gives by running statistics, "
+            "so stored steps and their hindsight rewards would disagree. Drop it: her normalises "
+            "the inputs, and measures the unit of the rewards itself."
+        )
+
+
+@contextmanager
+def blaming_reshaped_goals(task: Task, env: Any) -> Iterator[None]:
+    """If `compute_reward` fails on goals that a wrapper above it has reshaped, say that."""
+    try:
+        yield
+    except InputError as error:
+        for wrapper in wrappers_above_the_reward(env):
+            spaces = (
+                getattr(one.observation_space, "spaces", {}) for one in (wrapper, wrapper.env)
+            )
+            outer, inner = (
+                getattr(dict(one).get("achieved_goal"), "shape", None) for one in spaces
+            )
+            if outer and inner and outer != inner:
+                raise InputError(
+                    f"{type(wrapper).__name__} changes the goals of {task.name} from the shape "
+                    f"{inner} to {outer}, but compute_reward comes from beneath it. Leave the "
+                    "goals as they are, or give the wrapper a compute_reward."
+                ) from error
+        raise
 
 
 def refuse_converted_rewards(oracle: RewardOracle, env: Any, real: Pairs) -> None:
@@ -42,19 +83,24 @@ def _converted(wrapper: Any, reward: float) -> Any:
 
 
 class _Recorder:
-    """Stands beneath a wrapper, and notes the latest step's outcome."""
+    """Stands beneath a wrapper, and notes the observations of an episode."""
 
     def __init__(self, env: Any) -> None:
         self._env = env
+        self.seen: list[Any] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._env, name)
 
+    def reset(self, **options: Any) -> Any:
+        return self._noted(self._env.reset(**options))
+
     def step(self, action: Any) -> Any:
-        outcome = self._env.step(action)
-        self.seen = copy.deepcopy(
-            row_of(as_numpy(outcome[0]), 0) if is_batch(self._env) else outcome[0]
-        )
+        return self._noted(self._env.step(action))
+
+    def _noted(self, outcome: Any) -> Any:
+        seen = row_of(as_numpy(outcome[0]), 0) if is_batch(self._env) else outcome[0]
+        self.seen.append(copy.deepcopy(seen))
         return outcome
 
 
@@ -73,7 +119,7 @@ def refuse_converted_goals(oracle: RewardOracle, env: Any) -> None:
     else:
         beneath_all = owner
     try:
-        inner = replace(task, layout=layout_of(beneath_all, task.name, keys=()))
+        inner = replace(task, layout=layout_of(beneath_all, task.name, (), task.layout.image_axes))
     except InputError:
         return  # the wrappers are what makes it a goal task
     above.env = recorder = _Recorder(owner)
@@ -84,8 +130,11 @@ def refuse_converted_goals(oracle: RewardOracle, env: Any) -> None:
     if episode.terminated and is_batch(owner):
         return  # it may show the next episode already
     step, layout = Pairs.of([episode], task.layout), inner.layout
-    state = layout.state_of(recorder.seen)[None]
-    same_step = Pairs(state[:, layout.achieved], state[:, layout.desired], step.infos)
+    # A wrapper may take several steps in one, or in its reset.
+    goals = [layout.state_of(one)[None, layout.desired] for one in recorder.seen]
+    achieved = layout.state_of(recorder.seen[-1])[None, layout.achieved]
+    is_renewed = not np.array_equal(*episode.states[:, task.layout.desired])
+    same_step = Pairs(achieved, goals[0] if is_renewed else goals[-1], step.infos)
     (beneath := RewardOracle(inner, beneath_all)).examine(same_step)
     _, converted = oracle.rewards_on_the_way(step)
     _, original = beneath.rewards_on_the_way(same_step)

@@ -25,7 +25,12 @@ class ChosenGoals(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env, task: Task, goals: Iterable[Array]) -> None:
         super().__init__(env)
-        self._name, self._form, self._goals = task.name, task.layout.goal_form, iter(goals)
+        self._name, self._form, self._goals = (
+            task.name,
+            task.layout.forms["desired_goal"],
+            iter(goals),
+        )
+        self._goal_form = task.layout.goal_form  # one frame, if the observations are stacked
         self._change: tuple[Array, Array] | None = None  # which the next step must confirm
 
     def reset(self, **options: Any) -> Any:
@@ -40,7 +45,9 @@ class ChosenGoals(gymnasium.Wrapper[Any, Any, Any, Any]):
                 "method, or replay episodes by the `seed` column that --csv writes."
             )
         self._change = own, goal
-        fresh = set_goal(unflatten(self._form, goal))
+        fresh = set_goal(unflatten(self._goal_form, goal))
+        if self._form != self._goal_form:  # the task's own observation is not stacked
+            fresh = None
         return fresh or {**observation, "desired_goal": unflatten(self._form, goal)}, info
 
     def step(self, action: Any) -> Any:

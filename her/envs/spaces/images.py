@@ -9,6 +9,7 @@ as an episode or a replay buffer holds it.
 import hashlib
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -20,10 +21,10 @@ _CHUNK = 4096
 _PLANES: WeakValueDictionary[float, Array] = WeakValueDictionary()
 
 
-def ids_of(planes: Array, held: list[Array] | None) -> Array:
+def ids_of(planes: Array, held: list[Array] | None, dtype: type = np.uint8) -> Array:
     """The ids of planes of the shape (..., height, width). `held` keeps them in memory."""
     ids = []
-    for plane in np.ascontiguousarray(planes, np.uint8).reshape(-1, *planes.shape[-2:]):
+    for plane in np.ascontiguousarray(planes, dtype).reshape(-1, *planes.shape[-2:]):
         ids.append(_id_of(plane))
         if held is not None:
             held.append(_PLANES.setdefault(ids[-1], plane.copy()))
@@ -32,10 +33,10 @@ def ids_of(planes: Array, held: list[Array] | None) -> Array:
 
 def in_chunks(planes: Array) -> list[deque[Array]]:
     """The distinct planes, for a checkpoint, which turns one chunk at a time into an array."""
-    by_shape = defaultdict(list)
+    by_kind = defaultdict(list)
     for plane in {id(one): one for one in planes.flat}.values():
-        by_shape[plane.shape].append(plane)
-    return [deque(x[n : n + _CHUNK]) for x in by_shape.values() for n in range(0, len(x), _CHUNK)]
+        by_kind[plane.shape, plane.dtype].append(plane)
+    return [deque(x[n : n + _CHUNK]) for x in by_kind.values() for n in range(0, len(x), _CHUNK)]
 
 
 def hold(chunks: Iterable[Array]) -> list[Array]:
@@ -53,15 +54,17 @@ def planes_at(ids: Array) -> list[Array]:
         ) from None
 
 
-def stacked(ids: Array, size: Sequence[int]) -> Array:
-    """Bytes of the shape (*ids.shape, height, width). Smaller planes are padded with black."""
-    planes = [
+def stacked(ids: Array, size: Sequence[int], dtype: type = np.uint8) -> Array:
+    """Pixels of the shape (*ids.shape, height, width). Smaller planes are padded with zeros."""
+    planes: list[Any] = [
         one
         if one.shape == tuple(size)
         else np.pad(one, [(0, n) for n in np.subtract(size, one.shape)])
         for one in planes_at(ids)
     ]
-    return np.frombuffer(bytearray().join(planes), np.uint8).reshape(*ids.shape, *size)  # type: ignore[arg-type]
+    if dtype is not np.uint8:
+        return np.array(planes, dtype).reshape(*ids.shape, *size)
+    return np.frombuffer(bytearray().join(planes), np.uint8).reshape(*ids.shape, *size)
 
 
 def _id_of(plane: Array) -> float:

@@ -1,7 +1,7 @@
 """A task's observations and actions as flat vectors. Nothing here imports a simulator."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from her.base.arrays import Array
 from her.base.errors import InputError, did_you_mean
-from her.envs.spaces.forms import Form, flatten, leaves_of, size_of, unflatten
+from her.envs.spaces.forms import Form, flatten, leaves_of, shape_of, size_of, unflatten, unstacked
 
 GOALS = ("achieved_goal", "desired_goal")
 ENTRIES = ("observation", *GOALS)
+ActionRange = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 class Leaf(NamedTuple):
@@ -38,6 +39,8 @@ class Layout:
     # By key, in the order of a state. Left out, they are the three flat entries.
     forms: dict[str, Form] = field(default_factory=dict, compare=False, repr=False)
     discrete_actions: Form | None = field(default=None, hash=False)
+    # The low and high ends that -1 and 1 stand for, where a stored policy's are not the bounds.
+    action_range: ActionRange | None = field(default=None, compare=False, repr=False)
     image_shapes: dict[str, list[int]] = field(default_factory=dict, init=False, hash=False)
 
     def __post_init__(self) -> None:
@@ -61,6 +64,37 @@ class Layout:
         bounds = {"action_low": [*self.action_low], "action_high": [*self.action_high]}
         others = {"discrete_actions": self.discrete_actions, "images": self.image_shapes}
         return sizes | bounds | {name: one for name, one in others.items() if one}
+
+    def __str__(self) -> str:
+        entries = (f"{x} {shape_of(one.form)}" for x, one in self.leaves.items())
+        actions = f"actions from {[*self.action_low]} to {[*self.action_high]}"
+        if self.discrete_actions:
+            actions = f"actions of {self.discrete_actions['counts']} choices"
+        return f"{', '.join(entries)} and {actions}"
+
+    @cached_property
+    def image_axes(self) -> dict[str, str]:
+        """How each entry with several axes is read, in the words of --image-axes."""
+        words = {}
+        for name, (_, form, _) in self.leaves.items():
+            if "planes" in form:
+                words[name] = "HWC" if form["channels_last"] else "HW"
+            elif len(form["shape"]) > 1:
+                words[name] = "none"
+        return words
+
+    @cached_property
+    def pixel_ranges(self) -> Array:
+        """For each column of a state, the values that stand for black and white in its plane."""
+        ranges = np.zeros((self.state_size, 2), np.float32)
+        for _, form, columns in self.leaves.values():
+            ranges[columns] = form.get("range", (0, 255))
+        return ranges
+
+    @cached_property
+    def has_only_bytes(self) -> bool:
+        """Whether no image is of another type."""
+        return not any("range" in one.form for one in self.leaves.values())
 
     @cached_property
     def leaves(self) -> dict[str, Leaf]:
@@ -101,9 +135,10 @@ class Layout:
         height, width = np.max([[0, 0], *sizes], axis=0).tolist()
         return height, width
 
-    @property
+    @cached_property
     def goal_form(self) -> Form:
-        return self.forms["achieved_goal"]
+        """That of a goal as `compute_reward` and `set_goal` take it."""
+        return unstacked(self.forms["achieved_goal"])
 
     @property
     def state_size(self) -> int:
@@ -130,6 +165,17 @@ class Layout:
     def desired(self) -> slice:
         return slice(self.observation_size + self.goal_size, self.state_size)
 
+    @property
+    def action_ends(self) -> ActionRange:
+        """The actions that -1 and 1 stand for."""
+        return self.action_range or (self.action_low, self.action_high)
+
+    def acting_between(self, ends: Any) -> "Layout":
+        """The layout in which -1 and 1 stand for these actions, clipped to the task's bounds."""
+        low, high = (tuple(one) for one in ends)
+        is_usual = (low, high) == (self.action_low, self.action_high)
+        return replace(self, action_range=None if is_usual else (low, high))
+
     def to_env_units(self, actions: Array) -> Array:
         """Scale actions to the task's bounds, or take the best choice of each discrete entry."""
         if self.discrete_actions:
@@ -147,9 +193,11 @@ class Layout:
 
     @cached_property
     def _is_flat(self) -> bool:
-        return all(len(x.get("shape", ())) == 1 and "counts" not in x for x in self.forms.values())
+        forms = self.forms.values()
+        return all(x.keys() == {"shape", "dtype"} and len(x["shape"]) == 1 for x in forms)
 
     @cached_property
     def _bounds(self) -> tuple[Array, Array, Array, Array]:
-        low, high = np.array(self.action_low), np.array(self.action_high)
-        return low, high, (low + high) / 2, (high - low) / 2
+        low, high = np.array(self.action_ends)
+        bounds = np.array(self.action_low), np.array(self.action_high)
+        return *bounds, (low + high) / 2, (high - low) / 2

@@ -1,19 +1,22 @@
 """Reads a task's layout from its spaces, and refuses those that her cannot work with."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import FrameStackObservation
 
 from her.base.errors import InputError
 from her.base.notices import warn
 from her.envs.building.make import Env
-from her.envs.spaces.forms import Form, size_of
+from her.envs.building.vector import wrappers_above_the_reward
+from her.envs.spaces.forms import Form, leaves_of, size_of
+from her.envs.spaces.image_axes import ImageAxes
 from her.envs.spaces.layout import GOALS, Layout
 
 _LARGEST_BOUND = 1e30  # tasks write "unbounded" as the largest float, too
-_SMALLEST_IMAGE_SIDE = 16  # a smaller array of bytes is a grid, in which every cell counts
 _ADD_GOALS = (
     "Write a function that returns her.GoalWrapper(env, achieved=..., desired=..., tolerance=...), "
     "and name it as --env-name my_file:function."
@@ -24,38 +27,73 @@ _MAP_ACTIONS = (
 )
 
 
-def layout_of(env: Env, name: str, keys: Collection[str] | None = None) -> Layout:
-    """`keys` are the entries of the observation that a stored run or policy reads."""
+class UnreadableError(InputError):
+    """A space has no fixed size, as text has none."""
+
+
+def declaration_of(env: Env, attribute: str) -> Any:
+    """What the task or its outermost wrapper declares under this name, or None."""
+    return env.get_wrapper_attr(attribute) if env.has_wrapper_attr(attribute) else None
+
+
+def layout_of(
+    env: Env,
+    name: str,
+    keys: Collection[str] | None = None,
+    image_axes: Mapping[str, str] | None = None,
+) -> Layout:
+    """`keys` are the entries that a stored run or policy reads, and `image_axes` its images."""
     observed = env.observation_space
     if not isinstance(observed, spaces.Dict):
         kind = type(observed).__name__
         raise InputError(f"{name} has no goals: its observation space is a {kind}. {_ADD_GOALS}")
     if missing := [key for key in GOALS if key not in observed.spaces]:
         raise InputError(f"{name}'s observations lack {missing[0]!r}. {_ADD_GOALS}")
+    words = {**(declaration_of(env, "image_axes") or {}), **(image_axes or {})}
+    axes = ImageAxes(name, words, asks=keys is None)
     forms = {}
     for key in sorted(observed, key=lambda key: key != "observation"):
         if key not in GOALS and (keys is None or key in keys):
             try:
-                forms[key] = form_of(observed[key], f"{name}'s {key!r}")
-            except InputError as error:
+                forms[key] = form_of(observed[key], f"{name}'s {key!r}", axes, key)
+            except UnreadableError as error:
                 if key == "observation":
                     raise
                 warn(f"The networks do not see this entry. {error}")
-    achieved, desired = (form_of(observed[key], f"{name}'s {key!r}") for key in GOALS)
+    goal = _goal_form(env, name, axes)
+    sizes = sum(map(size_of, forms.values())), size_of(goal)
+    forms |= dict.fromkeys(GOALS, goal)
+    if isinstance(acted := env.action_space, spaces.MultiBinary):
+        acted = spaces.MultiDiscrete(np.full(acted.shape, 2), acted.dtype or int)
+    if isinstance(acted, spaces.Discrete | spaces.MultiDiscrete):
+        size = size_of(discrete := form_of(acted, name))
+        layout = Layout(*sizes, (-1.0,) * size, (1.0,) * size, forms, discrete)
+    else:
+        layout = Layout(*sizes, *_action_bounds(env, name), forms)
+    axes.require_entries_among(layout.leaves)
+    return layout
+
+
+def _goal_form(env: Env, name: str, axes: ImageAxes) -> Form:
+    """A frame stack stacks the goals too, and `compute_reward` beneath it takes the newest."""
+    observed: Any = env.observation_space
+    stacks = [x for x in wrappers_above_the_reward(env) if isinstance(x, FrameStackObservation)]
+    is_stacked = len(stacks) == 1 and all(
+        observed[key] == getattr(stacks[0].observation_space, "spaces", {}).get(key)
+        for key in GOALS
+    )
+    if is_stacked:
+        observed = stacks[0].env.observation_space
+    achieved, desired = (form_of(observed[key], f"{name}'s {key!r}", axes, key) for key in GOALS)
     if _outline(achieved) != _outline(desired):
         raise InputError(
             f"{name}'s achieved_goal has {size_of(achieved)} numbers and its desired_goal "
             f"{size_of(desired)}, in another form. HER puts one in the place of the other, so "
             "give both one space, or choose them anew with her.GoalWrapper."
         )
-    sizes = sum(map(size_of, forms.values())), size_of(achieved)
-    forms |= dict.fromkeys(GOALS, achieved)
-    if isinstance(acted := env.action_space, spaces.MultiBinary):
-        acted = spaces.MultiDiscrete(np.full(acted.shape, 2), acted.dtype or int)
-    if isinstance(acted, spaces.Discrete | spaces.MultiDiscrete):
-        size = size_of(discrete := form_of(acted, name))
-        return Layout(*sizes, (-1.0,) * size, (1.0,) * size, forms, discrete)
-    return Layout(*sizes, *_action_bounds(env, name), forms)
+    for _, leaf in leaves_of(achieved) if is_stacked else ():
+        leaf["frames"] = stacks[0].stack_size
+    return achieved
 
 
 def _action_bounds(env: Env, name: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -69,26 +107,47 @@ def _action_bounds(env: Env, name: str) -> tuple[tuple[float, ...], tuple[float,
     return tuple(box.low.tolist()), tuple(box.high.tolist())
 
 
-def form_of(space: spaces.Space[object], what: str) -> Form:
+def form_of(
+    space: spaces.Space[object], what: str, axes: ImageAxes | None = None, entry: str = ""
+) -> Form:
+    """Describe a space. Without `axes`, nothing in it is an image."""
     if isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        return {"parts": [[key, form_of(part, f"{what}[{key!r}]")] for key, part in parts]}
+        forms = [[x, form_of(part, f"{what}[{x!r}]", axes, f"{entry}.{x}")] for x, part in parts]
+        return {"parts": forms}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
         categories = {"counts": np.ravel(counts).tolist(), "starts": np.ravel(space.start).tolist()}
         return {"shape": list(np.shape(counts)), "dtype": str(space.dtype), **categories}
-    remedy = "Turn it into features with an ObservationWrapper in --env-wrappers."
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
-        raise InputError(f"{what} is a {type(space).__name__}, which has no fixed size. {remedy}")
-    is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
-    channels_last = len(shape := list(space.shape)) > 2 and shape[-1] < shape[-3]
-    size = shape[-3:-1] if channels_last else shape[-2:]
-    if is_bytes and len(size) == 2 and min(size) >= _SMALLEST_IMAGE_SIDE:
-        planes = [math.prod(shape) // math.prod(size), *size]
-        return {"shape": shape, "dtype": "uint8", "planes": planes, "channels_last": channels_last}
+        raise UnreadableError(
+            f"{what} is a {type(space).__name__}, which has no fixed size. Turn it into features "
+            "with an ObservationWrapper in --env-wrappers."
+        )
+    word = axes.of(entry, space) if axes else "none"
+    if word != "none":
+        return _image_form(space, channels_last=word == "HWC")
     # A Box is float32 unless told otherwise, whatever the task really returns.
     is_float = np.issubdtype(space.dtype or float, np.floating)
-    return {"shape": shape, "dtype": "float64" if is_float else str(space.dtype)}
+    return {"shape": list(space.shape), "dtype": "float64" if is_float else str(space.dtype)}
+
+
+def _image_form(space: spaces.Box | spaces.MultiBinary, *, channels_last: bool) -> Form:
+    shape = list(space.shape)
+    size = shape[-3:-1] if channels_last else shape[-2:]
+    planes = [math.prod(shape) // math.prod(size), *size]
+    form = {
+        "shape": shape,
+        "dtype": str(space.dtype),
+        "planes": planes,
+        "channels_last": channels_last,
+    }
+    if space.dtype == np.uint8:
+        return form
+    low = float(np.min(getattr(space, "low", 0)))
+    high = float(np.max(getattr(space, "high", 1)))
+    is_bounded = 0 < high - low < _LARGEST_BOUND
+    return form | {"range": [low, high] if is_bounded else [0.0, 1.0]}
 
 
 def _outline(form: Form) -> object:

@@ -35,5 +35,5 @@ class GoalOffset(Plugin):
         goals = batch.states[:, desired]
         mended = np.where(is_unnoticed, steps.desired_at(steps.t), goals)
         before, after = (self.worker.rewards(goals, one, steps.infos) for one in (goals, mended))
-        for states in (batch.states, batch.next_states):
+        for states in batch.all_states:
             states[before == after, desired] = mended[before == after]

@@ -25,6 +25,7 @@ class TruncationCost(Plugin):
     def store(self, episode: Episode, rng: np.random.Generator) -> dict[str, Array]:
         self.longest = max(self.longest, len(episode))
         was_cut = episode.infos is not None and WAS_CUT in episode.infos[-1]
+        was_cut |= episode.was_interrupted
         is_explained = episode.terminated or episode.successes[-1] or was_cut
         if is_explained or len(episode) == self.longest:
             return {}

@@ -43,7 +43,7 @@ class Symmetry(Plugin):
             values[:, column + 1] = sines * x + cosines * y + centre[1]
 
         move(batch.actions, 0)
-        for states in (batch.states, batch.next_states):
+        for states in batch.all_states:
             for column in self._points:
                 move(states, column, start)
             for column in self._vectors:
