@@ -201,3 +201,7 @@ class Counting(her.Plugin):
         self.scale[0] *= 2
         controls.noise.noise_eps = 20 / listed
         return {"listed": listed, "added": sum(added)}
+
+
+class SameDdpg(her.DDPG):
+    """It changes nothing."""

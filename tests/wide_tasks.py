@@ -260,3 +260,7 @@ class Maskless(Counting):
         self.counts += 1
         over = (self.counts == self.goals)[:, 0]
         return self.observe(), over - 1.0, over, over & False, {"is_success": over}
+
+
+def in_lock_step(num_envs):
+    return synced(num_envs, kind=Point)

@@ -14,6 +14,7 @@ from her.envs.endings import Endings
 from her.envs.episodes import Episode
 from her.envs.goal_functions import GoalFunction, Pairs, agree
 from her.envs.scales import is_within
+from her.envs.spaces.images import rolled
 from her.envs.spaces.reading import declaration_of
 from her.envs.task import Task
 
@@ -153,6 +154,7 @@ class RewardOracle:
     def _owe_it_to_the_goal(self, steps: Pairs, earned: Array, episode: Episode) -> Array:
         """Which steps earn less under some other goal. A crash earns the same under all."""
         rng, is_shown = np.random.default_rng(0), np.zeros(len(earned), bool)
+        held: list[Array] = []
         layout, times = self.task.layout, np.linspace(0, len(episode), _OTHER_GOALS, dtype=int)
         for reach, t in zip(np.logspace(-2, 3, _OTHER_GOALS), times, strict=True):
             if not len(rows := np.flatnonzero(~is_shown)):
@@ -161,6 +163,9 @@ class RewardOracle:
             others = goals + reach * (np.abs(goals) + 1) * rng.standard_normal(goals.shape[1])
             if layout.has_goal_image:
                 others[:] = episode.states[t, layout.achieved]
+                if t == len(episode):  # an agent that has stayed at its goal has seen no other
+                    is_image = layout.is_image[layout.desired]
+                    others[:, is_image] = rolled(goals[:, is_image], held)
             # These goals are made up, and the task's own code may reject them in any way.
             with suppress(Exception), np.errstate(all="ignore"):
                 is_shown[rows] = self.rewards(*steps.take(rows, others)) < earned[rows]

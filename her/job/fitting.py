@@ -21,11 +21,6 @@ def fitted_to(config: Config, task: Task) -> Config:
             f"{flag_name(flags[0])} works on Fetch's whole state, and not with images or with "
             "--actor-keys. Use --preset tuned."
         )
-    if task.is_single and config.test_env_kwargs:
-        raise InputError(
-            f"{task.name} has one instance, and --test-env-kwargs would need a second. Drop it, "
-            "and give those options to `her eval --env-kwargs` afterwards."
-        )
     _refuse_a_shown_goal(config, task)
     if config.dataset:  # where a log ends says nothing of the task
         config = replace(config, truncation_cost=0.0)

@@ -75,8 +75,8 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
         )
     if config.tensorboard:
         require_extra("tensorboard", "tensorboard", "--tensorboard")
-    if config.single_instance:
-        _require_an_instance_for_each_rank(config, ranks)
+    if config.single_instance:  # before it is opened
+        _refuse_a_second_instance(config, ranks)
 
     changed: dict[str, Departure] = {}
     if stored:
@@ -85,7 +85,7 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
         config = with_logged_task(config)
         task, inputs = declared_task(config, keys=()), None
     if task.is_single:
-        _require_an_instance_for_each_rank(config, ranks)
+        _refuse_a_second_instance(config, ranks)
     if not stored:
         if config.init_from:
             config, task, inputs = inherit(config)
@@ -119,7 +119,12 @@ def make_plan(config: Config, stored: Path | None, ranks: int, *, bf16_is_native
     return plan
 
 
-def _require_an_instance_for_each_rank(config: Config, ranks: int) -> None:
+def _refuse_a_second_instance(config: Config, ranks: int) -> None:
+    if config.test_env_kwargs:
+        raise InputError(
+            f"{config.env_name} has one instance, and --test-env-kwargs would need a second. Drop "
+            "it, and give those options to `her eval --env-kwargs` afterwards."
+        )
     if ranks > 1 and not config.instance_per_rank:
         raise InputError(
             f"{config.env_name} has one instance, which {ranks} ranks would drive at once. Run "

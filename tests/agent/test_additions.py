@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import log_of, some_observations, tiny, trainer_for
+from support import some_observations, tiny, trainer_for
 
 import her
 from her.agent.metric_critic import MetricCritic

@@ -9,6 +9,7 @@ import torch
 from support import collected, first_batches, log_of, python_example, tiny
 
 import her
+from her.agent.dqn import QNetwork
 
 STEPPED = "wide_tasks:Stepped-v0"
 
@@ -62,3 +63,15 @@ def test_the_guide_flips_bits_with_hindsight_and_not_without():
     assert float(log_of(space["folder"])[-1]["success_rate"]) > 0.8
     exec(example.replace('"tuned",', '"tuned", replay_k=0, near_miss=0,'), space)
     assert float(log_of(space["folder"])[-1]["success_rate"]) < 0.2
+
+
+@pytest.mark.parametrize(("choices", "heads"), [((2, 2, 2, 2), [16]), ((20, 3, 5, 2), [60, 10])])
+def test_entries_share_a_head_that_can_prefer_any_combination(choices, heads):
+    network = QNetwork(her.Shapes(1, sum(choices), (), False, [0], [], choices=choices))
+    assert network.head_sizes == heads
+    one_hot = lambda picks: torch.cat([*map(torch.nn.functional.one_hot, picks, choices)])  # noqa: E731
+    for picks in torch.tensor([[1, 0, 0, 1], [0, 1, 1, 0], [1, 1, 1, 1]]):
+        action, inputs = one_hot(picks)[None].float(), torch.zeros(1, 1)
+        (layer,) = network.duelling.layers
+        layer.bias.data = torch.autograd.grad(network.value(inputs, action), layer.bias)[0]
+        torch.testing.assert_close(network(inputs), action)

@@ -77,11 +77,11 @@ def test_a_hindsight_goal_is_a_later_image_and_earns_its_reward():
 
 
 def test_success_is_read_from_the_reward_of_goal_images_too():
-    settings = {"env_name": PICTURED, "n_test_rollouts": 200, "n_epochs": 1}
+    settings = {"env_name": PICTURED, "n_test_rollouts": 100, "n_epochs": 1}
     told, read = (
         log_of(her.train(tiny(**settings, env_kwargs={"reports": x})))[0] for x in (True, False)
     )
-    assert float(read["success_any"]) == pytest.approx(float(told["success_any"]), abs=0.04)
+    assert float(read["success_any"]) == pytest.approx(float(told["success_any"]), abs=0.01)
     assert float(read["success_any"]) > 0
     assert "final_distance" not in read
 

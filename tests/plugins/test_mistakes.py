@@ -126,3 +126,12 @@ def test_rivals_for_one_answer_are_both_named(members, settings, message):
     rivals = [type(name, (her.Plugin,), members) for name in ("One", "Other")]
     with pytest.raises(her.InputError, match=message):
         her.train(tiny(plugins=rivals, **settings))
+
+
+def test_a_wrap_that_gives_nan_is_named():
+    class Nan(her.Plugin):
+        def wrap(self, env):
+            return gymnasium.wrappers.TransformReward(env, lambda reward: float("nan"))
+
+    with pytest.raises(her.InputError, match=r"With Nan\.wrap: NaN or infinity"):
+        her.train(tiny(plugins=[Nan]))

@@ -67,6 +67,12 @@ def stacked(ids: Array, size: Sequence[int], dtype: type = np.uint8) -> Array:
     return np.frombuffer(bytearray().join(planes), np.uint8).reshape(*ids.shape, *size)
 
 
+def rolled(ids: Array, held: list[Array]) -> Array:
+    """The ids of other planes: these, moved round by half of each side."""
+    planes = (np.roll(one, np.floor_divide(one.shape, 2), (0, 1)) for one in planes_at(ids))
+    return np.reshape([ids_of(one, held, one.dtype.type) for one in planes], ids.shape)
+
+
 def _id_of(plane: Array) -> float:
     digest = hashlib.sha1(plane.data, usedforsecurity=False)
     digest.update(repr(plane.shape).encode())
