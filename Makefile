@@ -1,7 +1,10 @@
-# Needs Python 3.11 or later, and make. Everything is installed into $(VENV), MPI included.
-IS_RECENT := -c "import sys; sys.exit(sys.version_info < (3, 11))"
-PYTHON ?= $(shell for name in python3 python $$(seq -f python3.%g 11 20); do \
-	$$name $(IS_RECENT) 2>/dev/null && echo $$name && break; done)
+# Everything is installed into $(VENV), MPI included.
+# The locked torch has wheels for these Pythons, on Linux and on these Macs.
+IS_SUPPORTED := -c "import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))"
+IS_NO_OLD_MAC := -c "import platform, sys; release, _, chip = platform.mac_ver(); \
+	sys.exit(bool(release) and (int(release.split('.')[0]) < 14 or chip != 'arm64'))"
+PYTHON ?= $(shell for name in python3 python $$(seq -f python3.%g 11 14); do \
+	$$name $(IS_SUPPORTED) 2>/dev/null && echo $$name && break; done)
 VENV ?= .venv
 # On Linux, TORCH=cuda takes torch's CUDA build, which is several GB.
 TORCH ?= cpu
@@ -38,11 +41,14 @@ docs: $(VENV)/.dev-installed
 install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml requirements.lock
-	@$(or $(PYTHON),false) $(IS_RECENT) || \
-		{ echo "her needs Python 3.11 or later. Name one with: make PYTHON=/path/to/python"; exit 1; }
+	@$(or $(PYTHON),false) $(IS_SUPPORTED) || \
+		{ echo "her needs Python 3.11 to 3.14. Name one with: make PYTHON=/path/to/python"; exit 1; }
+	@$(PYTHON) $(IS_NO_OLD_MAC) || \
+		{ echo "On a Mac, her needs macOS 14 or later, and a Python built for Apple silicon."; exit 1; }
 	$(PYTHON) -m venv "$(VENV)"
 ifeq ($(shell uname -s)-$(TORCH),Linux-cpu)
-	$(PIP) --no-deps --retries 2 --index-url https://download.pytorch.org/whl/cpu torch
+	$(PIP) --no-deps --retries 2 --index-url https://download.pytorch.org/whl/cpu torch || \
+		echo "Torch's own index gave no CPU build, so torch comes from PyPI. That build includes CUDA, and takes several GB."
 endif
 	$(PIP) -e ".[mpich]"
 	touch "$@"

@@ -1,5 +1,7 @@
 """Batched simulators: every autoreset mode and array library stores the true transitions."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +18,6 @@ MODES = ["NextStep", "SameStep", "Disabled"]
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", ["Counting", "counting_wrapped"])
 def test_each_row_stores_its_episode_up_to_its_true_end(name, mode, library):
-    pytest.importorskip(library)
     kwargs = {"mode": mode, "library": library}
     trainer = collected(
         tiny(env_name=f"wide_tasks:{name}", env_kwargs=kwargs, episodes_per_worker=1)
@@ -114,13 +115,14 @@ def test_the_guide_learns():
     assert float(log_of(space["folder"])[-1]["success_rate"]) > 0.8
 
 
+needs_envpool = pytest.mark.skipif(not find_spec("envpool"), reason="needs envpool")
+
+
 @pytest.mark.parametrize(
-    ("package", "name"),
-    [("envpool", "envpool_parking.py:Parking"), ("mujoco.mjx", "mjx_reacher.py:make")],
+    "name", [pytest.param("envpool_parking.py:Parking", marks=needs_envpool), "mjx_reacher.py:make"]
 )
 @pytest.mark.slow
-def test_a_real_batched_simulator_trains_and_repeats(package, name):
-    pytest.importorskip(package)
+def test_a_real_batched_simulator_trains_and_repeats(name):
     config = tiny(env_name=f"{ROOT}/experiments/tasks/{name}", n_epochs=1, buffer_size=5000)
     first, second = (log_of(her.train(config))[0] for _ in range(2))
     assert first["replica_hash"] == second["replica_hash"]
