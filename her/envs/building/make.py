@@ -1,25 +1,27 @@
 """Builds an environment from its name: a registered id, a class or a function."""
 
-import functools
 import inspect
-import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, cast
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 
 from her.base.errors import InputError, did_you_mean
 from her.base.ids import NO_TASK, current_id
-from her.base.imports import Reference, find, import_user_module, require_extra
+from her.base.imports import Reference, find, import_user_module
 from her.base.notices import notice
+from her.envs.building.failures import failures_explained, refuse_a_broken_normaliser
 from her.envs.building.fetch_stepping import speed_up_fetch
+from her.envs.building.layers import KINDS, layers_of, refuse_a_batch_in_disguise
 from her.envs.building.library import NEEDED_KWARGS, load_robotics, mend_pen
+from her.envs.building.old_gym import is_old, old_ids, old_registration, through_shimmy
+from her.envs.building.rendering import mend_offscreen_rendering
 
 Env = gymnasium.Env[Any, Any]
 VectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
-_KINDS = gymnasium.Env, gymnasium.vector.VectorEnv
-_notice_once = functools.cache(notice)
 
 
 def make_env(name: Any = None, /, *, env_wrappers: Iterable[Any] = (), **env_kwargs: Any) -> Any:
@@ -29,7 +31,8 @@ def make_env(name: Any = None, /, *, env_wrappers: Iterable[Any] = (), **env_kwa
     later.
     """
     # Some tasks have an argument of this name, so it names the task only if nothing else does.
-    return wrapped(make_task(name or env_kwargs.pop("env_name"), env_kwargs), env_wrappers)
+    env = make_task(name or env_kwargs.pop("env_name"), env_kwargs)
+    return _under_wrappers(env, env_wrappers)
 
 
 def is_batch(env: Any) -> bool:
@@ -39,15 +42,23 @@ def is_batch(env: Any) -> bool:
 
 def wrapped(env: Any, wrappers: Iterable[Any]) -> Any:
     """Each wrapper is a class or function that takes the environment, or its module:name."""
+    env = _under_wrappers(env, wrappers)
+    refuse_a_batch_in_disguise(env)
+    refuse_a_broken_normaliser(env)
+    return env
+
+
+def _under_wrappers(env: Any, wrappers: Iterable[Any]) -> Any:
     for wrapper in wrappers:
         wrap = find(wrapper) if isinstance(wrapper, str) else wrapper
         try:
-            env = wrap(env)
+            with failures_explained(f"the wrapper {wrapper}"):
+                env = wrap(env)
         except (TypeError, AssertionError) as error:
             given = "a VectorEnv" if is_batch(env) else "the environment"
             message = f"The wrapper {wrapper} failed with {given} as its one argument: {error!r}."
             raise InputError(message) from error
-        if not isinstance(env, _KINDS):
+        if not isinstance(env, KINDS):
             raise InputError(f"The wrapper {wrapper} must return an environment, not {env!r}.")
     return env
 
@@ -57,6 +68,7 @@ def make_task(
 ) -> Any:
     """An environment, or a `VectorEnv`. `num_envs` goes to a task that takes it."""
     load_robotics()
+    mend_offscreen_rendering()
     name = announce_current_id(name if isinstance(name, str) else Reference.to(name))
     module, _, env_id = name.rpartition(":")
     target = getattr(name, "target", None)
@@ -64,25 +76,17 @@ def make_task(
         logged = find("her.store.logged_task:LoggedTask")(**kwargs)
         return TimeLimit(logged, logged.max_episode_steps)
     holder = import_user_module(module) if module and not target else None
-    old_registry = getattr(getattr(sys.modules.get("gym"), "envs", None), "registry", {})
     try:
         if (spec := gymnasium.registry.get(env_id)) and not target:
-            if spec.vector_entry_point and ((num_envs or 1) > 1 or not spec.entry_point):
-                size: Any = {"num_envs": num_envs or 1, "vectorization_mode": "vector_entry_point"}
-                return gymnasium.make_vec(env_id, **size | kwargs)
-            env = gymnasium.make(env_id, **options_of_make | NEEDED_KWARGS.get(env_id, {}) | kwargs)
-            speed_up_fetch(env.unwrapped)
-            mend_pen(env.unwrapped)
-            return env
+            with failures_explained(name):
+                return _registered(spec, kwargs, num_envs or 1, options_of_make)
         if target or hasattr(holder, env_id.partition(".")[0]):
             takes_size = num_envs and "num_envs" in inspect.signature(find(name)).parameters
             return _call(
                 find(name), name, {"num_envs": num_envs, **kwargs} if takes_size else kwargs
             )
-        if env_id in getattr(old_registry, "env_specs", old_registry):
-            old = sys.modules["gym"].spec(env_id)
-            maker = old.entry_point if callable(old.entry_point) else find(old.entry_point)
-            stated = {"max_episode_steps": old.max_episode_steps, **old.kwargs}
+        if env_id in old_ids():
+            maker, stated = old_registration(env_id)
             return _call(maker, name, stated | kwargs)
     except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
         is_the_tasks_own = not kwargs and not isinstance(error, TypeError | gymnasium.error.Error)
@@ -105,25 +109,47 @@ def announce_current_id(env_name: str) -> str:
     return env_id
 
 
+def _registered(
+    spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, options_of_make: dict[str, Any]
+) -> Any:
+    wants_a_batch = spec.vector_entry_point and (num_envs > 1 or not spec.entry_point)
+    if wants_a_batch and (envs := _registered_batch(spec, kwargs, num_envs)) is not None:
+        return envs
+    env = gymnasium.make(spec.id, **options_of_make | NEEDED_KWARGS.get(spec.id, {}) | kwargs)
+    speed_up_fetch(env.unwrapped)
+    mend_pen(env.unwrapped)
+    return env
+
+
+def _registered_batch(spec: EnvSpec, kwargs: dict[str, Any], num_envs: int) -> VectorEnv | None:
+    """None if the batch lacks a wrapper that belongs to the id, so that plain copies must do."""
+    # Gymnasium refuses any id with wrappers, though its vector entry point may apply them itself.
+    size: Any = {"num_envs": num_envs, "vectorization_mode": "vector_entry_point"}
+    envs = gymnasium.make_vec(replace(spec, additional_wrappers=()), **size | kwargs)
+    applied = {type(layer) for layer in layers_of(envs)}
+    missing = [one.name for one in spec.additional_wrappers if find(one.entry_point) not in applied]
+    if not missing:
+        return envs
+    envs.close()
+    if not spec.entry_point:
+        raise InputError(
+            f"{spec.id} is registered with the wrapper {missing[0]}, which its batch lacks. "
+            "Let its vector_entry_point apply the wrapper."
+        )
+    return None
+
+
 def _call(maker: Callable[..., Any], name: str, kwargs: dict[str, Any]) -> Any:
     kwargs, limit = dict(kwargs), kwargs.get("max_episode_steps")
     if not (limit and "max_episode_steps" in inspect.signature(maker).parameters):
         kwargs.pop("max_episode_steps", None)
-    env: Any = maker(**kwargs)
-    if "gym" in sys.modules and isinstance(env, sys.modules["gym"].Env):
-        env = _through_shimmy(env, name)
-    if not isinstance(env, _KINDS):
+    with failures_explained(name):
+        env: Any = maker(**kwargs)
+    if is_old(env):
+        env = through_shimmy(env, name)
+    if not isinstance(env, KINDS):
         kind = type(env).__name__
         raise InputError(
             f"{name} must give a gymnasium.Env or a gymnasium VectorEnv, not a {kind}."
         )
     return env if is_batch(env) or not limit else TimeLimit(cast(Env, env), limit)
-
-
-def _through_shimmy(env: Any, name: str) -> Any:
-    require_extra("shimmy", "gym", f"{name} is a task of the old gym, which")
-    import shimmy
-
-    _notice_once(f"{name} is a task of the old gym, so it runs through Shimmy.")
-    takes_a_seed = "seed" in inspect.signature(env.unwrapped.reset).parameters
-    return (shimmy.GymV26CompatibilityV0 if takes_a_seed else shimmy.GymV21CompatibilityV0)(env=env)

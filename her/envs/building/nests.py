@@ -1,12 +1,14 @@
 """The nested arrays that a batched simulator gives and takes: of NumPy, torch or JAX."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from her.base.arrays import Array
+
+_FINAL_KEYS = ("final_obs", "final_observation")
 
 
 def mapped(function: Callable[[Any], Any], nest: Any) -> Any:
@@ -42,6 +44,37 @@ def row_of(nest: Any, row: Any) -> Any:
     return mapped(lambda array: array[row], nest)
 
 
+def as_dict(info: Any) -> Any:
+    """A batch's `info` as a dict with masks, if it is a list such as `DictInfoToList` makes."""
+    if not isinstance(info, list | tuple):
+        return info
+    joined = {}
+    for key in dict.fromkeys(key for row in info for key in row):
+        has_key = np.array([key in row for row in info])
+        values = [as_numpy(row[key]) for row in info if key in row]
+        if key in _FINAL_KEYS:
+            joined[key] = _column_of_objects(values, has_key)
+        elif all(isinstance(one, Mapping) for one in values):
+            joined[key] = as_dict([row.get(key, {}) for row in info])
+        else:
+            joined[key] = _column(values, has_key)
+        joined[f"_{key}"] = has_key
+    return joined
+
+
+def _column(values: list[Any], rows: Array) -> Array:
+    are_numbers = all(isinstance(one, int | float | np.generic | np.ndarray) for one in values)
+    if are_numbers and len({np.shape(one) for one in values}) == 1:
+        return cast(Array, _with_rows(None, np.array(values), rows))
+    return _column_of_objects(values, rows)
+
+
+def _column_of_objects(values: list[Any], rows: Array) -> Array:
+    column = np.full(len(rows), None)
+    column[rows] = np.fromiter(values, object)
+    return column
+
+
 def by_row(info: Any, count: int) -> Any:
     """Put None in the place of each array that has no row for each environment."""
     return mapped(lambda array: array if len(array) == count else None, info)
@@ -49,7 +82,7 @@ def by_row(info: Any, count: int) -> Any:
 
 def final_key_of(info: Mapping[str, Any]) -> str | None:
     """Where a batch that resets in the same step keeps the last observation, by either name."""
-    return next((key for key in ("final_obs", "final_observation") if key in info), None)
+    return next((key for key in _FINAL_KEYS if key in info), None)
 
 
 def at_their_ends(observation: Any, info: Any, ended: Array) -> tuple[Any, Any]:

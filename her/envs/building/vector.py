@@ -14,8 +14,17 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from her.base.arrays import Array
 from her.base.errors import InputError
+from her.envs.building.layers import layers_of, limits_kept_by
 from her.envs.building.make import Env, VectorEnv
-from her.envs.building.nests import as_numpy, at_their_ends, by_row, final_key_of, like, row_of
+from her.envs.building.nests import (
+    as_dict,
+    as_numpy,
+    at_their_ends,
+    by_row,
+    final_key_of,
+    like,
+    row_of,
+)
 from her.envs.building.sharing import Borrowed
 
 Outcome = tuple[Any, Array, Array, Array, dict[str, Any]]
@@ -36,7 +45,7 @@ class Batched(gymnasium.Env[Any, Any]):
     def reset_all(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         self._example, info = self.envs.reset(**options)
         self._ended[:] = False
-        return as_numpy(self._example), by_row(as_numpy(info), self.envs.num_envs)
+        return as_numpy(self._example), by_row(as_numpy(as_dict(info)), self.envs.num_envs)
 
     def step_all(self, rows: Array, commands: Array) -> Outcome:
         """The other rows repeat the first command, which is valid in any action space."""
@@ -45,7 +54,7 @@ class Batched(gymnasium.Env[Any, Any]):
             commands[rows] = given
         observation, rewards, *ends, info = as_numpy(self._step(like(self._example, commands)))
         terminated, truncated = (np.asarray(one, bool).ravel() for one in ends)
-        info = by_row(info, self.envs.num_envs)
+        info = by_row(as_dict(info), self.envs.num_envs)
         ended = terminated | truncated
         if self._mode is AutoresetMode.DISABLED:
             self._ended |= ended
@@ -73,9 +82,9 @@ class Batched(gymnasium.Env[Any, Any]):
     @property
     def time_limits(self) -> Iterator[int | None]:
         yield self._limit
-        for layer in self._layers():
-            for holder in (layer, getattr(layer, "spec", None)):
-                yield getattr(holder, "max_episode_steps", None)
+        for layer in layers_of(self.envs):
+            yield from limits_kept_by(layer)
+            yield getattr(getattr(layer, "spec", None), "max_episode_steps", None)
         yield from time_limits_of(self.single) if self.single else ()
 
     def has_wrapper_attr(self, name: str) -> bool:
@@ -85,7 +94,7 @@ class Batched(gymnasium.Env[Any, Any]):
 
     def get_wrapper_attr(self, name: str) -> Any:
         """From the outermost layer that has it. Its functions get the simulator's own arrays."""
-        if owner := next((one for one in self._layers() if hasattr(one, name)), None):
+        if owner := next((one for one in layers_of(self.envs) if hasattr(one, name)), None):
             found = getattr(owner, name)
             is_goal_function = name.startswith("compute_")
             return partial(self._with_own_arrays, found) if is_goal_function else found
@@ -96,11 +105,6 @@ class Batched(gymnasium.Env[Any, Any]):
     def _with_own_arrays(self, function: Callable[..., Any], *arguments: Any) -> Any:
         *goals, info = arguments
         return as_numpy(function(*like(self._example, tuple(goals)), info))
-
-    def _layers(self) -> Iterator[Any]:
-        yield (layer := self.envs)
-        while isinstance(layer, gymnasium.vector.VectorWrapper):
-            yield (layer := layer.env)
 
     @cached_property
     def single(self) -> Any:
@@ -165,8 +169,7 @@ def batched_in(env: Env) -> Batched | None:
 def time_limits_of(env: Env) -> Iterator[int | None]:
     yield env.spec.max_episode_steps if env.spec else None
     while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            yield env._max_episode_steps
+        yield from limits_kept_by(env)
         env = env.env
     yield from env.time_limits if isinstance(env, Batched) else ()
 

@@ -1,0 +1,82 @@
+"""Says why a library failed while a task was built. A fault of the user's keeps its traceback."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
+from types import FrameType
+from typing import Any
+
+import gymnasium
+import mujoco
+from gymnasium.wrappers import NormalizeObservation, vector
+
+from her.base.errors import InputError
+from her.envs.building.layers import layers_of
+from her.envs.building.old_gym import is_old
+from her.envs.playback.opengl import offscreen_backend
+
+_WRAPPERS = gymnasium.Wrapper, gymnasium.vector.VectorWrapper
+_LIBRARIES = ("gymnasium.", "numpy.")
+_NORMALISERS = NormalizeObservation, vector.NormalizeObservation
+_DROP_NORMALISER = (
+    "NormalizeObservation cannot wrap this task, and its changing units would spoil the stored "
+    "goals. Drop it: her normalises the observations itself."
+)
+
+
+@contextmanager
+def failures_explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if explanation := _lack_of_opengl(error) or _unfit_wrapper(error):
+            raise InputError(f"Cannot build {name}: {explanation}") from error
+        raise
+
+
+def refuse_a_broken_normaliser(env: Any) -> None:
+    """Over anything but a Box, it may declare a Box of one number, and fail only at a reset."""
+    for layer in layers_of(env):
+        if isinstance(layer, _NORMALISERS) and layer.env.observation_space.shape is None:
+            raise InputError(_DROP_NORMALISER)
+
+
+def _lack_of_opengl(error: Exception) -> str | None:
+    is_about_opengl = any(word in str(error) for word in ("OpenGL", "gladLoadGL"))
+    if not (isinstance(error, mujoco.FatalError) and is_about_opengl):
+        return None
+    return (
+        "it draws with MuJoCo, which has no OpenGL context. Set the environment variable "
+        f"MUJOCO_GL={offscreen_backend()}, which works here, before Python starts."
+    )
+
+
+def _unfit_wrapper(error: Exception) -> str | None:
+    frames = _wrappers_frames_at_the_end_of(error)
+    if any(isinstance(one.f_locals["self"], _NORMALISERS) for one in frames):
+        return _DROP_NORMALISER
+    if not (frame := next((one for one in frames if one.f_code.co_name == "__init__"), None)):
+        return None
+    wrapper, env = type(frame.f_locals["self"]).__name__, frame.f_locals.get("env")
+    if is_old(env):
+        return f"{wrapper} was given a task of the old gym. Build that task with her.make_env."
+    if wrapper == "AddRenderObservation" and getattr(env, "render_mode", "") in (None, "human"):
+        return (
+            "AddRenderObservation needs a task that returns its frames. Build the task with "
+            """render_mode="rgb_array", as --env-kwargs '{"render_mode": "rgb_array"}' does."""
+        )
+    return f"{wrapper} cannot wrap this task ({error!r}). Change its arguments, or drop it."
+
+
+def _wrappers_frames_at_the_end_of(error: Exception) -> list[FrameType]:
+    """The frames of wrappers beneath which only libraries ran, from the outermost."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    last = [*takewhile(_is_in_a_library, reversed(frames))]
+    return [one for one in reversed(last) if isinstance(one.f_locals.get("self"), _WRAPPERS)]
+
+
+def _is_in_a_library(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(_LIBRARIES)
