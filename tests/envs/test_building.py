@@ -230,6 +230,14 @@ def test_an_id_that_can_have_its_wrappers_in_no_way_is_refused(monkeypatch):
         collected(register(monkeypatch, None, wide_tasks.synced))
 
 
+def test_an_id_whose_batch_needs_another_device_is_told_how_to_get_copies(monkeypatch):
+    def on_a_gpu(num_envs):
+        raise RuntimeError("no GPU")
+
+    with pytest.raises(her.InputError, match=r"batch of 4: 'no GPU'\. To step plain copies"):
+        collected(register(monkeypatch, Point, on_a_gpu))
+
+
 def test_a_batch_that_is_a_plain_env_is_told_to_take_a_vector_wrapper():
     with pytest.raises(her.InputError, match="steps 3 environments at once"):
         collected(tiny(env_name=Rows, num_envs=3))

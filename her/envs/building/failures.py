@@ -60,9 +60,15 @@ def _unfit_wrapper(error: Exception) -> str | None:
         return _DROP_NORMALISER
     if not (frame := next((one for one in frames if one.f_code.co_name == "__init__"), None)):
         return None
-    wrapper, env = type(frame.f_locals["self"]).__name__, frame.f_locals.get("env")
+    instance, env = frame.f_locals["self"], frame.f_locals.get("env")
+    wrapper = type(instance).__name__
     if is_old(env):
         return f"{wrapper} was given a task of the old gym. Build that task with her.make_env."
+    if isinstance(env, gymnasium.vector.VectorEnv) and isinstance(instance, gymnasium.Wrapper):
+        return (
+            f"{wrapper} failed with a VectorEnv, since it wraps one environment. Take a wrapper "
+            "from gymnasium.wrappers.vector."
+        )
     if wrapper == "AddRenderObservation" and getattr(env, "render_mode", "") in (None, "human"):
         return (
             "AddRenderObservation needs a task that returns its frames. Build the task with "

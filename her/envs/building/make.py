@@ -125,7 +125,15 @@ def _registered_batch(spec: EnvSpec, kwargs: dict[str, Any], num_envs: int) -> V
     """None if the batch lacks a wrapper that belongs to the id, so that plain copies must do."""
     # Gymnasium refuses any id with wrappers, though its vector entry point may apply them itself.
     size: Any = {"num_envs": num_envs, "vectorization_mode": "vector_entry_point"}
-    envs = gymnasium.make_vec(replace(spec, additional_wrappers=()), **size | kwargs)
+    try:
+        envs = gymnasium.make_vec(replace(spec, additional_wrappers=()), **size | kwargs)
+    except RuntimeError as error:  # as from a simulator that has batches only on a GPU
+        if not spec.entry_point:
+            raise
+        raise InputError(
+            f"{spec.id} cannot build a batch of {num_envs}: {' '.join(str(error).split())!r}. "
+            "To step plain copies instead, name a function that builds one and takes no num_envs."
+        ) from error
     applied = {type(layer) for layer in layers_of(envs)}
     missing = [one.name for one in spec.additional_wrappers if find(one.entry_point) not in applied]
     if not missing:

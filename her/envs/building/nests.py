@@ -44,6 +44,12 @@ def row_of(nest: Any, row: Any) -> Any:
     return mapped(lambda array: array[row], nest)
 
 
+def plain_outcome(outcome: Any) -> tuple[Any, ...]:
+    """What a batch's `reset` or `step` gave, with NumPy's arrays and with a dict as its `info`."""
+    *others, info = as_numpy(outcome)
+    return *others, as_dict(info)
+
+
 def as_dict(info: Any) -> Any:
     """A batch's `info` as a dict with masks, if it is a list such as `DictInfoToList` makes."""
     if not isinstance(info, list | tuple):

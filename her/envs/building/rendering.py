@@ -16,10 +16,12 @@ def mend_offscreen_rendering() -> None:
 
     @functools.wraps(render)
     def render_anywhere(renderer: Any, render_mode: str | None) -> Any:
+        if render_mode in (None, "human"):
+            return render(renderer, render_mode)
         if renderer.viewer is not None:
             # Gymnasium draws in the current context, which may be that of another instance.
             renderer.viewer.make_context_current()
-        elif render_mode not in (None, "human"):
+        else:
             # Left alone, it takes GLFW even where there is no display.
             os.environ["MUJOCO_GL"] = _working_backend(os.environ.get("MUJOCO_GL"))
         return render(renderer, render_mode)
