@@ -153,7 +153,7 @@ def flat_batch(mode):
 
 def with_goals(envs):
     return her.VectorGoalWrapper(
-        envs, achieved=[0, 1], desired=lambda x, _: x[:, 2:4], tolerance=0.3
+        envs, achieved=[0, 1], desired=lambda x, _: x[:, 2:4], tolerance=0.3, observation=[0, 1]
     )
 
 

@@ -17,12 +17,12 @@ from her.base.errors import InputError
 from her.envs.building.layers import layers_of, limits_kept_by
 from her.envs.building.make import Env, VectorEnv
 from her.envs.building.nests import (
-    as_dict,
     as_numpy,
     at_their_ends,
     by_row,
     final_key_of,
     like,
+    plain_outcome,
     row_of,
 )
 from her.envs.building.sharing import Borrowed
@@ -44,17 +44,19 @@ class Batched(gymnasium.Env[Any, Any]):
 
     def reset_all(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         self._example, info = self.envs.reset(**options)
+        observation, info = plain_outcome((self._example, info))
         self._ended[:] = False
-        return as_numpy(self._example), by_row(as_numpy(as_dict(info)), self.envs.num_envs)
+        return observation, by_row(info, self.envs.num_envs)
 
     def step_all(self, rows: Array, commands: Array) -> Outcome:
         """The other rows repeat the first command, which is valid in any action space."""
         if len(rows) < self.envs.num_envs:
             given, commands = commands, commands[:1].repeat(self.envs.num_envs, axis=0)
             commands[rows] = given
-        observation, rewards, *ends, info = as_numpy(self._step(like(self._example, commands)))
+        outcome = self._step(like(self._example, commands))
+        observation, rewards, *ends, info = plain_outcome(outcome)
         terminated, truncated = (np.asarray(one, bool).ravel() for one in ends)
-        info = by_row(as_dict(info), self.envs.num_envs)
+        info = by_row(info, self.envs.num_envs)
         ended = terminated | truncated
         if self._mode is AutoresetMode.DISABLED:
             self._ended |= ended
