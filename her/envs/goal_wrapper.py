@@ -15,7 +15,13 @@ from her.base.errors import InputError
 from her.base.notices import warn
 from her.envs.batches import INNER_SUCCESS, success_in, successes_by_row
 from her.envs.building.make import Env, VectorEnv, is_batch
-from her.envs.building.nests import as_numpy, at_their_ends, by_row, final_key_of, like
+from her.envs.building.nests import (
+    at_their_ends,
+    by_row,
+    final_key_of,
+    like,
+    plain_outcome,
+)
 from her.envs.scales import checked_tolerance, is_within
 from her.envs.spaces.image_axes import readings_of
 from her.envs.spaces.inner_entries import InnerEntries, InnerEntry
@@ -55,7 +61,7 @@ class _Goals:
                     image_spaces[name] = entry.space
 
         # Only a real observation tells what a function gives.
-        first: Any = as_numpy(env.reset()) if any(map(callable, parts.values())) else None
+        first: Any = plain_outcome(env.reset()) if any(map(callable, parts.values())) else None
         if callable(parts["observation"]):
             seen = np.asarray(parts["observation"](*first))
             if picture := _image_space_of(seen[0] if rows else seen):
@@ -170,14 +176,14 @@ class VectorGoalWrapper(_Goals, gymnasium.vector.VectorWrapper):
 
     def reset(self, **options: Any) -> tuple[dict[str, Array], dict[str, Any]]:
         if "reset_mask" in (options.get("options") or {}):  # the other rows keep their reset's info
-            observation, info = as_numpy(self.env.reset(**like(self._example, options)))
+            observation, info = plain_outcome(self.env.reset(**like(self._example, options)))
             return self._shown(self._split(observation, self._reset_info)), info
         self._example, info = self.env.reset(**options)
-        observation, self._reset_info = as_numpy((self._example, info))
+        observation, self._reset_info = plain_outcome((self._example, info))
         return self._shown(self._split(observation, self._reset_info)), self._reset_info
 
     def step(self, actions: Any) -> Any:
-        observation, _, *ends, info = as_numpy(self.env.step(like(self._example, actions)))
+        observation, _, *ends, info = plain_outcome(self.env.step(like(self._example, actions)))
         last = entries = self._split(observation, self._reset_info | info)
         if key := final_key_of(info):
             info, ended = by_row(info, self.num_envs), np.logical_or(*ends)

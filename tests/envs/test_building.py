@@ -158,10 +158,11 @@ def with_goals(envs):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_list_of_infos_may_be_made_above_the_goal_wrapper(mode):
+def test_a_list_of_infos_may_be_made_above_or_beneath_the_goal_wrapper(mode):
     plain = her.train(tiny(env_name=lambda: with_goals(flat_batch(mode))))
     above = her.train(tiny(env_name=lambda: DictInfoToList(with_goals(flat_batch(mode)))))
-    assert timeless_log(above) == timeless_log(plain)
+    beneath = her.train(tiny(env_name=lambda: with_goals(DictInfoToList(flat_batch(mode)))))
+    assert timeless_log(above) == timeless_log(beneath) == timeless_log(plain)
 
 
 class OwnLimit(gymnasium.Wrapper):

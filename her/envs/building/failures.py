@@ -18,7 +18,7 @@ from her.envs.playback.opengl import offscreen_backend
 
 _WRAPPERS = gymnasium.Wrapper, gymnasium.vector.VectorWrapper
 _LIBRARIES = ("gymnasium.", "numpy.")
-_NORMALISERS = NormalizeObservation, vector.NormalizeObservation
+NORMALISERS = NormalizeObservation, vector.NormalizeObservation
 _DROP_NORMALISER = (
     "NormalizeObservation cannot wrap this task, and its changing units would spoil the stored "
     "goals. Drop it: her normalises the observations itself."
@@ -40,7 +40,7 @@ def failures_explained(name: str) -> Iterator[None]:
 def refuse_a_broken_normaliser(env: Any) -> None:
     """Over anything but a Box, it may declare a Box of one number, and fail only at a reset."""
     for layer in layers_of(env):
-        if isinstance(layer, _NORMALISERS) and layer.env.observation_space.shape is None:
+        if isinstance(layer, NORMALISERS) and layer.env.observation_space.shape is None:
             raise InputError(_DROP_NORMALISER)
 
 
@@ -56,7 +56,7 @@ def _lack_of_opengl(error: Exception) -> str | None:
 
 def _unfit_wrapper(error: Exception) -> str | None:
     frames = _wrappers_frames_at_the_end_of(error)
-    if any(isinstance(one.f_locals["self"], _NORMALISERS) for one in frames):
+    if any(isinstance(one.f_locals["self"], NORMALISERS) for one in frames):
         return _DROP_NORMALISER
     if not (frame := next((one for one in frames if one.f_code.co_name == "__init__"), None)):
         return None

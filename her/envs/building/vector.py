@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, partial, update_wrapper
 from itertools import takewhile
 from typing import Any
 
@@ -98,8 +98,9 @@ class Batched(gymnasium.Env[Any, Any]):
         """From the outermost layer that has it. Its functions get the simulator's own arrays."""
         if owner := next((one for one in layers_of(self.envs) if hasattr(one, name)), None):
             found = getattr(owner, name)
-            is_goal_function = name.startswith("compute_")
-            return partial(self._with_own_arrays, found) if is_goal_function else found
+            if name.startswith("compute_"):
+                return update_wrapper(partial(self._with_own_arrays, found), found)
+            return found
         if self.single is None or name == "set_goal":
             raise AttributeError(name)
         return self.single.get_wrapper_attr(name)
@@ -179,10 +180,10 @@ def time_limits_of(env: Env) -> Iterator[int | None]:
 def wrappers_of(env: Any) -> Iterator[Any]:
     """Yield a task's wrappers from the outermost, through a batch and into its environments."""
     batched = env if isinstance(env, Batched) else None
-    env = batched.envs if batched else env
-    while isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
-        yield env
-        env = env.env
+    for layer in layers_of(batched.envs if batched else env):
+        if not isinstance(layer, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+            break
+        yield layer
     if batched and batched.single:
         yield from wrappers_of(batched.single)
 

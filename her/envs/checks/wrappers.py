@@ -9,9 +9,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward, vector
+from gymnasium.wrappers import NormalizeReward, vector
 
 from her.base.errors import InputError
+from her.envs.building.failures import NORMALISERS
 from her.envs.building.make import is_batch
 from her.envs.building.nests import as_numpy, row_of
 from her.envs.building.vector import Batched, wrappers_above_the_reward, wrappers_of
@@ -21,13 +22,12 @@ from her.envs.reward_oracle import POINTS_IN_AN_OCTAVE, RewardOracle
 from her.envs.spaces.reading import layout_of
 from her.envs.task import Task
 
-_NORMALISES_OBSERVATIONS = NormalizeObservation, vector.NormalizeObservation
 _NORMALISES_REWARDS = NormalizeReward, vector.NormalizeReward
 
 
 def refuse_running_statistics(task: Task, env: Any) -> None:
     """What these wrappers give for one state drifts, and neither a replay nor a policy has it."""
-    drifting: list[Any] = [x for x in wrappers_of(env) if isinstance(x, _NORMALISES_OBSERVATIONS)]
+    drifting: list[Any] = [x for x in wrappers_of(env) if isinstance(x, NORMALISERS)]
     drifting += [x for x in wrappers_above_the_reward(env) if isinstance(x, _NORMALISES_REWARDS)]
     if drifting:
         raise InputError(
