@@ -6,7 +6,8 @@ since it reads a number or its shapes depend on its data, is called plainly.
 
 import gc
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -15,10 +16,11 @@ from torch import Tensor
 from her.agent.device import seeded_torch
 from her.agent.losses import Batch
 from her.agent.products import onednn_is_faster
-from her.agent.tape import Step, record
+from her.agent.tape import Step, outline_of, record
 from her.base.errors import InputError
 
 _RECORDINGS_BETWEEN_CHECKS = 20  # of the same operators with the same constants
+_CANNOT_BE_RECORDED = "a loss reads a number, has shapes that vary, or has an opaque operator"
 
 
 class Recorded:
@@ -27,15 +29,21 @@ class Recorded:
     _is_watched = False
 
     def __init__(
-        self, function: Callable[[Batch], object], device: torch.device, is_eager: bool
+        self,
+        function: Callable[[Batch], object],
+        device: torch.device,
+        is_eager: bool,
+        report: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._function, self._device, self._is_eager = function, device, is_eager
+        self._report = report  # gets the reason if the function is called plainly after all
         self._form: object = None
-        self._outline: object = None  # the operators and constants, where they are known
+        self._outline: object = None  # the operators and constants of the last record
 
     def __call__(self, batch: Batch, seed: int) -> None:
         """The stock losses draw no random numbers, so only `Checked` uses the seed."""
-        self._prepare(batch)
+        if self._prepare(batch) and self._is_eager:
+            self._report(_CANNOT_BE_RECORDED)
         self._run(batch)
 
     def forget(self) -> None:
@@ -51,7 +59,7 @@ class Recorded:
         self._form, self._kept = form, list(kept.tensors().values())
         plain = partial(self._function, kept)
         if self._device.type == "cuda":
-            self._replay = _graph_of(plain, self._device)
+            self._replay, self._outline = _graph_of(plain, self._device, self._is_watched)
         else:
             steps, self._outline = record(plain, is_watched=self._is_watched)
             self._replay = None if steps is None else partial(_play, steps)
@@ -83,8 +91,8 @@ class Checked(Recorded):
         out: Tensor,
         report: Callable[[str], None],
     ) -> None:
-        super().__init__(function, device, is_eager)
-        self._out, self._report, self._n_recordings, self._checks_due = out, report, 0, 0
+        super().__init__(function, device, is_eager, report)
+        self._out, self._n_recordings, self._checks_due = out, 0, 0
 
     def __call__(self, batch: Batch, seed: int) -> None:
         fault = None
@@ -106,9 +114,9 @@ class Checked(Recorded):
         with seeded_torch(seed, self._device) as reseed:
             if self._prepare(batch):
                 if self._is_eager:
-                    return "a loss reads a number, has shapes that vary, or has an opaque operator"
+                    return _CANNOT_BE_RECORDED
                 self._n_recordings += 1
-                is_new = outline is None or outline != self._outline
+                is_new = outline != self._outline
                 if is_new or self._n_recordings % _RECORDINGS_BETWEEN_CHECKS == 0:
                     self._checks_due = 2
                 reseed()
@@ -134,20 +142,33 @@ def _play(steps: list[Step]) -> None:
             step()
 
 
-def _graph_of(function: Step, device: torch.device) -> Step | None:
+def _graph_of(function: Step, device: torch.device, is_watched: bool) -> tuple[Step | None, object]:
+    """The replay of a CUDA graph if one can be captured, and the outline of a user's losses."""
     stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
     torch.cuda.synchronize(device)
     with torch.cuda.stream(stream):
-        function()  # libraries set themselves up here, outside the graph
+        # Libraries set themselves up in the first call, outside the graph.
+        outline = outline_of(function) if is_watched else function()
         waits = _waits_for_values(function)
     torch.cuda.synchronize(device)
     if waits:
-        return None
-    gc.collect()  # freeing an earlier run's graph during a recording would spoil it
+        return None, None
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.device(device), torch.cuda.graph(graph, stream=stream):
+    with _without_collection(), torch.cuda.device(device), torch.cuda.graph(graph, stream=stream):
         function()
-    return graph.replay
+    return graph.replay, outline
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Freeing an earlier run's graph during a capture would spoil it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _waits_for_values(function: Step) -> bool:

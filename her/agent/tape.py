@@ -47,9 +47,19 @@ def record(function: Step, *, is_watched: bool) -> tuple[list[Step] | None, obje
     made = (one for call in calls if not call.operator._schema.is_mutable for one in call.results)
     if not recorder.can_repeat or any(_is_pinned(one) for one in made):
         return None, None
-    outline = [(x.operator, [one for one in x.arguments if type(one) in _NUMBERS]) for x in calls]
     with torch.inference_mode():
-        return list(_steps(calls)), outline
+        return list(_steps(calls)), _outline(calls)
+
+
+def outline_of(function: Step) -> object:
+    """Call the function, and give the outline that its tape would have, on any device."""
+    with _Recorder() as recorder:
+        function()
+    return _outline(recorder.calls)
+
+
+def _outline(calls: list[_Call]) -> object:
+    return [(x.operator, [one for one in x.arguments if type(one) in _NUMBERS]) for x in calls]
 
 
 class _Recorder(TorchDispatchMode):

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -17,16 +18,35 @@ _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 @contextlib.contextmanager
 def compute_settings(threads: int) -> Iterator[None]:
-    """Limit torch's threads, and flush denormals, which slow Adam down. Both are undone after."""
+    """Limit torch's threads, and flush denormals, which slow Adam down. All is undone after."""
     threads_before = torch.get_num_threads()
     flushed_before = (torch.tensor(1e-30) * 1e-10).item() == 0
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     try:
-        yield
+        with _repeatable_cudnn():
+            yield
     finally:
         torch.set_num_threads(threads_before)
         torch.set_flush_denormal(flushed_before)
+
+
+@contextlib.contextmanager
+def _repeatable_cudnn() -> Iterator[None]:
+    """By default, cuDNN may add in any order, and rounds fp32 to the 10 bits of TF32."""
+    cudnn: Any = torch.backends.cudnn
+    choice_before = cudnn.deterministic, cudnn.benchmark
+    # Reading `allow_tf32` raises in a program that has set these, and so does `cudnn.flags`.
+    precisions_before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.deterministic, cudnn.benchmark = True, False
+    cudnn.allow_tf32 = False
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = choice_before
+        cudnn.allow_tf32 = "tf32" in precisions_before
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = precisions_before
 
 
 def crowding(world: World, threads: int) -> str | None:

@@ -1,12 +1,16 @@
 """The learner on a device."""
 
+import gc
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from made_up import BATCH, write_demos
-from support import MPICH, timeless_log, tiny
+from made_up import BATCH, joined_batch, write_demos
+from support import MPICH, timeless_log, tiny, trainer_for
+from torch.overrides import TorchFunctionMode
 
 import her
 from her.agent import recorded
@@ -15,6 +19,12 @@ from her.training import replica
 from mpi_utils.world import World
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+CAMERA = {
+    "env_name": "wide_tasks:Seen-v0",
+    "actor_keys": ("grey", "desired_goal"),
+    "critic_keys": ("observation", "desired_goal"),
+    "state_prediction": 1,
+}
 
 
 @pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac", "toy_plugins:Layered"])
@@ -128,3 +138,83 @@ def test_a_plugin_may_read_numbers_keep_tensors_and_sample_on_the_device(device)
     folder = her.train(tiny(**settings, n_epochs=1))
     her.resume(folder, allow_import=True, plugins=[ReadsAndKeeps], n_epochs=2)
     assert timeless_log(folder) == timeless_log(her.train(tiny(**settings)))
+
+
+def test_a_camera_run_indexes_with_no_list_which_a_graph_could_not_hold():
+    class Indices(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func is torch.Tensor.__getitem__:
+                kinds.update(map(type, args[1] if isinstance(args[1], tuple) else args[1:]))
+            return func(*args, **(kwargs or {}))
+
+    trainer, kinds = trainer_for(tiny(**CAMERA)), set()
+    trainer.run_cycle()
+    learner, (batch,) = trainer.replica.learner, trainer.sampler.sample(1).updates[0]
+    with Indices():
+        learner.compute_gradient(tuple(learner.losses), batch)
+    assert "prediction_loss" in learner.losses
+    assert (slice in kinds, list in kinds) == (True, False)
+
+
+@needs_gpu
+def test_a_camera_run_on_a_gpu_keeps_its_graphs_and_repeats(monkeypatch):
+    waits, ask = [], recorded._waits_for_values
+    monkeypatch.setattr(recorded, "_waits_for_values", lambda x: waits.append(ask(x)) or waits[-1])
+    first, second = (her.train(tiny(**CAMERA, device="cuda")) for _ in range(2))
+    assert set(waits) == {False}
+    assert timeless_log(first) == timeless_log(second)
+
+
+@pytest.fixture
+def pretended_gpu(monkeypatch):
+    """Takes the path of a GPU with the CPU's tensors. A graph's replay calls `gpu.function`."""
+    gpu = SimpleNamespace(device=torch.device("cuda", 0), waits=False, collects_in_captures=[])
+
+    @contextmanager
+    def capture(*_, **__):
+        gpu.collects_in_captures.append(gc.isenabled())
+        yield
+
+    def kept(batch, _):
+        gpu.batch = to(batch, torch.device("cpu"))
+        return gpu.batch
+
+    to, graph = her.Batch.to, SimpleNamespace(replay=lambda: gpu.function(gpu.batch))
+    for name in ("Stream", "synchronize", "stream", "device"):
+        monkeypatch.setattr(torch.cuda, name, nullcontext)
+    monkeypatch.setattr(torch.cuda, "graph", capture)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: graph)
+    monkeypatch.setattr(her.Batch, "to", kept)
+    monkeypatch.setattr(recorded, "seeded_torch", lambda *_: nullcontext(lambda: None))
+    monkeypatch.setattr(recorded, "_waits_for_values", lambda _: gpu.waits)
+    monkeypatch.setattr(gc, "collect", lambda *_: pytest.fail("A full collection is slow."))
+    return gpu
+
+
+def test_a_users_graph_is_checked_as_seldom_as_a_tape(pretended_gpu, monkeypatch):
+    def checked_cycles(device):
+        replay, cycles = recorded.Checked(function, device, False, out, pytest.fail), []
+        monkeypatch.setattr(torch, "allclose", lambda *_, **__: cycles.append(cycle) or True)
+        for cycle in range(1, 26):
+            state["weight"] = 1 + (cycle >= 5)
+            for _ in range(3):
+                replay(joined_batch([0]), 0)
+            replay.forget()
+        return cycles
+
+    def function(batch):
+        out.copy_(batch.rewards.sum() * state["weight"])
+
+    out, state, pretended_gpu.function = torch.zeros(()), {}, function
+    assert checked_cycles(pretended_gpu.device) == [1, 1, 5, 5, 20, 20]
+    assert checked_cycles(torch.device("cpu")) == [1, 1, 5, 5, 20, 20]
+    assert (pretended_gpu.collects_in_captures, gc.isenabled()) == ([False] * 25, True)
+
+
+def test_a_stock_loss_that_loses_its_graph_reports_it_once(pretended_gpu):
+    pretended_gpu.waits, calls, reasons = True, [], []
+    replay = recorded.Recorded(calls.append, pretended_gpu.device, False, reasons.append)
+    for _ in range(3):
+        replay(BATCH, 0)
+    assert [one.startswith("a loss reads a number") for one in reasons] == [True]
+    assert len(calls) == 1 + 3  # to warm up, and for each batch

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 from support import MPICH, TESTS, tiny, tiny_flags
 
 import her
@@ -88,3 +89,20 @@ def test_a_run_that_a_traceback_still_holds_has_given_back_its_buffers():
     with pytest.raises(ZeroDivisionError):
         her.train(tiny(num_workers=2), on_epoch=interrupt)
     assert [one.states.nbytes for one in own] == [0, 0]
+
+
+@pytest.mark.parametrize("precisions", [("tf32", "tf32"), ("ieee", "tf32")])
+def test_cudnn_is_repeatable_and_in_fp32_only_during_a_run(monkeypatch, precisions):
+    def flags():
+        chosen = cudnn.deterministic, cudnn.benchmark
+        return *chosen, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+
+    cudnn, during = torch.backends.cudnn, []
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    cudnn.conv.fp32_precision = precisions[0]
+    her.train(tiny(n_epochs=1), on_epoch=lambda _: during.extend([*flags(), cudnn.allow_tf32]))
+    after = flags()
+    cudnn.conv.fp32_precision = "tf32"
+    assert during == [True, False, "ieee", "ieee", False]
+    assert after == (False, True, *precisions)
+    assert cudnn.allow_tf32

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from her.agent.losses import Batch, Networks, loss
 from her.agent.networks import Shapes
+from her.agent.restricted import Restricted
 from her.base.errors import InputError
 from her.plugins.plugin import Plugin
 
@@ -28,5 +29,7 @@ class StatePrediction(Plugin):
     @loss(trains=("state_predictor", "encoder"))
     def prediction_loss(self, networks: Networks, batch: Batch) -> Tensor:
         predicted: Tensor = networks["state_predictor"](batch.inputs[:, self._n_numbers :])
+        # It takes slices. A list of indices is copied from the host, which a CUDA graph forbids.
+        state: Tensor = Restricted(nn.Identity(), self._shown)(batch.inputs.detach())
         # Squared errors would spend the features on what no image shows, such as velocities.
-        return self.weight * (predicted - batch.inputs.detach()[:, self._shown]).abs().mean()
+        return self.weight * (predicted - state).abs().mean()
