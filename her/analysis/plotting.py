@@ -22,6 +22,7 @@ from matplotlib.ticker import EngFormatter
 from her.analysis.labels import conditions
 from her.analysis.loading import FRACTIONS
 from her.analysis.style import Style
+from her.base.arrays import Array
 from her.base.errors import InputError, did_you_mean
 from her.base.files import output_path, write_whole
 
@@ -180,10 +181,9 @@ def _draw_panel(axes: Axes, panel: Panel, style: Style, labels: list[Any]) -> di
 
 def _draw_line(axes: Axes, rows: pd.DataFrame, x: str, y: str, style: Style, colour: Any) -> Line2D:
     """The mean over runs, wherever all of them have data. Between epochs, runs are interpolated."""
-    curves = [
-        np.column_stack([log[x], log[y].rolling(style.smooth, 1, center=True).mean()])
-        for _, log in rows.sort_values(x, kind="stable").groupby("run")
-    ]
+    by_epoch = rows.sort_values("epoch", kind="stable") if "epoch" in rows else rows
+    in_order = by_epoch.sort_values(x, kind="stable")
+    curves = [_curve_of(log, x, y, style.smooth) for _, log in in_order.groupby("run")]
     first, last = max(one[0, 0] for one in curves), min(one[-1, 0] for one in curves)
     grid = np.unique(rows[x][rows[x].between(first, last)])
     grid = np.linspace(first, last, _MOST_POINTS) if len(grid) > _MOST_POINTS else grid
@@ -198,6 +198,13 @@ def _draw_line(axes: Axes, rows: pd.DataFrame, x: str, y: str, style: Style, col
         alpha = min(0.3, 3 / len(curves))
         axes.add_collection(LineCollection(curves, color=colour, alpha=alpha, linewidth=0.6))
     return axes.plot(grid, mean, marker="o" if len(grid) == 1 else "", color=colour)[0]
+
+
+def _curve_of(log: pd.DataFrame, x: str, y: str, smooth: int) -> Array:
+    """Of several epochs at one `x`, the last counts, as it does in a study's measures."""
+    points = np.column_stack([log[x], log[y].rolling(smooth, 1, center=True).mean()])
+    kept: Array = points[~log[x].duplicated(keep="last").to_numpy()]
+    return kept
 
 
 def _counted(label: str, by_panel: Sequence[Mapping[str, pd.DataFrame]]) -> str:

@@ -1,6 +1,7 @@
 """How far a run of a study has come. Its settings and its log tell; no checkpoint is needed."""
 
 import json
+import math
 import signal
 from typing import Literal, NamedTuple
 
@@ -9,13 +10,15 @@ import pandas as pd
 from her.analysis.loading import read_progress
 from her.base.errors import InputError, NonFiniteError
 from her.base.files import read_text, write_whole
-from her.config.settings import budget_of, experiment_of
+from her.config.schedule import annealed
+from her.config.settings import Config, budget_of, experiment_of
 from her.job.resuming import resumed_config
-from her.store.folder import holds_run
+from her.store.folder import MANIFEST, holds_run
 from her.study.plan import PlannedRun
 
 _ERROR_STARTS = ("error: ", "rank ")  # of the line in which `her train` says why it ends
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1)
+_FIRST_FORMAT_TO_OWE_UPDATES = 4
 
 
 class RunStatus(NamedTuple):
@@ -30,18 +33,22 @@ class RunStatus(NamedTuple):
 
 def status_of(run: PlannedRun) -> RunStatus:
     """Read how far a run has come. A stored run with other settings is an error."""
-    config, done = run.condition.config, 0.0
+    config, done = run.config, 0.0
     if has_started := holds_run(run.folder):
         try:
-            resumed_config(run.folder, experiment_of(vars(run.config)), allow_import=False)
+            config = resumed_config(run.folder, experiment_of(vars(config)), allow_import=False)
         except InputError as error:
             raise InputError(f"The study does not match its {run}. {error}") from error
     if len(log := read_progress(run.folder)):
-        if "success_rate" not in log or log["success_rate"].isna().any():
+        has_gaps = "success_rate" not in log or log["success_rate"].isna().any()
+        if has_gaps and config.n_test_rollouts:
             raise InputError(f"The log of {run.folder} needs a success_rate in every row.")
-        column, length = budget_of(config)
-        spent = log[column]
-        log, done = log[spent.shift(fill_value=0) < length], min(1.0, spent.max() / length)
+        column, length = budget_of(run.config)
+        spent = log[column] / length
+        if column == "env_steps" and has_started and _owes_updates(run, config):
+            cycles_due = math.ceil(length / int(config.steps_per_cycle or 0))
+            spent = spent.clip(upper=_cycles_in(log, config) / cycles_due)
+        log, done = log[spent.shift(fill_value=0) < 1], min(1.0, spent.max())
     if done == 1:
         return RunStatus("done", done, log)
     if not run.failure_file.exists():
@@ -53,6 +60,21 @@ def status_of(run: PlannedRun) -> RunStatus:
         return RunStatus("unfinished", done, log, f"killed by {signal.Signals(number).name}{hint}")
     has_diverged = status == NonFiniteError.exit_status
     return RunStatus("failed" if has_diverged else "unfinished", done, log, cause, has_error=True)
+
+
+def _owes_updates(run: PlannedRun, settled: Config) -> bool:
+    """Whether the run goes on until it has made the cycles for its steps, which may come early."""
+    written_format: int = json.loads(read_text(run.folder / MANIFEST))["format"]
+    has_pace = settled.steps_per_cycle not in (None, 0, "auto")
+    return has_pace and written_format >= _FIRST_FORMAT_TO_OWE_UPDATES
+
+
+def _cycles_in(log: pd.DataFrame, settled: Config) -> pd.Series:
+    """The cycles up to each row. An epoch is short where a budget, since raised, ended the run."""
+    updates = log["updates"] - log["updates"].shift(fill_value=0)
+    fewest_a_cycle = log["env_steps"].map(lambda steps: annealed(settled, steps).n_batches)
+    epochs = log["epoch"] - log["epoch"].shift(fill_value=0)  # someone may have deleted rows
+    return (updates // fewest_a_cycle).clip(upper=epochs * settled.n_cycles).cumsum()
 
 
 def record_failure(run: PlannedRun, exit_status: int, output: str) -> None:

@@ -286,3 +286,18 @@ def test_reading_logs_imports_no_torch():
     code = "import her, sys; her.load_runs(sys.argv[1]); assert 'torch' not in sys.modules"
     done = run([sys.executable, "-c", code, ROOT / "experiments/results/fast/slide"])
     assert done.returncode == 0, done.stderr
+
+
+def test_of_several_epochs_at_the_same_steps_the_last_is_drawn_and_gaps_are_skipped():
+    log = "epoch,env_steps,episodes,updates,success_rate,train_success_rate,wall_time\n"
+    log += "1,500,5,10,0.1,0.2,1\n2,500,5,20,0.4,,2\n3,1000,9,30,0.5,0.6,3\n4,1000,9,40,0.9,,4\n"
+    table = her.load_runs(make_run("run", log))
+    assert list(table["train_success_rate"].isna()) == [False, True, False, True]
+
+    def line(table, *axes):
+        return her.plot_runs(table, *axes, ax=Figure().add_subplot()).lines[0].get_xydata().tolist()
+
+    assert line(table) == line(table[::-1]) == [[500, 0.4], [1000, 0.9]]
+    assert line(table, "updates") == [[10, 0.1], [20, 0.4], [30, 0.5], [40, 0.9]]
+    assert line(table, "steps", "train_success_rate") == [[500, 0.2], [1000, 0.6]]
+    assert line(table, "epoch") == [[1, 0.1], [2, 0.4], [3, 0.5], [4, 0.9]]
