@@ -4,7 +4,7 @@ import argparse
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from her.base.errors import InputError
 from her.base.files import user_path
@@ -136,16 +136,21 @@ def _list_runs(runs: list["PlannedRun"], cores: int) -> None:
     from her.study.cost import costs_of
     from her.study.status import status_of
 
-    costs = costs_of(one.condition for one in runs)
+    costs = costs_of(runs)
     rows, hours_left = [], 0.0
     for one in runs:
-        status, (steps, updates, seconds, memory) = status_of(one), costs[one.condition.name]
-        hours_left += (1 - status.fraction_done) * seconds / 3600
+        status, cost = status_of(one), costs[one.condition.name]
+        hours_left += (1 - status.fraction_done) * (cost.core_seconds or 0) / 3600
+        minutes = cost.core_seconds and cost.core_seconds / 60
+        gib = cost.memory and cost.memory / 2**30
         about = (one.number, one.condition.name, one.seed, one.condition.ranks)
-        rows.append([*about, steps, updates, seconds / 60, memory / 2**30, status.state])
+        rows.append([*about, cost.steps, cost.updates, minutes, gib, status.state])
     headers = ["run", "condition", "seed", "ranks", "steps", "updates", "core-minutes", "GiB"]
-    print(tabulate(rows, [*headers, "status"], floatfmt=".1f", intfmt=",", disable_numparse=[1]))
+    look: dict[str, Any] = {"floatfmt": ".1f", "intfmt": ",", "missingval": "-"}
+    print(tabulate(rows, [*headers, "status"], disable_numparse=[1], **look))
     print(
         f"\n{len(runs)} runs. Left to do, as estimated from one short cycle: {hours_left:.1f} "
         f"core-hours, or {hours_left / cores:.1f} hours on {cores} core(s)."
     )
+    if any(cost.core_seconds is None for cost in costs.values()):
+        print("That leaves out the runs with no core-minutes, which could not be timed.")

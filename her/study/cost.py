@@ -1,75 +1,153 @@
 """What a study's runs will cost, scaled up from a short cycle on this machine."""
 
+import io
 import math
-from collections.abc import Iterable
-from contextlib import closing
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, redirect_stderr, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from her.agent.products import has_native_bf16
-from her.base.errors import InputError
+from her.base.errors import InputError, NonFiniteError
+from her.base.files import user_path
 from her.config.schedule import usual_cycles, usual_steps_per_cycle, usual_updates
-from her.config.settings import TASK_SETTINGS, Config, workers_of
-from her.envs.task import Task
-from her.job.fitting import fitted_to
+from her.config.settings import Config, experiment_of, workers_of
+from her.job.dataset import logged_episodes
 from her.job.memory import check_memory
-from her.job.planning import make_plan
+from her.job.planning import Plan, make_plan
 from her.job.resources import compute_settings
+from her.job.resuming import resumed_config
 from her.plugins.built_in.by_flag import specs_for
-from her.plugins.built_in.derived import with_derived
-from her.study.plan import Condition
+from her.store.checkpoint import has_checkpoint
+from her.study.plan import Condition, PlannedRun
 from her.training.counters import Counters
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
-_TIMED_UPDATES = 5
-_NETWORKS = ("algorithm", "hidden_sizes", "precision", "actor_keys", "critic_keys", "num_envs")
+_TIMED_UPDATES, _TIMED_EPISODES, _TIMED_ROWS = 5, 2, 256
+# The numbers from which a plan derives other values, or by which it refuses a dataset.
+_SHAPE_A_PLAN = ("num_workers", "num_envs", "episodes_per_worker", "train_horizon", "buffer_size")
 
 
 class Cost(NamedTuple):
-    """The cost of one run. Where episodes end early, it differs."""
+    """The cost of one run. Where episodes end early, it differs. What is not known is None."""
 
-    steps: int
-    updates: int
-    core_seconds: float
-    memory: int  # in bytes, with full replay buffers
+    steps: int | None
+    updates: int | None
+    core_seconds: float | None
+    memory: int | None  # in bytes, with full replay buffers
 
 
-def costs_of(conditions: Iterable[Condition]) -> dict[str, Cost]:
-    """Estimate each condition's cost. A wrong task is refused on the way, before any run."""
-    paces, costs = {}, {}
-    for one in (one for one in conditions if one.name not in costs):
+class _Trial(NamedTuple):
+    asked: Config
+    plan: Plan
+    dataset_bytes: int  # of one rank
+    pace: tuple[float, float] | None  # the seconds for a step, and for a sampled transition
+
+
+def costs_of(runs: Iterable[PlannedRun]) -> dict[str, Cost]:
+    """Estimate each condition's cost. A wrong one is refused on the way, before any run."""
+    trials: dict[str, _Trial] = {}
+    costs, said = {}, set[str]()
+    for run in runs:
         try:
-            specs_for(one.config)
-            timed = {name: getattr(one.config, name) for name in (*TASK_SETTINGS, *_NETWORKS)}
-            if repr(timed) not in paces:
-                paces[repr(timed)] = _pace(Config(**timed, n_batches=_TIMED_UPDATES))
-            costs[one.name] = _scaled_up(one, *paces[repr(timed)])
+            with _without_repeats(said):
+                if (kind := _kind_of(run)) not in trials:
+                    trials[kind] = _trial_of(run)
+            if run.condition.name not in costs:
+                specs_for(run.config)
+                costs[run.condition.name] = _scaled_up(run.condition, trials[kind])
         except InputError as error:
-            raise InputError(f"The condition {one.name!r}: {error}") from error
+            raise InputError(f"The condition {run.condition.name!r}: {error}") from error
     return costs
 
 
-def _pace(config: Config) -> tuple[Task, float, float]:
-    """The task, and the seconds for each environment step and for each sampled transition."""
-    plan = make_plan(config, None, 1, bf16_is_native=has_native_bf16())
-    config = replace(plan.config, buffer_size=config.episodes_per_worker * plan.task.horizon)
-    with compute_settings(1), closing((trainer := Trainer(config, plan.task, World(), [])).team):
+def _kind_of(run: PlannedRun) -> str:
+    """Runs that differ only in the sizes of numbers share a trial, which keeps a grid quick.
+
+    0 and 1 are no mere sizes, since they switch things off.
+    """
+    settings = experiment_of(vars(run.condition.config))
+    for name, value in settings.items():
+        if isinstance(value, int | float) and value not in (0, 1) and name not in _SHAPE_A_PLAN:
+            settings[name] = "a number"
+    return repr((settings, run.condition.ranks, has_checkpoint(run.folder)))
+
+
+def _trial_of(run: PlannedRun) -> _Trial:
+    """Plan the run as `her train` will, but on the CPU, which a cluster's login node has too."""
+    config, ranks = run.config, run.condition.ranks
+    # A resume no longer needs the source of its warm start, its demonstrations or its dataset.
+    if stored := run.folder if has_checkpoint(run.folder) else None:
+        config = resumed_config(stored, vars(config), allow_import=False)
+    with compute_settings(1):
+        config = replace(config, device="cpu")
+        plan = make_plan(config, stored, ranks, bf16_is_native=has_native_bf16())
+        rank = _of_a_rank(plan.config, ranks), plan.task.cut_to(plan.config.train_horizon), World()
+        is_dataset_gone = stored and not user_path(config.dataset or ".").exists()
+        logged = [] if is_dataset_gone else logged_episodes(plan.config, plan.task)
+        dataset_bytes = check_memory(*rank, logged) - check_memory(*rank)
+        return _Trial(run.condition.config, plan, dataset_bytes, _pace(plan))
+
+
+def _pace(plan: Plan) -> tuple[float, float] | None:
+    """Time one short cycle. It is unknown for settings that diverge at once."""
+    config, task = plan.config, plan.task
+    batch_size = int(config.batch_size)
+    episodes = task.batch_rows or min(config.episodes_per_worker, _TIMED_EPISODES)
+    # Workers share an update, so that small batches are slower alone.
+    workers = min(workers_of(config), math.ceil(_TIMED_ROWS / batch_size))
+    short = replace(
+        config,
+        num_workers=workers,
+        episodes_per_worker=episodes,
+        buffer_size=episodes * task.horizon,
+        n_batches=_TIMED_UPDATES,
+        anneal_after=0,
+        steps_per_cycle=None,
+        dataset=None,
+    )
+    trainer = Trainer(short, task, World(), plan.plugins())
+    with closing(trainer.team), suppress(NonFiniteError):  # to diverge is a result, and no mistake
         trainer.run_cycle()  # to warm up
         counters = trainer.counters = Counters()
         trainer.run_cycle()
-    seconds, samples = counters.stopwatch.seconds, _TIMED_UPDATES * int(config.batch_size)
-    return plan.task, seconds["collect"] / counters.env_steps, seconds["update"] / samples
+        seconds, samples = counters.stopwatch.seconds, counters.updates * workers * batch_size
+        return seconds["collect"] / counters.env_steps, seconds["update"] / samples
+    return None
 
 
-def _scaled_up(condition: Condition, task: Task, per_step: float, per_sample: float) -> Cost:
-    config, ranks = with_derived(fitted_to(condition.config, task), task), condition.ranks
+def _scaled_up(condition: Condition, trial: _Trial) -> Cost:
+    asked, task = vars(trial.asked), trial.plan.task
+    own = {name: value for name, value in vars(condition.config).items() if value != asked[name]}
+    config = replace(trial.plan.config, **own)
     trained = task.cut_to(config.train_horizon)
-    per_cycle, workers = usual_steps_per_cycle(config, trained.horizon), workers_of(config)
     cycles = usual_cycles(config, trained.horizon)
-    steps, updates = cycles * per_cycle, usual_updates(config, trained.horizon, cycles)
+    steps = cycles * usual_steps_per_cycle(config, trained.horizon)
+    updates = usual_updates(config, trained.horizon, cycles)
+    of_a_rank = check_memory(_of_a_rank(config, condition.ranks), trained, World())
+    memory = condition.ranks * (of_a_rank + trial.dataset_bytes)
+    if trial.pace is None:
+        return Cost(steps, updates, None, memory)
+    per_step, per_sample = trial.pace
     evaluated = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * task.horizon
-    samples = updates * workers * int(config.batch_size)
-    seconds = (steps + evaluated) * per_step + samples * per_sample
-    of_a_rank = replace(config, num_workers=math.ceil(workers / ranks))
-    return Cost(steps, updates, seconds, ranks * check_memory(of_a_rank, trained, World()))
+    samples = updates * workers_of(config) * int(config.batch_size)
+    return Cost(steps, updates, (steps + evaluated) * per_step + samples * per_sample, memory)
+
+
+def _of_a_rank(config: Config, ranks: int) -> Config:
+    return replace(config, num_workers=math.ceil(workers_of(config) / ranks))
+
+
+@contextmanager
+def _without_repeats(said: set[str]) -> Iterator[None]:
+    """Each trial would give the warnings about its task again."""
+    output = io.StringIO()
+    try:
+        with redirect_stderr(output):
+            yield
+    finally:
+        lines = output.getvalue().splitlines(keepends=True)
+        sys.stderr.writelines(line for line in lines if line not in said)
+        said.update(lines)

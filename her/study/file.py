@@ -112,6 +112,7 @@ def _conditions(file: _StudyFile) -> Iterator[Condition]:
             method=_name([label], point, without=["env_name"]),
             panel=_name([shown], {setting: getattr(config, setting) for setting in panels}),
             line=_name([label], point, without=["env_name", *panels]),
+            parts=(label, *itertools.starmap(assignment, point.items())),
         )
 
 

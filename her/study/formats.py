@@ -7,7 +7,7 @@ import pandas as pd
 
 Escape = Callable[[str], str]
 
-_USERS_COLUMNS = ("task", "tasks", "condition", "minus", "cause")
+_USERS_COLUMNS = ("task", "tasks", "condition", "conditions", "minus", "cause", "value")
 # pandas would leave several of these, and LaTeX would then set another sign or fail.
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},

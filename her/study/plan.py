@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from her.analysis.loading import condition_in
 from her.analysis.style import Style
+from her.base.ids import NO_TASK
 from her.config.settings import Config
 from her.config.units import has_no_auto, in_paper_units, needs_measuring
 from her.store.folder import MANIFEST
@@ -37,6 +38,12 @@ class Condition:
     method: str  # its name without the task
     panel: str  # of the report's figures
     line: str  # its name without what the panel says
+    parts: tuple[str, ...]  # of its name: that under [conditions], and each value of the grid
+
+    @property
+    def is_evaluated(self) -> bool:
+        """A dataset may come without a task to try the policy on."""
+        return self.config.env_name != NO_TASK
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ _INTERQUARTILE_MEAN = (
     "Each is the interquartile mean: that of the middle half of the runs, with the same weight for "
     "each task. Only rows with the same tasks compare."
 )
+_VALUES = (
+    "These are the values that the runs used, with those that were derived, measured or set by a "
+    "plugin. A part of a name stands for all conditions that have it."
+)
 
 
 def write_report(results: Results, folder: Path) -> Path:
@@ -73,6 +77,8 @@ def markdown(results: Results, escape: Escape = for_markdown) -> str:
             "diverged, and counts with no success from then on. The others do not count yet.",
             piped_table(open_runs.drop(columns="task"), escape),
         ]
+    if untested := [escape(one.name) for one in study.conditions if not one.is_evaluated]:
+        parts += [f"With no task to evaluate on, these have no measures: {'; '.join(untested)}."]
     if not results.logs.empty:
         pairing = "paired by seed" if study.is_paired else "unpaired"
         sections = (
@@ -82,6 +88,11 @@ def markdown(results: Results, escape: Escape = for_markdown) -> str:
         )
         for title, table, note in (one for one in sections if len(one[1])):
             parts += [f"## {title}", piped_table(_readable(table, study.measure), escape), note]
+    if results.differing_values:
+        parts += ["## Values that differ", _VALUES]
+    for task, table in results.differing_values.items():
+        shown = piped_table(table, escape) if len(table) else "The conditions use the same values."
+        parts += [f"### {escape(task)}", shown]
     return "\n\n".join(parts) + "\n"
 
 

@@ -1,7 +1,7 @@
 """The numbers of a study: tables of runs, of conditions, of differences and over tasks."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from her.analysis import statistics
-from her.analysis.measures import area, first_success
+from her.analysis.measures import area, first_success, value_at
 from her.analysis.statistics import ALPHA, Interval, Test
 from her.base.errors import InputError
-from her.study.plan import Study
+from her.study.in_use import InUse, differing, values_in_use
+from her.study.plan import Condition, Study
 from her.study.status import status_of
 from her.study.versions import require_one_version
 
@@ -35,6 +36,7 @@ class Results:
     study: Study
     statuses: pd.DataFrame  # a row for each run
     logs: pd.DataFrame  # a row for each epoch of the runs that count
+    in_use: InUse = field(default_factory=dict)  # by the runs that have started
 
     @classmethod
     def load(cls, study: Study, folder: Path) -> "Results":
@@ -45,12 +47,24 @@ class Results:
             task, name, log = run.condition.task, run.condition.name, status.log
             labels = {"run": run.number, "task": task, "condition": name, "seed": run.seed}
             rows.append({**labels, "status": status.state, "cause": status.cause})
+            if not run.condition.is_evaluated:
+                continue
             if status.state == "failed":
                 others = [one.log for other, one in found if other.condition.task == task]
-                log = _without_success_to_the_end(log, others, study)
+                log = _without_success_to_the_end(log, others, study, run.config.total_steps)
             if status.state in ("done", "failed"):
                 logs.append(log.assign(**labels))
-        return cls(study, pd.DataFrame(rows), pd.concat(logs) if logs else pd.DataFrame())
+        in_use = values_in_use(run for run, _ in found)
+        return cls(study, pd.DataFrame(rows), pd.concat(logs) if logs else pd.DataFrame(), in_use)
+
+    @cached_property
+    def differing_values(self) -> dict[str, pd.DataFrame]:
+        """For each task on which several conditions have started."""
+        by_task: dict[str, list[Condition]] = {}
+        for one in self.study.conditions:
+            if one.name in self.in_use:
+                by_task.setdefault(one.task, []).append(one)
+        return {task: differing(own, self.in_use) for task, own in by_task.items() if len(own) > 1}
 
     @cached_property
     def ranges(self) -> dict[tuple[str, str], tuple[float, float]]:
@@ -68,13 +82,17 @@ class Results:
         for (run, task), log in self.logs.groupby(["run", "task"]):
             end, level = self._end_of(log, clock), self.study.levels[task]
             within = log[log[clock] <= end]
+            # By steps, the epochs beyond a budget of updates may lie at the place of those within.
+            at_end = {x: [self._end_of(log, x)] for x in AREAS.values()}
+            final = value_at(log, clock, "success_rate", end)
+            curve = pd.concat([within, pd.DataFrame(at_end).assign(success_rate=final)])
             solved_at, span = first_success(within, level, clock), self.ranges[task, clock][1]
             rows.append(
                 {
                     "run": run,
                     **{name: first_success(within, level, x) for name, x in TO_SOLVE.items()},
-                    "final": np.interp(end, log[clock], log["success_rate"]),
-                    **{name: area(log, x, *self.ranges[task, x]) for name, x in AREAS.items()},
+                    "final": final,
+                    **{name: area(curve, x, *self.ranges[task, x]) for name, x in AREAS.items()},
                     "time": solved_at / span if solved_at < span else 1.0,
                     "solved": float(np.isfinite(solved_at)),
                 }
@@ -160,18 +178,21 @@ class Results:
         if not first <= amount <= last:
             raise InputError(
                 f"The budget of {amount:,} {column} lies outside the evaluations of "
-                f"{log['condition'].iloc[0]!r}, which go from {first:,.0f} to {last:,.0f}."
+                f"{log['condition'].iloc[0]!r}, which go from {first:,.0f} to {last:,.0f}. "
+                "Change the study's budget, or drop it."
             )
-        return amount if x == column else float(np.interp(amount, log[column], log[x]))
+        return amount if x == column else float(value_at(log, column, x, amount))
 
 
 def _without_success_to_the_end(
-    log: pd.DataFrame, others: list[pd.DataFrame], study: Study
+    log: pd.DataFrame, others: list[pd.DataFrame], study: Study, total_steps: int | None
 ) -> pd.DataFrame:
     """Pad a diverged run with zeros, since leaving it out would flatter its condition."""
     zeros = {"success_rate": [0.0, 0.0]}
     for x in TO_SOLVE.values():
         failed_at = np.nextafter(log[x].max(), np.inf) if len(log) else 0
+        if x == "env_steps" and total_steps and failed_at > total_steps:
+            failed_at = log[x].max()  # it diverged in the updates for its last steps
         budget = study.budget.amount if study.budget and study.budget.column == x else 0
         zeros[x] = [
             failed_at,

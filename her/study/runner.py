@@ -28,9 +28,10 @@ def run_side_by_side(
     """Start or resume each run that is not done. `deadline` is on the monotonic clock."""
     waiting = deque(run for run in runs if status_of(run).state != "done")
     launcher(max((run.condition.ranks for run in waiting), default=1))  # refuses if there is none
-    costs = costs_of(run.condition for run in takewhile(lambda _: not stop_requested(), waiting))
+    costs = costs_of(takewhile(lambda _: not stop_requested(), waiting))
+    needs = {name: cost.memory or 0 for name, cost in costs.items()}
     memory, done = memory_limit() - psutil.Process().memory_info().rss, len(runs) - len(waiting)
-    if min(cores, len(waiting)) * max((one.memory for one in costs.values()), default=0) > memory:
+    if min(cores, len(waiting)) * max(needs.values(), default=0) > memory:
         notice(f"The {memory / 2**30:,.1f} GiB of memory may not hold a run for every core.")
     first_started: dict[str, PlannedRun] = {}  # by condition
     running: list[RunProcess] = []
@@ -39,9 +40,8 @@ def run_side_by_side(
     def has_room_for(run: PlannedRun) -> bool:
         conditions = [run.condition, *(one.run.condition for one in running)]
         has_cores = sum(one.ranks * one.config.threads for one in conditions) <= cores
-        return not running or (
-            has_cores and sum(costs[x.name].memory for x in conditions) <= memory
-        )
+        has_memory = sum(needs[one.name] for one in conditions) <= memory
+        return not running or (has_cores and has_memory)
 
     def say(event: str) -> None:
         print(f"[{done}/{len(runs)} done] {event}", flush=True)
