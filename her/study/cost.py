@@ -12,7 +12,7 @@ from her.agent.products import has_native_bf16
 from her.base.errors import InputError, NonFiniteError
 from her.base.files import user_path
 from her.config.schedule import usual_cycles, usual_steps_per_cycle, usual_updates
-from her.config.settings import Config, experiment_of, workers_of
+from her.config.settings import Config, workers_of
 from her.job.dataset import logged_episodes
 from her.job.memory import check_memory
 from her.job.planning import Plan, make_plan
@@ -25,7 +25,8 @@ from her.training.counters import Counters
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
-_TIMED_UPDATES, _TIMED_EPISODES, _TIMED_ROWS = 5, 2, 256
+_TIMED_UPDATES = 20  # with fewer, recording a user's losses would outweigh them
+_TIMED_EPISODES, _TIMED_ROWS = 2, 256
 # The numbers from which a plan derives other values, or by which it refuses a dataset.
 _SHAPE_A_PLAN = ("num_workers", "num_envs", "episodes_per_worker", "train_horizon", "buffer_size")
 
@@ -68,7 +69,7 @@ def _kind_of(run: PlannedRun) -> str:
 
     0 and 1 are no mere sizes, since they switch things off.
     """
-    settings = experiment_of(vars(run.condition.config))
+    settings = dict(vars(run.condition.config))
     for name, value in settings.items():
         if isinstance(value, int | float) and value not in (0, 1) and name not in _SHAPE_A_PLAN:
             settings[name] = "a number"
@@ -103,7 +104,7 @@ def _pace(plan: Plan) -> tuple[float, float] | None:
         num_workers=workers,
         episodes_per_worker=episodes,
         buffer_size=episodes * task.horizon,
-        n_batches=_TIMED_UPDATES,
+        n_batches=min(int(config.n_batches), _TIMED_UPDATES),
         anneal_after=0,
         steps_per_cycle=None,
         dataset=None,
