@@ -153,4 +153,4 @@ def _list_runs(runs: list["PlannedRun"], cores: int) -> None:
         f"core-hours, or {hours_left / cores:.1f} hours on {cores} core(s)."
     )
     if any(cost.core_seconds is None for cost in costs.values()):
-        print("That leaves out the runs with no core-minutes, which could not be timed.")
+        print("That leaves out the runs with no core-minutes, which were not timed.")

@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 from her.agent.products import has_native_bf16
 from her.base.errors import InputError, NonFiniteError
-from her.base.files import user_path
 from her.config.schedule import usual_cycles, usual_steps_per_cycle, usual_updates
 from her.config.settings import Config, workers_of
-from her.job.dataset import logged_episodes
+from her.envs.building.sharing import kept_open
+from her.job.dataset import logged_episodes, with_logged_task
 from her.job.memory import check_memory
 from her.job.planning import Plan, make_plan
 from her.job.resources import compute_settings
 from her.job.resuming import resumed_config
+from her.job.task_facts import declared_task
 from her.plugins.built_in.by_flag import specs_for
-from her.store.checkpoint import has_checkpoint
+from her.store.checkpoint import checkpoint_bytes, has_checkpoint
 from her.study.plan import Condition, PlannedRun
 from her.training.counters import Counters
 from her.training.cycle import Trainer
@@ -38,6 +39,7 @@ class Cost(NamedTuple):
     updates: int | None
     core_seconds: float | None
     memory: int | None  # in bytes, with full replay buffers
+    runs_alone: bool = False  # its task has one instance
 
 
 class _Trial(NamedTuple):
@@ -49,7 +51,7 @@ class _Trial(NamedTuple):
 
 def costs_of(runs: Iterable[PlannedRun]) -> dict[str, Cost]:
     """Estimate each condition's cost. A wrong one is refused on the way, before any run."""
-    trials: dict[str, _Trial] = {}
+    trials: dict[str, _Trial | None] = {}
     costs, said = {}, set[str]()
     for run in runs:
         try:
@@ -76,9 +78,20 @@ def _kind_of(run: PlannedRun) -> str:
     return repr((settings, run.condition.ranks, has_checkpoint(run.folder)))
 
 
-def _trial_of(run: PlannedRun) -> _Trial:
-    """Plan the run as `her train` will, but on the CPU, which a cluster's login node has too."""
+@kept_open()
+def _trial_of(run: PlannedRun) -> _Trial | None:
+    """Plan the run as `her train` will, but on the CPU, which a cluster's login node has too.
+
+    A task with one instance may be a real robot. It gets no trial, since even a plan takes steps.
+    """
     config, ranks = run.config, run.condition.ranks
+    if config.single_instance or declared_task(with_logged_task(config), keys=()).is_single:
+        if ranks > 1 and not config.instance_per_rank:
+            raise InputError(
+                f"{config.env_name} has one instance, which {ranks} ranks would drive at once. "
+                "Drop ranks, or set instance_per_rank if each rank has an instance of its own."
+            )
+        return None
     # A resume no longer needs the source of its warm start, its demonstrations or its dataset.
     if stored := run.folder if has_checkpoint(run.folder) else None:
         config = resumed_config(stored, vars(config), allow_import=False)
@@ -86,9 +99,9 @@ def _trial_of(run: PlannedRun) -> _Trial:
         config = replace(config, device="cpu")
         plan = make_plan(config, stored, ranks, bf16_is_native=has_native_bf16())
         rank = _of_a_rank(plan.config, ranks), plan.task.cut_to(plan.config.train_horizon), World()
-        is_dataset_gone = stored and not user_path(config.dataset or ".").exists()
-        logged = [] if is_dataset_gone else logged_episodes(plan.config, plan.task)
-        dataset_bytes = check_memory(*rank, logged) - check_memory(*rank)
+        logged = [] if stored else logged_episodes(plan.config, plan.task)
+        kept = checkpoint_bytes(stored) // ranks if stored and config.dataset else 0
+        dataset_bytes = check_memory(*rank, logged, kept) - check_memory(*rank)
         return _Trial(run.condition.config, plan, dataset_bytes, _pace(plan))
 
 
@@ -119,7 +132,10 @@ def _pace(plan: Plan) -> tuple[float, float] | None:
     return None
 
 
-def _scaled_up(condition: Condition, trial: _Trial) -> Cost:
+def _scaled_up(condition: Condition, trial: _Trial | None) -> Cost:
+    if trial is None:
+        budget = condition.config.total_steps, condition.config.total_updates
+        return Cost(*budget, core_seconds=None, memory=None, runs_alone=True)
     asked, task = vars(trial.asked), trial.plan.task
     own = {name: value for name, value in vars(condition.config).items() if value != asked[name]}
     config = replace(trial.plan.config, **own)

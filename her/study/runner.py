@@ -41,7 +41,8 @@ def run_side_by_side(
         conditions = [run.condition, *(one.run.condition for one in running)]
         has_cores = sum(one.ranks * one.config.threads for one in conditions) <= cores
         has_memory = sum(needs[one.name] for one in conditions) <= memory
-        return not running or (has_cores and has_memory)
+        may_share = not any(costs[one.name].runs_alone for one in conditions)
+        return not running or (has_cores and has_memory and may_share)
 
     def say(event: str) -> None:
         print(f"[{done}/{len(runs)} done] {event}", flush=True)

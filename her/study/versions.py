@@ -83,5 +83,6 @@ def _behaviour_now(config: Config) -> str | None:
     from her.job.task_facts import declared_task
 
     with suppress(Exception):  # the next run will say what is wrong with the task
-        return behaviour_of(declared_task(config))
+        task = declared_task(config)
+        return None if task.is_single else behaviour_of(task)  # which takes steps
     return None

@@ -46,11 +46,6 @@ def measures_of(rows, keys=""):
     return Results.load(study, Path("runs/s")).runs.iloc[0]
 
 
-@pytest.fixture(autouse=True)
-def _reads_format_4(monkeypatch):
-    monkeypatch.setattr("her.base.versions.FORMAT", 4)
-
-
 @pytest.mark.parametrize("count", [1, 2, 3, 4])
 def test_a_run_is_unfinished_while_updates_are_owed(count):
     status = status_of(written(AT_ONCE[:count])[1])

@@ -3,11 +3,14 @@
 import json
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
+import gymnasium
 import pandas as pd
 import psutil
 import pytest
+import toy_tasks
 from support import (
     HER,
     MPICH,
@@ -29,12 +32,19 @@ from her.base.files import try_lock
 from her.study import runner
 from her.study.file import read_study
 from her.study.process import RunProcess
+from her.study.status import status_of
 
 DIVERGING = "optimizer = 'sgd', lr_critic = 1e30"
 
 
+class Arm(gymnasium.Wrapper):
+    single_instance = True
+
+
 def write_study(rest="", seeds=(1,), **changes):
     base = {**TINY, "num_workers": 2, "exact": True, **changes}
+    if "total_steps" in base:
+        del base["n_epochs"]
     lines = [f"{name} = {json.dumps(value)}" for name, value in base.items()]
     Path("s.toml").write_text("\n".join([f"seeds = {list(seeds)}", "[base]", *lines, rest]))
 
@@ -103,9 +113,27 @@ def test_no_more_runs_start_than_fit_in_memory(cli, monkeypatch, at_once):
     assert (status, max(at_once), err.count("2.5 GiB of memory may not hold")) == (0, 2, 1)
 
 
+@pytest.mark.parametrize(
+    "declared", [{"single_instance": True}, {"env_wrappers": [f"{__name__}:Arm"]}]
+)
+@pytest.mark.process
+def test_a_task_with_one_instance_is_not_tried_and_has_one_run_at_a_time(
+    cli, refusal, monkeypatch, at_once, declared
+):
+    for name in ("reset", "step"):
+        monkeypatch.setattr(toy_tasks.Point, name, lambda *_, **__: pytest.fail("It has moved."))
+    write_study("[grid]\ngamma = [0.5, 0.9]", seeds=(1, 2), total_steps=200, **declared)
+    status, out, _ = cli("study", "s.toml", "--dry-run")
+    assert (status, out.splitlines()[2].split()[4:8]) == (0, ["200", "-", "-", "-"])
+    assert "which were not timed" in out
+    assert (cli("study", "s.toml", "--cores", 8)[0], at_once) == (0, [1, 1, 1, 1])
+    write_study("ranks = 2", **declared)
+    assert "which 2 ranks would drive at once" in refusal("study", "s.toml", "-o", "other")
+
+
 @pytest.mark.process
 def test_a_log_is_read_a_few_times_however_many_runs_there_are(cli, monkeypatch, at_once):
-    looks, status_of = [], runner.status_of
+    looks = []
     monkeypatch.setattr(runner, "status_of", lambda run: looks.append(run) or status_of(run))
     monkeypatch.setattr(runner, "_POLL_SECONDS", 0)
     write_study(seeds=range(30))
@@ -208,3 +236,15 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_a_real_log_of_a_batch_is_done_only_in_its_last_row():
+    batch = {"env_name": "wide_tasks:synced", "num_envs": 8, "num_workers": 1, "n_cycles": 2}
+    write_study(**batch, total_steps=50, steps_per_cycle=10, anneal_after=10)
+    (run,) = read_study(Path("s.toml")).runs(Path("runs/s"))
+    states = []
+    her.train(
+        replace(run.config, run_dir=run.folder),
+        on_epoch=lambda row: states.append((row["env_steps"] >= 50, status_of(run).state)),
+    )
+    assert states == [(True, "unfinished"), (True, "unfinished"), (True, "done")]
