@@ -183,7 +183,7 @@ class Learner:
             self._recorded[due] = (
                 Checked(*parts, self._out, self._give_notice)
                 if self.model.has_user_code
-                else Recorded(*parts)
+                else Recorded(*parts, self._give_notice)
             )
         self._recorded[due](batch, seed)
         if not math.isfinite(self._out.sum()):
