@@ -33,6 +33,7 @@ def push_results(folder: Path) -> Results:
         study,
         _joined(two.statuses, one.statuses, len(two.statuses)),
         _joined(two.logs, one.logs, len(two.statuses)),
+        {**two.in_use, **one.in_use},
     )
 
 
