@@ -16,9 +16,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from inside import Inside
 
 import her
 from her.job.planning import make_plan
+from her.job.startup import open_run
 from her.job.task_facts import checked_task
 from her.training.cycle import Trainer
 from mpi_utils.world import World
@@ -56,19 +58,25 @@ def tiny_flags(**changes):
 
 def trainer_for(config, world=None):
     plan = make_plan(config, None, 1, bf16_is_native=False)
-    return Trainer(plan.config, plan.task, world or World(), plan.plugins())
+    return Inside(Trainer(plan.config, plan.task, world or World(), plan.plugins()))
+
+
+def started(config):
+    """The trainer of a run that has just been opened, as by a warm start."""
+    with contextlib.ExitStack() as cleanup:
+        return Inside(open_run(config, World(), cleanup).trainer)
 
 
 def collected(config, cycles=1):
     """A trainer that has played and stored some episodes, and learnt nothing."""
     trainer = trainer_for(config)
     for _ in range(cycles):
-        trainer.team.store(trainer.team.roll_out())
+        trainer.collect()
     return trainer
 
 
 def first_batches(trainer):
-    return trainer.sampler.sample(trainer.sampler.sizes(trainer.config.n_batches)[0]).updates[0]
+    return trainer.batches()[0]
 
 
 def check_task(name, kwargs, wrappers=()):

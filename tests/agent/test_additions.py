@@ -43,13 +43,13 @@ def test_it_is_loaded_and_inherited():
 def test_the_actor_learns_once_in_its_interval():
     trainer = trainer_for(tiny(actor_interval=3, n_batches=7))
     trainer.run_cycle()
-    assert trainer.replica.learner.optimizer.state_dict()["steps"].tolist() == [2, 7]
+    assert trainer.learner.optimizer.state_dict()["steps"].tolist() == [2, 7]
 
 
 def test_only_the_saturation_penalty_pulls_on_a_saturated_action():
     def slope(**penalties):
         before = torch.tensor([[4.0]], requires_grad=True)
-        algorithm = trainer_for(tiny(**penalties)).replica.learner.algorithm
+        algorithm = trainer_for(tiny(**penalties)).algorithm
         algorithm.action_penalty(before.tanh()).backward()
         return before.grad.item()
 
@@ -77,7 +77,7 @@ class OwnTanhLayer(her.Plugin):
 def test_that_penalty_pulls_at_any_size(plugins, size, capsys):
     settings = {"saturation_penalty": 1, "relative_action_l2": 0, "optimizer": "sgd"}
     trainer = trainer_for(tiny(plugins=plugins, **settings, lr_actor=1e-5, n_batches=3))
-    model = trainer.replica.model
+    model = trainer.model
     *_, weight, bias = model.trained["actor"].parameters()
     with model.editing():
         weight.zero_()

@@ -99,13 +99,13 @@ def test_only_sacs_targets_are_not_clipped(algorithm, bounds):
 def test_td3_steps_its_actor_once_in_policy_delay_updates():
     trainer = trainer_for(tiny(algorithm="td3", policy_delay=3, n_batches=7))
     trainer.run_cycle()
-    assert trainer.replica.learner.state_dict()["optimizer"]["steps"].tolist() == [2, 7]
+    assert trainer.learner.state_dict()["optimizer"]["steps"].tolist() == [2, 7]
 
 
 def test_the_first_critic_follows_the_first_twin_as_it_learns():
     trainer = trainer_for(tiny(algorithm="td3"))
     trainer.run_cycle()
-    networks, (batch,) = trainer.replica.model.networks, first_batches(trainer)
+    networks, (batch,) = trainer.model.networks, first_batches(trainer)
     first, second = networks.critic(batch.inputs, batch.actions)
     values = networks.value(batch.inputs, batch.actions)
     assert torch.equal(values, first)
@@ -117,10 +117,10 @@ def test_the_first_critic_follows_the_first_twin_as_it_learns():
 def test_a_gaussian_actors_policy_file_holds_the_mean_action(tmp_path, algorithm):
     trainer = trainer_for(tiny(algorithm=algorithm))
     trainer.run_cycle()
-    (tmp_path / "saved").write_bytes(policy_bytes(trainer.replica.result))
+    (tmp_path / "saved").write_bytes(policy_bytes(trainer.result))
     observations = some_observations(5)
     states = np.concatenate(list(observations.values()), axis=1)
-    policy = trainer.replica.policy
+    policy = trainer.policy
     mean, _ = policy.actor.sample(policy.tensor_of(states), torch.zeros(5, 2))
     np.testing.assert_allclose(her.load_policy("saved")(observations), mean, atol=1e-6)
 
@@ -177,7 +177,7 @@ def test_a_users_greedy_policy_loads_in_eval_mode_and_is_evaluated_and_exported(
     trainer = trainer_for(config := tiny(**gcsl, n_epochs=1, n_cycles=1))
     trainer.run_cycle()
     folder, seen = her.train(config), some_observations(5)
-    expected = trainer.replica.policy(seen)
+    expected = trainer.policy(seen)
     np.testing.assert_array_equal(her.load_policy(folder, allow_import=True)(seen), expected)
     assert "--allow-import" in refusal("eval", folder, "--env-name", "toy_tasks:Point-v0")
     assert json.loads(cli("eval", folder, "--allow-import", "--json")[1])["episodes"] == 100

@@ -149,7 +149,7 @@ def test_a_camera_run_indexes_with_no_list_which_a_graph_could_not_hold():
 
     trainer, kinds = trainer_for(tiny(**CAMERA)), set()
     trainer.run_cycle()
-    learner, (batch,) = trainer.replica.learner, trainer.sampler.sample(1).updates[0]
+    learner, (batch,) = trainer.learner, trainer.batches(1)[0]
     with Indices():
         learner.compute_gradient(tuple(learner.losses), batch)
     assert "prediction_loss" in learner.losses

@@ -19,11 +19,7 @@ STEPPED = "wide_tasks:Stepped-v0"
 )
 def test_random_actions_are_uniform_and_stored_as_they_were_taken(kind, choices):
     settings = {"random_eps": 1, "episodes_per_worker": 100, "buffer_size": 2000}
-    buffer = (
-        collected(tiny(env_name=STEPPED, env_kwargs={"kind": kind}, **settings))
-        .team.workers[0]
-        .buffer
-    )
+    buffer = collected(tiny(env_name=STEPPED, env_kwargs={"kind": kind}, **settings)).buffer
     steps, env = buffer.steps_since(0), her.make_env(STEPPED, kind=kind).unwrapped
     actions = buffer.actions[steps.rows_at(steps.t)]
     np.testing.assert_allclose(actions.mean(0), 1 / np.repeat(choices, choices), atol=0.04)
@@ -39,8 +35,8 @@ def test_random_actions_are_uniform_and_stored_as_they_were_taken(kind, choices)
 
 def test_the_policy_takes_the_best_of_all_joint_actions_and_the_target_network_values_it():
     trainer = collected(tiny(env_name=STEPPED, env_kwargs={"kind": "multi"}))
-    networks, (batch,) = trainer.replica.model.networks, first_batches(trainer)
-    trainer.replica.model.target_weights.normal_(0, 0.2, generator=torch.manual_seed(0))
+    networks, (batch,) = trainer.model.networks, first_batches(trainer)
+    trainer.model.target_weights.normal_(0, 0.2, generator=torch.manual_seed(0))
     every = trainer.task.layout.from_env_units([*itertools.product((-1, 0, 1), repeat=2)])
     online, target = (
         torch.stack([one.value(batch.next_inputs, torch.tensor(x).float()) for x in every])
@@ -50,7 +46,7 @@ def test_the_policy_takes_the_best_of_all_joint_actions_and_the_target_network_v
     torch.testing.assert_close(online.mean(0), networks.actor.advantages(batch.next_inputs)[0])
     assert (online.argmax(0) != target.argmax(0)).any()
     following = target.gather(0, online.argmax(0, keepdim=True))[0]
-    errors = trainer.replica.learner.td_errors(replace(batch, return_bounds=(-99, 99)))
+    errors = trainer.learner.td_errors(replace(batch, return_bounds=(-99, 99)))
     expected = (
         batch.rewards + batch.discounts * following - networks.value(batch.inputs, batch.actions)
     )

@@ -83,7 +83,7 @@ def test_each_loss_starts_in_train_mode_and_all_else_is_in_eval_mode():
 def test_acting_uses_the_running_statistics_and_no_dropout():
     trainer = trainer_for(tiny(algorithm="toy_plugins:Layered"))
     trainer.run_cycle()
-    policy, seen = trainer.replica.policy, some_observations(6)
+    policy, seen = trainer.policy, some_observations(6)
     assert policy.actor[1].num_batches_tracked == 4
     one_by_one = [policy({key: one[row] for key, one in seen.items()}) for row in range(6)]
     np.testing.assert_allclose(policy(seen), one_by_one, atol=1e-6)

@@ -68,11 +68,11 @@ def test_updates_equal_those_of_torchs_own_optimisers(name, stock):
 
 def test_targets_move_once_a_cycle_by_one_minus_polyak():
     trainer = trainer_for(tiny(polyak=0.75))
-    before = trainer.replica.model.weights.clone()
+    before = trainer.model.weights.clone()
     trainer.run_cycle()
-    expected = 0.75 * before + 0.25 * trainer.replica.model.weights
-    torch.testing.assert_close(trainer.replica.model.target_weights, expected)
-    assert not torch.equal(before, trainer.replica.model.weights)
+    expected = 0.75 * before + 0.25 * trainer.model.weights
+    torch.testing.assert_close(trainer.model.target_weights, expected)
+    assert not torch.equal(before, trainer.model.weights)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_the_normaliser_scales_floors_and_clips():
 def test_the_normaliser_sees_relabelled_goals():
     # A stuck point achieves one goal, its position. With all goals relabelled, so does the mean.
     trainer = collected(tiny(env_name="toy_tasks:Stuck-v0", replay_k=1e9))
-    position, _, goal = np.split(trainer.replica.policy.normalizer.mean, 3)
+    position, _, goal = np.split(trainer.policy.normalizer.mean, 3)
     np.testing.assert_allclose(goal, position, atol=1e-6)
 
 
@@ -105,7 +105,7 @@ def test_inputs_are_columns_then_differences_and_clipped():
 
 def test_exploration_has_the_noise_and_the_share_of_random_actions_asked_for():
     trainer = trainer_for(tiny(env_kwargs={"max_episode_steps": 200}))
-    _, explorer = trainer.team.workers[0].plan_episodes(50)
+    _, explorer = trainer.worker.plan_episodes(50)
 
     def actions(noise_eps=0.2, random_eps=0.3):
         noise = Exploration(trainer.task, noise_eps, random_eps, [explorer])
@@ -118,8 +118,7 @@ def test_exploration_has_the_noise_and_the_share_of_random_actions_asked_for():
 
 def test_correlated_noise_keeps_its_size():
     trainer = trainer_for(tiny(env_kwargs={"max_episode_steps": 200}))
-    _, explorer = trainer.team.workers[0].plan_episodes(200)
-    noise = Exploration(trainer.task, 0.2, 0, [explorer], correlation=0.8)
+    noise = trainer.worker.exploration(trainer.task, 200, 0.2, 0, correlation=0.8)
     actions = np.array([noise(t, np.arange(200), None, np.zeros((200, 2))) for t in range(200)])
     assert actions.std() == pytest.approx(0.2, abs=0.005)
     assert np.corrcoef(actions[1:].ravel(), actions[:-1].ravel())[0, 1] == pytest.approx(

@@ -22,13 +22,13 @@ def test_every_pixel_reaches_the_features(size):
 
 def test_pixels_are_scaled_by_the_statistics_of_all_stored_steps():
     trainers = [collected(tiny(env_name=MAP, env_kwargs={"ink": ink})) for ink in (1, 255)]
-    encoder = trainers[0].replica.policy.encoder
+    encoder = trainers[0].policy.encoder
     assert float(encoder.mean) == pytest.approx(1 / 289 / 255)
     assert float(encoder.gain) == pytest.approx(255 * 289 / 288**0.5)
     held = []
     seen = [her.make_env(MAP, ink=ink).reset(seed=0)[0] for ink in (1, 255)]
     features = [
-        x.replica.policy.tensor_of(x.task.layout.state_of(one, held)[None])[:, -64:]
+        x.policy.tensor_of(x.task.layout.state_of(one, held)[None])[:, -64:]
         for x, one in zip(trainers, seen, strict=True)
     ]
     torch.testing.assert_close(*features, atol=1e-4, rtol=0)

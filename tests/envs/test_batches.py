@@ -22,7 +22,7 @@ def test_each_row_stores_its_episode_up_to_its_true_end(name, mode, library):
     trainer = collected(
         tiny(env_name=f"wide_tasks:{name}", env_kwargs=kwargs, episodes_per_worker=1)
     )
-    counts, buffer = trainer.team.store(trainer.team.roll_out()), trainer.team.workers[0].buffer
+    counts, buffer = trainer.collect(), trainer.buffer
     assert counts[:3] == (2 + 3 + 4 + 5, 4, 4)
     steps = buffer.steps_since(0)
     np.testing.assert_array_equal(steps.achieved_at(steps.t + 1)[:, 0], steps.t + 1)
@@ -32,7 +32,7 @@ def test_each_row_stores_its_episode_up_to_its_true_end(name, mode, library):
 
 
 def test_the_ended_rows_of_a_batch_that_cannot_reset_them_alone_wait():
-    steps = collected(tiny(env_name="wide_tasks:Maskless")).team.workers[0].buffer.steps_since(0)
+    steps = collected(tiny(env_name="wide_tasks:Maskless")).buffer.steps_since(0)
     assert len(steps) == 2 + 3 + 4 + 5
     np.testing.assert_array_equal(steps.achieved_at(steps.t + 1)[:, 0], steps.t + 1)
 
@@ -69,18 +69,16 @@ def test_gymnasiums_own_batch_gives_the_episodes_of_plain_environments(mode):
 )
 def test_num_envs_sizes_a_batch_of_either_kind(name, num_envs, rows, envs):
     trainer = collected(tiny(env_name=name, num_envs=num_envs))
-    (worker,) = trainer.team.workers
+    (worker,) = trainer.workers
     assert (trainer.task.batch_rows, len(worker.envs)) == (rows, envs)
-    assert len(trainer.team.roll_out()[worker]) == max(rows, envs)
+    assert len(trainer.roll_out()[0]) == max(rows, envs)
 
 
 def test_a_round_larger_than_the_buffer_leaves_its_newest_episodes():
     small, large = (
         collected(
             tiny(env_name="wide_tasks:synced", num_envs=20, buffer_size=size, random_eps=1), 2
-        )
-        .team.workers[0]
-        .buffer
+        ).buffer
         for size in (70, 1000)
     )
     kept, every = (one.steps_since(0) for one in (small, large))

@@ -222,7 +222,7 @@ def test_an_id_with_wrappers_gives_its_batch_if_that_has_them(monkeypatch):
 
 def test_an_id_whose_batch_lacks_its_wrappers_gives_plain_copies(monkeypatch):
     trainer = collected(register(monkeypatch, Point, wide_tasks.synced))
-    (worker,) = trainer.team.workers
+    (worker,) = trainer.workers
     assert (trainer.task.batch_rows, len(worker.envs), trainer.task.horizon) == (0, 4, 7)
 
 
@@ -250,7 +250,7 @@ def test_maniskills_push_stores_whole_episodes_of_its_own_length():
     name = f"{ROOT}/experiments/tasks/maniskill_push.py:make"
     trainer = collected(tiny(env_name=name, buffer_size=5000))
     assert (trainer.task.horizon, trainer.task.declares_horizon) == (50, True)
-    steps = trainer.team.workers[0].buffer.steps_since(0)
+    steps = trainer.buffer.steps_since(0)
     assert steps.t.tolist() == [*range(50)] * 2
     # The task puts the goal 20 cm beyond the cube, and a reset would draw another.
     start = steps.achieved_at(0 * steps.t)

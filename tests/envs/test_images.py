@@ -54,11 +54,11 @@ def test_a_buffer_keeps_each_frame_once_and_lets_go_of_those_that_it_drops():
     before = len(images._PLANES)
     views = {"views": ["stack", "first", "last", "grey"]}
     trainer = collected(tiny(env_name=SEEN, env_kwargs=views, buffer_size=60), cycles=6)
-    buffer = trainer.team.workers[0].buffer
+    buffer = trainer.buffer
     places = np.unique(buffer.states[:, buffer.layout.achieved], axis=0)
     gc.collect()
     assert len(images._PLANES) - before == 3 * len(places) <= 3 * 64
-    trainer.team.close()
+    trainer.close()
     assert len(images._PLANES) == before
 
 
@@ -66,7 +66,7 @@ def test_a_hindsight_goal_is_a_later_image_and_earns_its_reward():
     trainer = collected(
         tiny(env_name=PICTURED, image_shift=0, replay_strategy="final", batch_size=200)
     )
-    (batch,), buffer = first_batches(trainer), trainer.team.workers[0].buffer
+    (batch,), buffer = first_batches(trainer), trainer.buffer
     achieved, desired = batch.next_images.numpy().swapaxes(0, 1)
     finals = images.stacked(buffer.states[[15, 31], 0], (SIDE, SIDE))
     is_final = (desired[:, None] == finals).all(axis=(2, 3)).any(axis=1)
@@ -106,8 +106,8 @@ def test_the_encoder_learns_from_the_critic_unless_that_sees_the_state(critic_ke
         tiny(env_name=SEEN, actor_keys=("grey", "desired_goal"), critic_keys=critic_keys)
     )
     learner, model, (batch,) = (
-        trainer.replica.learner,
-        trainer.replica.model,
+        trainer.learner,
+        trainer.model,
         first_batches(trainer),
     )
     first = sum(map(torch.numel, model.trained["actor"].parameters()))

@@ -43,7 +43,7 @@ def test_a_policy_and_a_critic_take_the_tasks_own_nested_observations(cli):
     assert cli("eval", folder, "--allow-import", "--episodes", 2, "--record", "demos.npz")[0] == 0
     with pytest.raises(her.InputError, match=r"'desired_goal\.y' has a part missing"):
         policy({**seen, "desired_goal": {"x": [[0]]}})
-    batch = collected(config).team.workers[0].sample(300)
+    batch = collected(config).sample(300)
     after = batch.next_states
     np.testing.assert_array_equal(batch.rewards, near(after[:, -4:-2], after[:, -2:]) - 1.0)
 
@@ -66,8 +66,8 @@ def test_it_is_the_run_of_the_plain_task(name, cli):
 
 def test_episodes_on_one_simulator_do_not_disturb_each_other():
     trainer = collected(tiny(env_name="toy_tasks:OneSimulator-v0", num_workers=2), 2)
-    batch = trainer.team.workers[0].sample(200)
-    trainer.team.close()
+    batch = trainer.sample(200)
+    trainer.close()
     moved = (batch.states[:, :2] + 0.25 * batch.actions).clip(-1, 1)
     np.testing.assert_allclose(batch.next_states[:, :2], moved, atol=1e-6)
 
@@ -89,7 +89,7 @@ def test_parking_trains_and_keeps_its_crashes():
     short = {"config": {"duration": 8}}
     config = tiny(env_name="highway_env:parking-v0", env_kwargs=short, plugins=[FullThrottle])
     trainer = collected(config)
-    batch = trainer.team.workers[0].sample(2000)
+    batch = trainer.sample(2000)
     crashed = batch.rewards < -4
     assert (crashed & batch.is_hindsight).any()
     assert (batch.discounts[crashed] == 0).all()

@@ -99,7 +99,7 @@ def test_the_library_is_left_alone_once_it_works(monkeypatch):
 @pytest.mark.parametrize("name", ["HandManipulatePen-v1", "HandManipulatePenRotateDense-v1"])
 def test_pens_hindsight_rewards_come_in_batches_and_are_those_of_single_steps(name):
     trainer = collected(tiny(env_name=name, buffer_size=1000))
-    (worker,), layout = trainer.team.workers, trainer.task.layout
+    (worker,), layout = trainer.workers, trainer.task.layout
     assert worker.oracle.rewards.takes_batches
     batch, reward = worker.sample(2000), gymnasium.make(name).unwrapped.compute_reward
     after = batch.next_states.astype(np.float64)
@@ -115,7 +115,7 @@ def test_pens_hindsight_rewards_come_in_batches_and_are_those_of_single_steps(na
 )
 def test_point_maze_is_understood(kwargs, ends):
     trainer = collected(tiny(env_name="PointMaze_UMaze-v3", env_kwargs=kwargs, buffer_size=999))
-    (worker,) = trainer.team.workers
+    (worker,) = trainer.workers
     assert (trainer.task.horizon, worker.oracle.rewards.takes_batches) == (300, True)
     batch = worker.sample(200)
     np.testing.assert_array_equal(batch.discounts == 0, batch.is_reached & ends)
@@ -125,9 +125,9 @@ def test_point_maze_is_understood(kwargs, ends):
 def test_panda_ends_on_success_for_hindsight_goals_too():
     pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
     trainer = trainer_for(tiny(env_name="panda_gym:PandaReach-v3", episodes_per_worker=4))
-    while not trainer.team.store(trainer.team.roll_out()).successes:
+    while not trainer.collect().successes:
         pass
-    batch = trainer.team.workers[0].sample(500)
+    batch = trainer.sample(500)
     assert set(batch.rewards) == {-1, 0}
     np.testing.assert_array_equal(batch.discounts == 0, batch.rewards == 0)
 

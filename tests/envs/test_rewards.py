@@ -20,7 +20,7 @@ def expected_rewards(batch, effort):
 @pytest.mark.parametrize("effort", [0, 2])
 def test_each_step_keeps_its_own_penalty_under_any_goal(effort):
     trainer = collected(tiny(env_name="toy_tasks:Bumper-v0", env_kwargs={"effort": effort}), 30)
-    batch = trainer.team.workers[0].sample(2000)
+    batch = trainer.sample(2000)
     assert (batch.rewards[batch.is_hindsight] < -2).any()
     np.testing.assert_allclose(batch.rewards, expected_rewards(batch, effort), atol=2e-4)
     assert first_batches(trainer)[0].return_bounds[0] <= -4 / 0.02 + 1e-3
@@ -32,7 +32,7 @@ def test_recorded_demonstrations_keep_their_penalties_too(cli, capsys):
     config = tiny(**task, demos="demos.npz", demo_batch_size=8)
     trainer, rng = collected(config), np.random.default_rng(0)
     first_batches(trainer)
-    batch = trainer.team.workers[0].replay(trainer.replica.demos.buffer.draw(500, rng), rng)
+    batch = trainer.replay(trainer.demos.buffer.draw(500, rng), rng)
     np.testing.assert_allclose(batch.rewards, expected_rewards(batch, 2), atol=2e-4)
     with np.load("demos.npz") as file:
         arrays = {name: file[name] for name in file if name != "reward"}
@@ -66,7 +66,7 @@ def test_a_reward_that_waits_for_a_grasp_passes_and_one_that_only_reads_success_
 
 def test_noise_in_the_achieved_goal_is_no_penalty():
     settings = {"plugins": [Seeking], "plugin_kwargs": {"Seeking": {"beyond": 1}}}
-    (worker,) = collected(tiny(env_name="toy_tasks:NoisyGoal-v0", **settings), 40).team.workers
+    (worker,) = collected(tiny(env_name="toy_tasks:NoisyGoal-v0", **settings), 40).workers
     batch = worker.sample(2000)
     np.testing.assert_allclose(
         batch.rewards, near(batch.next_states[:, 2:4], batch.next_states[:, 4:]) - 1.0
@@ -88,7 +88,7 @@ class Strict(her.Plugin):
 
 
 def test_a_plugins_wrapper_gives_the_hindsight_rewards_and_its_run_resumes():
-    batch = collected(tiny(plugins=[Strict])).team.workers[0].sample(500)
+    batch = collected(tiny(plugins=[Strict])).sample(500)
     after = 2 * batch.next_states
     np.testing.assert_array_equal(batch.rewards, near(after[:, 2:4], after[:, 4:]) - 1.0)
     folder = her.train(tiny(plugins=[Strict], n_epochs=1))

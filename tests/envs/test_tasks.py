@@ -43,7 +43,7 @@ def toy(name):
 
 def transitions(name, **changes):
     trainer = collected(tiny(env_name=toy(name), buffer_size=5000, **changes), cycles=60)
-    return trainer.team.workers[0].sample(2000)
+    return trainer.sample(2000)
 
 
 def reached(batch):
@@ -89,7 +89,7 @@ def test_the_task_is_learnt(name, settings):
     ],
 )
 def test_the_reward_is_called_in_the_fastest_way_that_is_right(name, takes_batches, reads_info):
-    (worker,) = collected(tiny(env_name=toy(name))).team.workers
+    (worker,) = collected(tiny(env_name=toy(name))).workers
     assert (worker.oracle.rewards.takes_batches, worker.oracle.reads_info) == (
         takes_batches,
         reads_info,
@@ -100,7 +100,7 @@ def test_the_reward_is_called_in_the_fastest_way_that_is_right(name, takes_batch
 @pytest.mark.parametrize("limit", [12, 1200])
 def test_a_task_that_limits_itself_is_never_cut_short(limit):
     config = tiny(env_name=toy("LimitsItself"), env_kwargs={"limit": limit}, buffer_size=3000)
-    assert set(collected(config).team.workers[0].buffer.steps_since(0).length) == {limit}
+    assert set(collected(config).buffer.steps_since(0).length) == {limit}
 
 
 def test_short_random_episodes_decide_no_horizon():
@@ -211,7 +211,7 @@ def test_an_ending_that_owes_nothing_to_the_goal_stays_terminal():
 
 def test_a_time_limit_bootstraps_and_every_step_is_stored():
     trainer = collected(tiny())
-    (worker,) = trainer.team.workers
+    (worker,) = trainer.workers
     assert worker.buffer.n_transitions == 2 * 15
     assert (worker.sample(500).discounts == np.float32(0.98)).all()
 

@@ -49,7 +49,7 @@ def test_training_in_random_units_gives_the_same_networks(units):
     for name, values in expected.tensors().items():
         np.testing.assert_allclose(found.tensors()[name], values, atol=1e-3, err_msg=name)
     assert found.return_bounds == pytest.approx(expected.return_bounds, abs=1e-4)
-    np.testing.assert_allclose(*(one.replica.model.weights for one in (plain, other)), atol=1e-6)
+    np.testing.assert_allclose(*(one.model.weights for one in (plain, other)), atol=1e-6)
 
 
 @pytest.mark.parametrize("units", [None, 3, 4])
@@ -59,9 +59,9 @@ def test_an_entry_is_ignored_while_constant_and_seen_once_it_moves(units):
     assert min(sizes[:2]) > 1
     assert (sizes[2], sizes[4]) == pytest.approx((0, 0), abs=1e-9)
     assert sizes[3] > 1
-    for env in trainer.team.workers[0].envs:
+    for env in trainer.envs:
         env.unwrapped.late = 0
-    trainer.team.store(trainer.team.roll_out())
+    trainer.collect()
     assert 1 < first_batches(trainer)[0].inputs[:, 4].abs().max() <= 5
 
 
@@ -71,7 +71,7 @@ def test_the_policy_its_export_and_the_numpy_reader_centre_before_they_round(cli
     folder, env = her.train(config), InUnits(units=5)
     assert np.abs(env.offsets / env.scales).max() > 1e5
     seen = env.reset(seed=0)[0]
-    expected = learnt(config).replica.policy(seen)
+    expected = learnt(config).policy(seen)
     np.testing.assert_array_equal(her.load_policy(folder)(seen), expected)
     exec(python_example("files.md"), page := {})
     np.testing.assert_allclose(
@@ -95,12 +95,11 @@ def test_scales_are_shown_stored_and_taken_from_the_run_on_resume(capsys):
 def test_a_value_that_is_given_is_in_the_tasks_own_units():
     given = {"action_l2": 0.5, "initial_temperature": 0.02, "std_floor": 7, "clip_obs": 0.25}
     trainer = collected(in_units(None, 0.1, algorithm="sac", min_move=9, **given))
-    replica = trainer.replica
-    algorithm = replica.learner.algorithm
+    algorithm = trainer.algorithm
     assert (algorithm.action_l2, algorithm.initial_temperature) == pytest.approx((5, 0.2))
-    assert set(replica.normalizer.std) == {7}
-    assert replica.policy.raw_inputs(np.ones(9)).max() == 0.25
-    assert replica.run.scales.has_moved(np.zeros(2), np.array([[6, 6], [7, 7]])).tolist() == [0, 1]
+    assert set(trainer.policy.normalizer.std) == {7}
+    assert trainer.policy.raw_inputs(np.ones(9)).max() == 0.25
+    assert trainer.run.scales.has_moved(np.zeros(2), np.array([[6, 6], [7, 7]])).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +122,7 @@ def test_the_values_of_a_prize_are_reported_in_the_tasks_own_rewards():
     config = tiny(
         env_name="toy_tasks:EndsOnSuccess-v0", env_kwargs={"miss": 0, "hit": 4}, gamma=0.5
     )
-    run = collected(config, 9).replica.run
+    run = collected(config, 9).run
     to_the_critic = np.array([0, -1, -1.5, -2])  # the goal in 1, 2 and 3 steps, and never
     assert run.endings.ends_at_goal
     assert run.scales.returns(to_the_critic, ends_at_goal=True).tolist() == [4, 2, 1, 0]
@@ -133,7 +132,7 @@ def test_the_values_of_a_prize_are_reported_in_the_tasks_own_rewards():
 def test_a_setting_that_reads_the_task_changes_no_unit(setting):
     trainer = trainer_for(tiny(env_name="FetchPush-v4", episodes_per_worker=1, **setting))
     assert {name: getattr(trainer.config, name) for name in PAPER_UNITS} == PAPER_UNITS
-    scales, inputs = trainer.task.scales, trainer.replica.policy.inputs
+    scales, inputs = trainer.task.scales, trainer.policy.inputs
     assert (scales.floors, scales.min_move, scales.centres, len(inputs)) == (0.01, 0.001, (), 28)
 
 

@@ -41,7 +41,7 @@ def test_an_observation_that_shows_the_goal_is_refused_unless_nothing_is_relabel
 def test_an_inner_success_is_no_failure_and_a_fall_is_one(reports, batched):
     options = {"ends": 0.35, "falls": True, "reports": reports, "batched": batched}
     config = tiny(env_name=DRIFTING, env_kwargs=options, random_eps=1, buffer_size=5000)
-    steps = collected(config, 20 if batched else 40).team.workers[0].buffer.steps_since(0)
+    steps = collected(config, 20 if batched else 40).buffer.steps_since(0)
     last = steps[steps.t == steps.length - 1]
     distances = np.linalg.norm(last.achieved_at(last.t + 1) - last.desired_at(last.t), axis=1)
     has_fallen = (last.achieved_at(last.t + 1)[:, 0] == 1) & (distances > 0.36)
@@ -68,7 +68,7 @@ def test_images_stay_images_and_text_is_left_out(name, shows, images, numbers):
 
 def test_a_frame_stack_keeps_the_newest_goals_in_training_acting_and_export(cli):
     config = tiny(env_wrappers=[stacked], random_eps=1)
-    buffer = collected(config).team.workers[0].buffer
+    buffer = collected(config).buffer
     steps = buffer.steps_since(0)
     frames = steps.observation_at(steps.t + 1).reshape(-1, 3, 2)
     np.testing.assert_array_equal(steps.achieved_at(steps.t + 1), frames[:, 2])
@@ -116,7 +116,7 @@ def test_a_reward_that_reads_info_only_for_a_rare_goal_gets_that_of_its_step():
 
     trainer = collected(tiny(env_name="meeting_tasks:Cornered-v0", plugins=[FarGoals]))
     trainer.counters.env_steps = 1
-    drawn = trainer.team.workers[0].sample(100)
+    drawn = trainer.sample(100)
     speeds = 0.25 * np.abs(drawn.actions).sum(axis=1)
     rows = drawn.is_hindsight
     np.testing.assert_allclose(drawn.rewards[rows], -1 - speeds[rows], atol=1e-5)

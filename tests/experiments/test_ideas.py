@@ -14,7 +14,6 @@ from support import ROOT, collected, first_batches, log_of, tiny, tiny_flags
 import her
 from her.base.imports import find
 from her.base.stopwatch import Stopwatch
-from her.training.between_cycles import let_plugins_act
 
 IDEAS = ROOT / "experiments/ideas"
 
@@ -23,7 +22,7 @@ def with_idea(name, cycles=1, options=None, **settings):
     """A trainer, and its first worker's instance of the idea."""
     kwargs = {name.partition(":")[2]: options or {}}
     trainer = collected(tiny(plugins=[f"{IDEAS}/{name}"], plugin_kwargs=kwargs, **settings), cycles)
-    return trainer, trainer.team.workers[0].hooks.all[-1].plugin
+    return trainer, trainer.plugins[-1]
 
 
 @pytest.mark.parametrize("path", sorted(IDEAS.glob("*.py")), ids=lambda path: path.stem)
@@ -52,7 +51,7 @@ def test_energy_is_the_clipped_gain_in_height_and_speed():
 
 def test_episodes_are_replayed_in_proportion_to_their_energy():
     trainer, _ = with_idea("energy:EnergyPriority", options={"most_per_step": 1e9})
-    (worker,) = trainer.team.workers
+    (worker,) = trainer.workers
     first, second = worker.buffer.steps_since(0).read("energy")[[0, -1]]
     share = (worker.sample(20_000).steps.first_row == 0).mean()
     assert abs(share - 0.5) > 0.02
@@ -62,11 +61,10 @@ def test_episodes_are_replayed_in_proportion_to_their_energy():
 def test_priorities_are_the_td_errors_and_weights_undo_them():
     settings = {"replay_k": 0, "n_batches": 60, "options": {"alpha": 0.5, "beta": 1}}
     trainer, _ = with_idea("td_priority:TdPriority", **settings)
-    (worker,), networks = trainer.team.workers, trainer.replica.model.networks
-    for n_updates in trainer.sampler.sizes(trainer.config.n_batches):  # with no update between them
-        trainer.sampler.report_errors(trainer.sampler.sample(n_updates))
+    (worker,), networks = trainer.workers, trainer.model.networks
+    trainer.batches(trainer.config.n_batches)  # with no update between them
     steps = worker.buffer.steps_since(0)
-    stored, run = worker.replay(steps, np.random.default_rng(0)), trainer.replica.run
+    stored, run = worker.replay(steps, np.random.default_rng(0)), trainer.run
     after = run.inputs(stored.next_states)
     ahead = networks.target.critic(after, networks.target.actor(after)).numpy()
     errors = (stored.rewards + stored.discounts * ahead).clip(-50, 0) - run.values(
@@ -85,7 +83,7 @@ def test_the_bilinear_critic_has_the_rank_asked_for_between_actions_and_goals():
     trainer, _ = with_idea("bilinear:Bilinear", options={"rank": 2})
     goals, actions = np.random.default_rng(0).uniform(-1, 1, (2, 9, 2))
     states = np.hstack([np.zeros((9, 4)), goals])
-    table = [trainer.replica.run.values(states, np.tile(action, (9, 1))) for action in actions]
+    table = [trainer.run.values(states, np.tile(action, (9, 1))) for action in actions]
     assert np.linalg.matrix_rank(np.array(table), tol=1e-6) == 2
 
 
@@ -93,7 +91,7 @@ def test_only_hindsight_samples_are_imitated():
     plugin = find(f"{IDEAS}/imitation:HindsightImitation")(weight=3)
     batch = replace(BATCH, actions=torch.tensor([[1.0, 0], [-1, 0], [1, 1]]))
     assert plugin.imitation_loss(NETWORKS, batch) == pytest.approx(3 * (0.5 + 0 + 2.5) / 3)
-    (worker,) = with_idea("imitation:HindsightImitation")[0].team.workers
+    (worker,) = with_idea("imitation:HindsightImitation")[0].workers
     sample = worker.sample(500)
     own_goal = (sample.states[:, 4:] == sample.steps.desired_at(sample.steps.t)).all(axis=1)
     np.testing.assert_array_equal(sample.is_hindsight, ~own_goal)
@@ -107,7 +105,7 @@ def test_mega_pursues_the_rarest_achieved_goal_that_the_critic_does_not_rule_out
     for place, episodes in ((0, 8), (1, 3), (3, 1)):
         for _ in range(episodes):
             mega.worker.buffer.add(np.full((6, 6), place), np.zeros((5, 2)))
-    trainer.replica.run.values = lambda states: -1.0 * (states[:, 4] > worthless_above)
+    trainer.run.values = lambda states: -1.0 * (states[:, 4] > worthless_above)
     assert mega.choose_goal(np.zeros(6), np.random.default_rng(0)).tolist() == [expected] * 2
 
 
@@ -121,11 +119,11 @@ def test_the_tqc_plugin_is_the_algorithm_with_no_action_penalty_and_no_layer_nor
 
 def test_the_metric_residual_critic_is_never_above_zero():
     trainer, _ = with_idea("metric_residual:MetricResidual")
-    assert (trainer.replica.run.values(trainer.team.workers[0].sample(200).states) < 0).all()
+    assert (trainer.run.values(trainer.sample(200).states) < 0).all()
 
 
 def test_crossq_reads_no_target_network():
-    learner = collected(tiny(algorithm=f"{IDEAS}/crossq:CrossQ")).replica.learner
+    learner = collected(tiny(algorithm=f"{IDEAS}/crossq:CrossQ")).learner
     learner.model.target_weights.fill_(torch.nan)
     batch = joined_batch([0])
     batch = replace(batch, inputs=torch.rand(8, 6), next_inputs=torch.rand(8, 6))
@@ -146,16 +144,16 @@ def test_contrastive_rl_learns_the_same_whatever_the_rewards():
 
 def test_a_dead_unit_fires_again_and_the_actions_stay_as_they_were():
     trainer, _ = with_idea("revive:Revive", options={"every": 1})
-    replica, learner = trainer.replica, trainer.replica.learner
+    learner = trainer.learner
     first = learner.model.trained["actor"].body.layers[0]
     with learner.model.editing():
         first.bias[:3] = -100
-    states = trainer.team.workers[0].sample(200).states
-    before, live_weights = replica.run.actions(states), first.weight[3:].clone()
-    assert let_plugins_act(replica, trainer.team, trainer.sampler)["revived_actor"] >= 3
-    assert (first(replica.run.inputs(states))[:, :3] > 0).any()
+    states = trainer.sample(200).states
+    before, live_weights = trainer.run.actions(states), first.weight[3:].clone()
+    assert trainer.end_cycle()["revived_actor"] >= 3
+    assert (first(trainer.run.inputs(states))[:, :3] > 0).any()
     assert torch.equal(first.weight[3:], live_weights)
-    np.testing.assert_array_equal(replica.run.actions(states), before)
+    np.testing.assert_array_equal(trainer.run.actions(states), before)
 
 
 @pytest.mark.slow

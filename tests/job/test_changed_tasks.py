@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import gymnasium
@@ -13,6 +12,7 @@ from support import (
     TESTS,
     log_of,
     some_observations,
+    started,
     timeless_log,
     tiny,
     tiny_flags,
@@ -22,8 +22,6 @@ from toy_plugins import Narrowed, Noisy, OwnActor, Reporting, halved
 from toy_tasks import Robot
 
 import her
-from her.job.startup import open_run
-from mpi_utils.world import World
 
 STILL = {"lr_actor": 1e-30, "lr_critic": 1e-30, "n_epochs": 1, "n_cycles": 1, "seed": 7}
 
@@ -76,13 +74,12 @@ def test_a_wrapped_fetch_keeps_the_fast_preset_while_its_observations_keep_their
 def test_a_warm_start_takes_the_networks_and_the_normaliser(settings, part):
     source = her.train(tiny(n_cycles=10, n_epochs=1, **settings))
     seen, actions = some_observations(20), np.zeros((20, 2))
-    with ExitStack() as cleanup:
-        run = open_run(tiny(init_from=source / part, seed=7, **settings), World(), cleanup)
-    replica, expected = run.trainer.replica, her.load_policy(source, allow_import=True)(seen)
-    np.testing.assert_allclose(replica.policy(seen), expected, atol=1e-5)
-    values = replica.run.values(np.hstack(list(seen.values())), actions)
+    trainer = started(tiny(init_from=source / part, seed=7, **settings))
+    expected = her.load_policy(source, allow_import=True)(seen)
+    np.testing.assert_allclose(trainer.policy(seen), expected, atol=1e-5)
+    values = trainer.run.values(np.hstack(list(seen.values())), actions)
     assert np.allclose(values, her.load_critic(source)(seen, actions), atol=1e-5) == (not part)
-    assert replica.run.env_steps == len(run.trainer.team.workers[0].buffer) == 0
+    assert trainer.run.env_steps == len(trainer.buffer) == 0
 
 
 @pytest.mark.parametrize("part", ["", "policy.safetensors"])
@@ -94,14 +91,12 @@ def test_a_warm_start_under_another_preset_takes_the_networks_as_they_were(
 ):
     small = {"env_name": name, "n_epochs": 1, "n_cycles": 1, "n_batches": 2, "n_test_rollouts": 0}
     source = her.train(her.Config.from_preset(first, **small, hidden_sizes=(9, 7), polyak=0))
-    with ExitStack() as cleanup:
-        config = her.Config.from_preset(second, **small, init_from=source / part, gamma=0.9)
-        replica = open_run(config, World(), cleanup).trainer.replica
+    trainer = started(her.Config.from_preset(second, **small, init_from=source / part, gamma=0.9))
     seen = her.make_env(name).reset(seed=0)[0]
     action = her.load_policy(source)(seen)
-    np.testing.assert_allclose(replica.policy(seen), action, atol=1e-5)
+    np.testing.assert_allclose(trainer.policy(seen), action, atol=1e-5)
     if not part:
-        value = replica.run.values(replica.run.layout.state_of(seen)[None], action[None])
+        value = trainer.run.values(trainer.run.layout.state_of(seen)[None], action[None])
         assert value[0] == pytest.approx(her.load_critic(source)(seen, action), abs=1e-5)
 
 

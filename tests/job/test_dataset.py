@@ -40,8 +40,8 @@ def test_it_takes_no_training_step_and_counts_updates(tmp_path):
 def test_no_target_of_iql_holds_the_value_of_an_action_that_the_data_lack():
     trainer = collected(tiny(algorithm="iql"))
     iql, model, (batch,) = (
-        trainer.replica.learner.algorithm,
-        trainer.replica.model,
+        trainer.algorithm,
+        trainer.model,
         first_batches(trainer),
     )
     batch = replace(batch, return_bounds=(-99, 99))
@@ -58,7 +58,7 @@ def test_no_target_of_iql_holds_the_value_of_an_action_that_the_data_lack():
 
 
 def test_iql_clones_the_skilled_action_and_not_its_mean_with_random_ones():
-    iql = trainer_for(tiny(algorithm="iql", relative_action_l2=0)).replica.learner.algorithm
+    iql = trainer_for(tiny(algorithm="iql", relative_action_l2=0)).algorithm
     logged = torch.cat([torch.full((100,), 0.8), torch.linspace(-1, 1, 100)])[:, None]
 
     def loss_of(action):

@@ -9,7 +9,6 @@ from support import tiny, tiny_flags, trainer_for
 from toy_tasks import Point
 
 import her
-from her.job.dataset import logged_episodes
 
 WINDY = "meeting_tasks:Windy-v0"
 
@@ -17,12 +16,12 @@ WINDY = "meeting_tasks:Windy-v0"
 def replayed(flag, log, **settings):
     """Transitions of the log under its own goals."""
     trainer = trainer_for(tiny(**{flag: log}, replay_k=0, batch_size=64, **settings))
-    (worker,) = trainer.team.workers
+    (worker,) = trainer.workers
     if flag == "dataset":
-        trainer.team.take(logged_episodes(trainer.config, trainer.task))
+        trainer.take_dataset()
     else:
         trainer.run_cycle()
-    buffer = worker.buffer if flag == "dataset" else trainer.replica.demos.buffer
+    buffer = worker.buffer if flag == "dataset" else trainer.demos.buffer
     return worker.replay(buffer.steps_since(0), np.random.default_rng(0))
 
 

@@ -1,26 +1,22 @@
 """A warm start keeps the actions of its source, and follows its new task."""
 
-from contextlib import ExitStack
-
 import numpy as np
 import onnxruntime
 import pytest
+import support
 from frozen_sled import Sled
 from meeting_tasks import write_log
 from support import TESTS, log_of, python_example, some_observations, tiny, tiny_flags
 from toy_tasks import Point
 
 import her
-from her.job.startup import open_run
-from mpi_utils.world import World
 
 SEEN = some_observations(50)
 STILL = {"lr_actor": 1e-30, "n_epochs": 1, "n_cycles": 1}
 
 
 def started(**settings):
-    with ExitStack() as cleanup:
-        return open_run(tiny(**settings), World(), cleanup).trainer.replica
+    return support.started(tiny(**settings))
 
 
 def learnt_from_a_log(reach, **settings):
@@ -65,16 +61,16 @@ def test_a_policy_that_is_newer_than_the_checkpoint_is_taken():
 
     with pytest.raises(KeyboardInterrupt):
         her.train(tiny(n_epochs=9, save_interval=2, run_dir="killed"), kill)
-    replica = started(init_from="killed")
-    np.testing.assert_allclose(replica.policy(SEEN), her.load_policy("killed")(SEEN), atol=1e-5)
-    assert replica.learner.actor_frozen_for
+    trainer = started(init_from="killed")
+    np.testing.assert_allclose(trainer.policy(SEEN), her.load_policy("killed")(SEEN), atol=1e-5)
+    assert trainer.learner.actor_frozen_for
 
 
 @pytest.mark.parametrize(("first", "second"), [(True, False), (False, True)])
 def test_it_starts_with_the_policy_that_was_saved_whether_averaged_or_not(first, second):
     source = her.train(tiny(average_policy=first))
-    replica = started(init_from=source, average_policy=second, algorithm="td3")
-    for policy in (replica.policy, replica.result):
+    trainer = started(init_from=source, average_policy=second, algorithm="td3")
+    for policy in (trainer.policy, trainer.result):
         np.testing.assert_allclose(policy(SEEN), her.load_policy(source)(SEEN), atol=1e-5)
 
 

@@ -34,15 +34,15 @@ def test_n_step_returns_equal_a_plain_sum_within_the_episode(lengths, capacity, 
 def test_n_step_returns_stop_where_the_new_goal_ends_the_episode():
     settings = {"env_kwargs": {"miss": 0, "hit": 1}, "n_step": 3, "gamma": 0.5}
     trainer = collected(tiny(env_name="toy_tasks:SaysWhenItEnds-v0", **settings))
-    batch = trainer.team.workers[0].sample(500)
+    batch = trainer.sample(500)
     assert set(batch.rewards) == {0, 0.5, 1, 2}  # the goal counts for ever, so it is worth 2
     np.testing.assert_array_equal(batch.discounts == 0, batch.rewards > 0)
 
 
 def test_the_goal_offset_is_desired_minus_achieved():
-    inputs = trainer_for(tiny(goal_offset=True)).replica.policy.inputs
+    inputs = trainer_for(tiny(goal_offset=True)).policy.inputs
     assert inputs(np.array([1, 2, 3, 4, 10, 20])).tolist() == [1, 2, 3, 4, 10, 20, 7, 16]
-    inputs = trainer_for(tiny(goal_offset=True, offset_only=True)).replica.policy.inputs
+    inputs = trainer_for(tiny(goal_offset=True, offset_only=True)).policy.inputs
     assert inputs(np.array([1, 2, 3, 4, 10, 20])).tolist() == [1, 2, 3, 4, 7, 16]
 
 
@@ -51,7 +51,7 @@ def test_the_move_bonus_shrinks_the_cost_of_a_moving_step_only(miss, hit, expect
     def rewards(name):
         settings = {"env_kwargs": {"miss": miss, "hit": hit}, "move_bonus": 0.25, "random_eps": 1}
         trainer = collected(tiny(env_name=f"toy_tasks:{name}-v0", **settings))
-        return set(trainer.team.workers[0].sample(500).rewards)
+        return set(trainer.sample(500).rewards)
 
     assert rewards("Point") == expected
     assert rewards("Stuck") == {miss, hit}
@@ -89,7 +89,7 @@ def test_the_tuned_preset_has_no_knowledge_of_fetch_and_learns_another_task():
 
 @pytest.mark.parametrize("name", ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4"])
 def test_relative_inputs_ignore_a_shift_along_the_table_but_not_one_of_the_goal(name):
-    policy = trainer_for(tiny(env_name=name, relative_inputs=True)).replica.policy
+    policy = trainer_for(tiny(env_name=name, relative_inputs=True)).policy
     inputs, layout = policy.inputs, policy.layout
     state = np.random.default_rng(0).random(layout.state_size)
     shifted = state.copy()
@@ -133,8 +133,8 @@ def test_a_transformed_push_is_what_the_simulator_does_in_the_transformed_scene(
     task = turning_push.task
     batch = push_off_centre(task, task.build(), np.eye(2))
     real = push_off_centre(task, task.build(), np.array(turn))
-    (symmetry,) = turning_push.team.workers[0].hooks.all
-    symmetry.plugin.apply(batch, np.full(8, sign), np.full(8, angle))
+    (symmetry,) = turning_push.plugins
+    symmetry.apply(batch, np.full(8, sign), np.full(8, angle))
     np.testing.assert_allclose(batch.actions, real.actions, atol=1e-6)
     turns = [11, 12, 13, 17, 18, 19]
     found, expected = (np.delete(one.next_states, turns, axis=1) for one in (batch, real))
@@ -146,7 +146,7 @@ def test_a_transformed_push_is_what_the_simulator_does_in_the_transformed_scene(
 
 def test_symmetry_keeps_rewards_and_geometry_and_spreads_directions_evenly(turning_push):
     trainer = turning_push
-    (worker,) = trainer.team.workers
+    (worker,) = trainer.workers
     batch, layout = worker.sample(4000), trainer.task.layout
     after = batch.next_states
     rewards = worker.oracle.rewards(after[:, layout.achieved], after[:, layout.desired], None)

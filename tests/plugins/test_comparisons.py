@@ -99,14 +99,14 @@ class Negated(her.Plugin):
 
 def test_a_loss_can_have_the_state_that_an_action_led_to():
     trainer = collected(tiny(plugins=[OneStep], n_step=3, env_name="wide_tasks:Seen-v0"))
-    drawn, layout = trainer.team.workers[0].sample(200), trainer.task.layout
+    drawn, layout = trainer.sample(200), trainer.task.layout
     moved = (drawn.states[:, layout.achieved] + 0.25 * drawn.actions).clip(-1, 1)
     np.testing.assert_allclose(drawn.one_step_states[:, layout.achieved], moved, atol=1e-6)
     assert abs(drawn.next_states[:, layout.achieved] - moved).max() > 0.1
     np.testing.assert_array_equal(*(x[:, layout.desired] for x in drawn.all_states[::2]))
 
     single = collected(tiny(plugins=[OneStep], env_name="wide_tasks:Seen-v0"))
-    batch = single.replica.model.encoded(first_batches(single)[0])
+    batch = single.model.encoded(first_batches(single)[0])
     torch.testing.assert_close(batch.one_step_inputs, batch.next_inputs)
 
 

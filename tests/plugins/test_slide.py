@@ -45,7 +45,7 @@ def test_coasting_ends_early_with_the_point_where_the_stock_puck_stops(heading):
 def test_a_puck_that_has_left_earns_its_distance_reward_for_ever():
     settings = {"coast": True, "reward_radius": 0.25, "gamma": 0.9, "mirror": True}
     trainer = collected(tiny(env_name=SLIDE, leash_share=1, episodes_per_worker=4, **settings))
-    batch, layout = trainer.team.workers[0].sample(2000), trainer.task.layout
+    batch, layout = trainer.sample(2000), trainer.task.layout
     after, left = batch.next_states, has_left(batch.next_states)
     miss = np.linalg.norm(after[:, layout.desired] - after[:, layout.achieved], axis=1)
     assert left.any()
@@ -60,9 +60,7 @@ def test_the_policy_does_not_read_the_goal_that_coasting_replaces():
     state = np.random.default_rng(0).random(trainer.task.layout.state_size)
     changed = state.copy()
     changed[trainer.task.layout.achieved] += 1
-    np.testing.assert_array_equal(
-        trainer.replica.policy.inputs(state), trainer.replica.policy.inputs(changed)
-    )
+    np.testing.assert_array_equal(trainer.policy.inputs(state), trainer.policy.inputs(changed))
 
 
 def test_tests_play_the_whole_stock_episode_whatever_training_does():

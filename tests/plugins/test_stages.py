@@ -81,8 +81,8 @@ def test_a_chosen_goal_is_pursued_and_replayed_while_the_tasks_own_judges_succes
 
     settings = {"noise_eps": 0, "random_eps": 0, "replay_k": 0}
     trainer = collected(tiny(plugins=[Homebound], **settings), cycles=0)
-    counts = trainer.team.store(trainer.team.roll_out())
-    batch = trainer.team.workers[0].sample(200)
+    counts = trainer.collect()
+    batch = trainer.sample(200)
     assert not np.any(seen)
     assert not batch.states[:, 4:].any()
     np.testing.assert_array_equal(batch.rewards, near(batch.next_states[:, 2:4], 0) - 1.0)
@@ -99,7 +99,7 @@ def test_reshaped_rewards_reach_the_bounds_of_the_targets(discount, highest):
 
     trainer = collected(tiny(plugins=[Bonus], gamma=0.9))
     assert first_batches(trainer)[0].return_bounds == pytest.approx((-10, highest), rel=1e-5)
-    assert 0 < trainer.sampler.columns()["goal_unreached_rate"] < 1
+    assert 0 < trainer.metrics()["goal_unreached_rate"] < 1
 
 
 def test_the_networks_know_which_inputs_are_goal():
@@ -115,7 +115,7 @@ def test_the_networks_know_which_inputs_are_goal():
 
 def test_a_further_network_learns_a_frozen_one_stays_and_a_schedule_reaches_the_workers():
     trainer = collected(tiny(plugins=[Curious], num_workers=2), cycles=0)
-    learner = trainer.replica.learner
+    learner = trainer.learner
     before = copy.deepcopy(learner.model.trained.state_dict())
     for _ in range(2):
         trainer.run_cycle()
@@ -123,9 +123,9 @@ def test_a_further_network_learns_a_frozen_one_stays_and_a_schedule_reaches_the_
         x for x, one in learner.model.trained.state_dict().items() if (one != before[x]).any()
     }
     assert {name.partition(".")[0] for name in changed} == {"actor", "critic", "student"}
-    assert trainer.team.columns()["bonus"] == 0.125
+    assert trainer.metrics()["bonus"] == 0.125
     assert learner.optimizer.rates["actor"] == pytest.approx(0.00081)
-    assert trainer.replica.noise.random_eps == pytest.approx(0.3 * 0.81)
+    assert trainer.noise.random_eps == pytest.approx(0.3 * 0.81)
     assert (learner.state_dict()["optimizer"]["moments"][0, :96] == 0).sum() >= 6
 
 
@@ -138,8 +138,8 @@ def test_weights_that_are_changed_between_cycles_are_those_that_act_and_go_on_le
     trainer = collected(tiny(plugins=[Zeroing]), cycles=0)
     for is_zero in (True, False):
         trainer.run_cycle()
-        assert trainer.replica.policy(some_observations(3)).any() != is_zero
-    assert trainer.replica.model.trained["actor"](torch.zeros(1, 6)).any()
+        assert trainer.policy(some_observations(3)).any() != is_zero
+    assert trainer.model.trained["actor"](torch.zeros(1, 6)).any()
 
 
 def test_a_layer_that_is_frozen_between_cycles_gets_no_gradient():
@@ -150,7 +150,7 @@ def test_a_layer_that_is_frozen_between_cycles_gets_no_gradient():
     trainer = collected(tiny(plugins=[Freezing]), cycles=0)
     for is_frozen in (False, True):
         trainer.run_cycle()
-        assert bool(trainer.replica.learner.gradient[:96].any()) != is_frozen
+        assert bool(trainer.learner.gradient[:96].any()) != is_frozen
 
 
 def test_a_plugin_that_only_looks_changes_nothing():
@@ -221,7 +221,7 @@ def test_an_actor_of_ones_own_is_stored_loaded_with_consent_and_exported(cli, re
     trainer = collected(config := tiny(plugins=[OwnActor], n_epochs=1, n_cycles=1), cycles=0)
     trainer.run_cycle()
     folder, seen = her.train(config), some_observations(5)
-    expected = trainer.replica.policy(seen)
+    expected = trainer.policy(seen)
     np.testing.assert_array_equal(her.load_policy(folder, plugins=[OwnActor])(seen), expected)
 
     monkeypatch.delitem(sys.modules, "toy_plugins")

@@ -44,21 +44,21 @@ def _my_goals(_in_a_scratch_folder, monkeypatch):
 
 def test_a_function_gets_its_options():
     config = tiny(replay_strategy="my_goals:soon", strategy_kwargs={"within": 1}, replay_k=1e9)
-    team = collected(config).team
-    after = team.workers[0].sample(100).next_states
+    trainer = collected(config)
+    after = trainer.workers[0].sample(100).next_states
     assert (after[:, 2:4] == after[:, 4:]).all()
 
 
 def test_a_class_reads_the_step_count_and_the_critic():
     trainer = trainer_for(tiny(replay_strategy="my_goals:Spy", num_workers=2))
     trainer.run_cycle()
-    assert trainer.team.columns()["strategy_steps"] == 60
-    worker, networks = trainer.team.workers[0], trainer.replica.model.networks
+    assert trainer.metrics()["strategy_steps"] == 60
+    worker, networks = trainer.worker, trainer.model.networks
     steps = worker.buffer.steps_since(0)
     states = steps.states_at(steps.t)
     states[:, 4:] = 0.5
-    inputs = torch.from_numpy(trainer.replica.policy.network_inputs(states))
-    found = worker.hooks.all[0].plugin._own.context.values(steps, states[:, 4:])
+    inputs = torch.from_numpy(trainer.policy.network_inputs(states))
+    found = worker.plugins[0]._own.context.values(steps, states[:, 4:])
     assert found == pytest.approx(networks.critic(inputs, networks.actor(inputs)).detach().numpy())
 
 
@@ -101,8 +101,8 @@ def test_a_strategy_cannot_read_beyond_the_episode(by):
 
 
 def test_a_strategy_reads_each_entry_from_the_first_state_to_the_last():
-    team = collected(tiny()).team
-    steps = team.workers[0].buffer.steps_since(0)
+    trainer = collected(tiny())
+    steps = trainer.workers[0].buffer.steps_since(0)
     for t in (0, steps.length):
         entries = [steps.observation_at(t), steps.achieved_at(t), steps.desired_at(t)]
         assert np.array_equal(np.hstack(entries), steps.states_at(t))

@@ -144,7 +144,7 @@ def test_a_plugin_reads_derived_values_and_may_ask_for_a_measured_ingredient():
     usual = derived_for("toy_tasks:Point-v0")["gamma"]
     assert derived_for("toy_tasks:Point-v0", plugins=[Asks])["gamma"] == usual / 2
     trainer = collected(tiny(env_name="FetchReach-v4", plugins=[Asks]))
-    assert len(set(trainer.team.workers[0].sample(100).rewards)) > 2
+    assert len(set(trainer.sample(100).rewards)) > 2
 
 
 @pytest.mark.parametrize(("per_cycle", "steps"), [(100, [210, 405]), (4, [15, 30]), (0, [30, 60])])
@@ -157,8 +157,8 @@ def test_cycles_keep_to_their_steps_and_each_epoch_has_an_episode(per_cycle, ste
 def lengths_under_patience(pause):
     task = {"env_name": "toy_tasks:Delayed-v0", "env_kwargs": {"pause": pause}}
     trainer = collected(tiny(**task, patience=3, random_eps=1, buffer_size=5000), cycles=120)
-    assert trainer.team.workers[0].sample(200).discounts.all()
-    steps = trainer.team.workers[0].buffer.steps_since(0)
+    assert trainer.sample(200).discounts.all()
+    steps = trainer.buffer.steps_since(0)
     return steps.length[steps.t == 0]
 
 
@@ -202,11 +202,11 @@ def test_moving_to_and_fro_is_progress_only_under_a_sparse_reward(name, length):
 def test_an_offset_is_hidden_only_if_it_is_declared_not_to_count():
     for tolerance, offsets in ((None, 2), ([0.15, np.inf], 1)):
         trainer = trainer_for(tuned("toy_tasks:JudgedBy-v0", goal_tolerance=tolerance))
-        assert len(trainer.replica.policy.inputs.differences) == offsets
+        assert len(trainer.policy.inputs.differences) == offsets
 
 
 def test_hindsight_leaves_an_entry_alone_only_while_the_reward_ignores_it():
-    (worker, _) = collected(tuned("toy_tasks:JudgedBy-v0", desired_share=0)).team.workers
+    (worker, _) = collected(tuned("toy_tasks:JudgedBy-v0", desired_share=0)).workers
 
     def fraction_left_alone():
         batch = worker.sample(500)
@@ -242,7 +242,7 @@ def test_a_dense_reward_needs_a_shorter_view():
 def test_a_near_miss_costs_less_but_never_nothing(miss, hit):
     config = tiny(env_kwargs={"miss": miss, "hit": hit}, near_miss=0.8, random_eps=1)
     trainer = collected(config, cycles=3)
-    batch, layout = trainer.team.workers[0].sample(2000), trainer.task.layout
+    batch, layout = trainer.sample(2000), trainer.task.layout
     offsets = batch.next_states[:, layout.achieved] - batch.next_states[:, layout.desired]
     distances, costs = np.linalg.norm(offsets, axis=1), hit - batch.rewards
     assert set(costs[distances < 0.15]) == {0}
@@ -254,9 +254,7 @@ def test_a_near_miss_costs_less_but_never_nothing(miss, hit):
 def test_a_fall_is_worth_no_more_than_missing_for_ever(miss, hit, charged):
     task = {"env_name": "toy_tasks:Cliff-v0", "env_kwargs": {"miss": miss, "hit": hit}}
     plain, costly = (
-        collected(tiny(**task, gamma=0.75, random_eps=1, dead_end_cost=flag), cycles=5)
-        .team.workers[0]
-        .sample(500)
+        collected(tiny(**task, gamma=0.75, random_eps=1, dead_end_cost=flag), cycles=5).sample(500)
         for flag in (False, True)
     )
     falls = plain.discounts == 0
@@ -268,11 +266,11 @@ def test_a_fall_is_worth_no_more_than_missing_for_ever(miss, hit, charged):
 def test_a_fall_under_a_dense_reward_costs_the_larger_of_its_penalty_and_lying_there(penalty):
     task = {"env_name": "toy_tasks:DenseCliff-v0", "env_kwargs": {"penalty": penalty}}
     trainer = collected(tiny(**task, gamma=0.75, replay_k=0, random_eps=1), 9)
-    batch, layout = trainer.team.workers[0].sample(500), trainer.task.layout
+    batch, layout = trainer.sample(500), trainer.task.layout
     after = batch.next_states[falls := batch.discounts == 0]
     distances = np.linalg.norm(after[:, layout.achieved] - after[:, layout.desired], axis=1)
     assert len(set(distances)) > 2
-    worst = -trainer.replica.run.endings.lowest_going_on
+    worst = -trainer.run.endings.lowest_going_on
     expected = -distances - np.maximum(3 * distances.clip(max=worst), penalty)
     np.testing.assert_allclose(batch.rewards[falls], expected, atol=1e-4)
 

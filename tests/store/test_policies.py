@@ -71,7 +71,7 @@ def test_one_call_in_a_fresh_process_gives_the_same_actions_with_no_mpi_or_simul
     config = tiny(env_kwargs={"low": 10, "high": 14})
     trainer = trainer_for(config)
     trainer.run_cycle()
-    Path("saved.safetensors").write_bytes(policy_bytes(trainer.replica.policy))
+    Path("saved.safetensors").write_bytes(policy_bytes(trainer.policy))
     np.savez("observations.npz", **some_observations(20))
     script = """
 import sys, numpy, her
@@ -81,7 +81,7 @@ print({"mpi4py", "mujoco", "gymnasium"} & set(sys.modules))
     done = run([sys.executable, "-c", script])
     assert done.stdout == "set()\n", done.stderr
     actions = np.load("actions.npy")
-    np.testing.assert_array_equal(actions, trainer.replica.policy(some_observations(20)))
+    np.testing.assert_array_equal(actions, trainer.policy(some_observations(20)))
     assert ((actions >= 10) & (actions <= 14)).all()
 
 

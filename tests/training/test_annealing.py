@@ -41,8 +41,8 @@ def test_a_run_makes_those_updates_at_those_learning_rates():
 def test_random_actions_become_rarer():
     trainer = trainer_for(tiny(anneal_after=100, noise_eps=0, random_eps=1, episodes_per_worker=40))
     trainer.counters.env_steps = 400
-    (episodes,) = trainer.team.roll_out().values()
-    policy = trainer.replica.policy
+    (episodes,) = trainer.roll_out()
+    policy = trainer.policy
     misses = np.vstack([one.actions - policy.act(one.states[:-1]) for one in episodes])
     assert (abs(misses) > 1e-4).any(axis=1).mean() == pytest.approx(0.25, abs=0.06)
 

@@ -122,7 +122,7 @@ def test_the_loaded_critic_is_the_trained_one_in_the_tasks_units(algorithm):
     trainer = collected(config, cycles=0)
     trainer.run_cycle()
     critic, seen = her.load_critic(her.train(config)), some_observations(4)
-    expected = trainer.replica.run.values(np.hstack(list(seen.values())), np.full((4, 2), 0.5))
+    expected = trainer.run.values(np.hstack(list(seen.values())), np.full((4, 2), 0.5))
     np.testing.assert_allclose(critic(seen, np.full((4, 2), 13)), expected, rtol=1e-5)
     single = critic({entry: values[0] for entry, values in seen.items()}, [13, 13])
     assert single == pytest.approx(expected[0], rel=1e-4)
