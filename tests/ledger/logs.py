@@ -1,0 +1,59 @@
+"""Logged episodes for `--demos` and `--dataset`, written as the manual's table of arrays says."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ledger.observations import GOALS, IMAGE, numbers_at, observation_at
+from ledger.records import Ledger, writing_to
+from ledger.walker import Walker
+
+_EPISODES = 14
+
+
+def record_episodes(draw):
+    """Random episodes, on a task whose actions may have another range than the drawn one's."""
+    kind = replace(draw.kind, action_range=draw.use.logged_action_range)
+    rng = np.random.default_rng(draw.seed)
+    with writing_to(Ledger()) as ledger:
+        walker = Walker(kind)
+    walker.action_space.seed(draw.seed)
+    for _ in range(_EPISODES):
+        walker.reset(seed=int(rng.integers(2**31)))
+        is_cut = draw.use.logged_lengths == "uneven"
+        length = rng.integers(2, kind.horizon + 1) if is_cut else kind.horizon
+        while not walker.episode.is_over and len(walker.episode) < length:
+            walker.step(walker.action_space.sample())
+    return ledger.episodes
+
+
+def write_episodes(path, episodes, use):
+    longest = max(map(len, episodes))
+    by_episode = [_arrays_of(episode, use, longest) for episode in episodes]
+    arrays = {name: np.array([one[name] for one in by_episode]) for name in by_episode[0]}
+    np.savez(path, **arrays)
+
+
+def _arrays_of(episode, use, longest):
+    # Beyond its length, an episode repeats its last row, which her must not read.
+    states = [_entries_at(episode, min(t, len(episode)), use) for t in range(longest + 1)]
+    steps = [episode.steps[min(t, len(episode) - 1)] for t in range(longest)]
+    arrays = {name: [state[name] for state in states] for name in states[0]}
+    arrays["action"] = [step.action for step in steps]
+    arrays["length"] = len(episode)
+    arrays["dead_end"] = episode.steps[-1].fell
+    if use.logged_rewards == "own":
+        arrays["reward"] = [step.reward for step in steps]
+    if use.logged_rewards == "foreign":
+        arrays["reward"] = [step.reward + 10 * episode.kind.reward_unit for step in steps]
+    return arrays
+
+
+def _entries_at(episode, t, use):
+    entries = numbers_at(episode, t)
+    if use.logged_entries == "appended" and "observation" in entries:
+        others = [entries.pop(key) for key in list(entries) if key not in GOALS]
+        entries["observation"] = np.concatenate(others)
+    if episode.kind.observations == "image":
+        entries[f"image:{IMAGE}"] = observation_at(episode, t)[IMAGE]
+    return entries

@@ -1,0 +1,122 @@
+"""Does what a draw says: writes its logs, trains, resumes and warm-starts."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from ledger.building import task_settings
+from ledger.draws import Draw
+from ledger.kinds import TOLERANCE
+from ledger.logs import record_episodes, write_episodes
+from ledger.observations import GOALS, IMAGE
+from ledger.runs import Run
+from ledger.spy import OneStepSpy, Spy
+
+_TINY = {
+    "hidden_sizes": (24, 24),
+    "batch_size": 16,
+    "buffer_size": 1000,
+    "episodes_per_worker": 2,
+    "n_cycles": 2,
+    "n_batches": 3,
+    "n_test_rollouts": 4,
+}
+# A round has from 2 to 48 steps, so small cycles often collect nothing, and large ones repeat.
+_BUDGETS = {
+    "epochs": {"steps_per_cycle": 0, "n_epochs": 2},
+    "small cycles": {"steps_per_cycle": 7, "total_steps": 33},
+    "large cycles": {"steps_per_cycle": 30, "total_steps": 90},
+}
+_SHAPING = {"move_bonus": 0.5, "near_miss": 0.6, "truncation_cost": 2.0}
+_REFUSED_CHANGES = ("new entry", "actor keys")
+
+
+class Trial:
+    def __init__(self, draw: Draw, folder):
+        self.draw = draw
+        self.folder = folder
+        self.logged = record_episodes(draw) if draw.use.logs else []
+        if self.logged:
+            write_episodes(folder / "logs.npz", self.logged, draw.use)
+
+    @cached_property
+    def runs(self):
+        """The finished runs that the spy has watched."""
+        use = self.draw.use
+        first = self.new_run("first")
+        first.train(stops_early=use.resumes)
+        if use.resumes:
+            first.resume()
+        if not use.warm_start or self.expects_refusal:
+            return [first]
+        warm = self.new_warm_run()
+        warm.train()
+        return [first, warm]
+
+    @property
+    def expects_refusal(self):
+        return self.draw.use.warm_change in _REFUSED_CHANGES
+
+    def new_run(self, name, **changes):
+        kind = self.draw.kind
+        use = self.draw.use
+        asked = self._settings_for(kind) | self._settings_of_logs() | changes
+        penalties_count = use.has_task and use.logged_rewards == "own"
+        return Run(kind, use.preset, asked, self.folder / name, self.logged, penalties_count)
+
+    def new_warm_run(self):
+        use = self.draw.use
+        kind = self._kind_after_change()
+        source = self.folder / "first"
+        if use.warm_start == "policy file":
+            source /= "policy.safetensors"
+        # With no noise, the first episodes show the actions with which training begins.
+        asked = self._settings_for(kind) | {"init_from": str(source), "noise_eps": 0.0}
+        asked["seed"] += 1
+        if use.warm_change == "actor keys":
+            asked["actor_keys"] = GOALS
+        run = Run(kind, use.preset, asked, self.folder / "warm", source=source)
+        if not run.is_single_instance:  # There, her must leave out random actions unasked.
+            asked["random_eps"] = 0.0
+        return run
+
+    def _kind_after_change(self):
+        kind = self.draw.kind
+        changes = {
+            "rewards": {"levels": (kind.hit + 2, kind.miss - 18)},
+            "wider actions": {"action_range": 3.0},
+            "narrower actions": {"action_range": 0.1},
+            "new entry": {"observations": "entries"},
+        }
+        return replace(kind, **changes.get(self.draw.use.warm_change, {}))
+
+    def _settings_for(self, kind):
+        use = self.draw.use
+        settings = _TINY | _BUDGETS[use.budget] | task_settings(kind)
+        settings["seed"] = self.draw.seed
+        settings["algorithm"] = use.algorithm
+        settings["eager"] = use.eager
+        settings["num_workers"] = use.workers
+        settings["plugins"] = [OneStepSpy if use.needs_one_step else Spy]
+        if use.lock_step:
+            settings["num_envs"] = 3
+        if use.n_step:
+            settings["n_step"] = use.n_step
+        if use.shaping:
+            settings[use.shaping] = _SHAPING[use.shaping]
+        if not use.actor_sees_all:
+            settings["actor_keys"] = (*GOALS, IMAGE) if kind.observations == "image" else GOALS
+        if use.asks_single_instance:
+            settings["single_instance"] = True
+        return settings
+
+    def _settings_of_logs(self):
+        use = self.draw.use
+        path = str(self.folder / "logs.npz")
+        if not use.logs:
+            return {}
+        if use.logs == "demos":
+            return {"demos": path, "demo_batch_size": 6}
+        if use.has_task:
+            return {"dataset": path}
+        tolerance = (TOLERANCE * self.draw.kind.scale,)
+        return {"dataset": path, "env_name": "none", "env_kwargs": {}, "goal_tolerance": tolerance}
