@@ -82,7 +82,7 @@ USE_OPTIONS = {
     "logged_lengths": {"whole": 1, "uneven": 1},
     "logged_rewards": {"absent": 1, "own": 1, "foreign": 1},
     "logged_entries": {"appended": 1, "named": 1},
-    "logged_action_range": {1.0: 1, 0.25: 1, 2.0: 1},
+    "logged_action_range": {1.0: 1, 0.25: 2, 2.0: 2},
     "resumes": {False: 4, True: 1},
     "warm_start": {None: 5, "folder": 1, "policy file": 1},
     "warm_change": {
@@ -94,7 +94,7 @@ USE_OPTIONS = {
         "actor keys": 1,
     },
     "evaluates": {False: 3, True: 1},
-    "exports": {False: 29, True: 1},
+    "exports_to_onnx": {False: 29, True: 1},
     "twin": {"no plugin": 1, "empty subclass": 1, "changed setting": 2},
     "changed_setting": dict.fromkeys(CHANGES, 1),
     "asks_single_instance": {False: 29, True: 1},
@@ -122,7 +122,7 @@ class Use:
     warm_start: str | None = None
     warm_change: str = "nothing"
     evaluates: bool = False
-    exports: bool = False
+    exports_to_onnx: bool = False
     twin: str = "no plugin"
     changed_setting: str | None = None
     asks_single_instance: bool = False

@@ -2,8 +2,6 @@
 
 from dataclasses import asdict, dataclass
 
-import numpy as np
-
 TOLERANCE = 0.25  # The walker's own lengths are those of a square from -1 to 1.
 TOLL = 0.5  # This is in reward units.
 

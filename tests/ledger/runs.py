@@ -123,7 +123,7 @@ def command(*words):
 
 @contextlib.contextmanager
 def _captured():
-    """From Python her warns through `warnings`, and from the command line on stderr."""
+    """Python's own warnings go to the same stderr as her's, even under pytest."""
     with (
         contextlib.redirect_stdout(io.StringIO()) as stdout,
         contextlib.redirect_stderr(io.StringIO()) as stderr,

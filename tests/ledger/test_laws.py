@@ -22,5 +22,9 @@ def _values_missed_by(seeds):
     return {(name, value) for name in options for value in options[name]} - drawn
 
 
+def test_the_quick_sample_has_every_value_but_some_changed_settings():
+    assert {name for name, _ in _values_missed_by(QUICK_SAMPLE)} <= {"changed_setting"}
+
+
 def test_a_wide_sample_has_every_value_of_every_option():
     assert not _values_missed_by(range(1000))

@@ -26,7 +26,7 @@ def check_actions(trial):
             _check_range(run)
     if trial.draw.use.evaluates:
         _check_her_eval(trial.runs[-1])
-    if trial.draw.use.exports:
+    if trial.draw.use.exports_to_onnx:
         _check_export(trial.runs[-1])
 
 

@@ -1,4 +1,4 @@
-"""Every entry and pixel that the actor is said to see, and that has varied, can change its action."""
+"""Each entry and pixel that the actor is said to see, if it has varied, can change its action."""
 
 import numpy as np
 
@@ -7,9 +7,10 @@ from ledger import matching
 from ledger.observations import GOALS, IMAGE, leaves_of, observation_at, stacked
 
 _TRIED_STATES = 4
-# This is a fraction of the actions' range. Rounding stays below it, and so does a pixel of small
-# codes that was divided by 255.
-_LEAST_EFFECT = 1e-6
+# Effects are fractions of the actions' range, or of the reward unit. Rounding stays below the
+# first. A usual pixel has about 1e-3, and one of small codes that were divided by 255 has 4e-6.
+_LEAST_EFFECT = 5e-7
+_LEAST_MEDIAN_EFFECT = 2e-5
 
 
 def check_sight(trial):
@@ -35,7 +36,10 @@ def _check_effects(run, path, places, effects):
     ]
     assert not unseen, (
         f"sight: {len(unseen)} of {len(places)} places in {name} varied, but cannot change the "
-        f"action. The first are {unseen[:4]}, and the median effect is {np.median(effects):.2g}."
+        f"action. The first are {unseen[:4]}."
+    )
+    assert np.median(effects) > _LEAST_MEDIAN_EFFECT, (
+        f"sight: {name} is too faint to learn from, with an effect of {np.median(effects):.2g}."
     )
 
 
