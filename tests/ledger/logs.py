@@ -51,9 +51,12 @@ def _arrays_of(episode, use, longest):
 
 def _entries_at(episode, t, use):
     entries = numbers_at(episode, t)
-    if use.logged_entries == "appended" and "observation" in entries:
-        others = [entries.pop(key) for key in list(entries) if key not in GOALS]
-        entries["observation"] = np.concatenate(others)
-    if episode.kind.observations == "image":
-        entries[f"image:{IMAGE}"] = observation_at(episode, t)[IMAGE]
+    shown = observation_at(episode, t)
+    for key in [key for key in entries if key not in ("observation", *GOALS)]:
+        if use.logged_entries == "appended":
+            entries["observation"] = np.concatenate([entries["observation"], entries.pop(key)])
+        else:
+            entries[key] = shown[key]
+    if IMAGE in shown:
+        entries[f"image:{IMAGE}"] = shown[IMAGE]
     return entries
