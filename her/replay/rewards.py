@@ -83,6 +83,8 @@ class Rewarder:
     def _after_failure(self, earned: Array, residuals: Array) -> Array:
         """A terminal failure misses the goal at every later step, so it is never a way out."""
         scales, lowest = self.oracle.task.scales, self.endings.lowest_going_on
+        if scales.hit_and_miss:  # known even before any step has gone on
+            lowest = min(lowest, scales.hit_and_miss[1])
         later, steps = earned, scales.gamma / (1 - scales.gamma)
         if math.isfinite(lowest):
             later = np.full_like(earned, lowest) if scales.hit_and_miss else earned.clip(lowest)

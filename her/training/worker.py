@@ -45,6 +45,7 @@ class Worker:
             for purpose in (Purpose.RESETS, Purpose.EXPLORATION, Purpose.REPLAY)
         }
         self._is_unchecked = bool(config.init_from)  # a warm start has had no start-up check
+        self._has_logs = bool(config.dataset)
         self.replay_rng = self._streams[Purpose.REPLAY]
         self.hooks = hooks = WorkerHooks(plugins, run)
         replica.hand_over(hooks)
@@ -85,9 +86,12 @@ class Worker:
         episodes = [oracle.with_successes(episode, self._endings) for episode in episodes]
         residuals = oracle.residuals_of(*episodes)
         earned = np.concatenate([one.rewards for one in episodes]) - residuals
-        oracle.learn_endings(endings, earned, episodes)
         self.reward_range.include(earned)
-        failures = np.array([*map(oracle.is_terminal_failure, episodes)])
+        if self._has_logs:  # they say which episodes failed, and not which ended in success
+            failures = np.array([one.terminated for one in episodes])
+        else:
+            oracle.learn_endings(endings, earned, episodes)
+            failures = np.array([*map(oracle.is_terminal_failure, episodes)])
         episodes = [_as_pursued(one, layout) for one in episodes]
         notes = {RESIDUAL: residuals} if residuals.any() else {}
         notes |= self.hooks.store(episodes, self.replay_rng)

@@ -16,7 +16,6 @@ from her.agent.normalizer import Normalizer
 from her.agent.precision import settled_precision
 from her.base.stopwatch import Stopwatch
 from her.envs.scales import Scales
-from her.training.exploration import Exploration
 
 
 def test_critic_loss():
@@ -105,10 +104,9 @@ def test_inputs_are_columns_then_differences_and_clipped():
 
 def test_exploration_has_the_noise_and_the_share_of_random_actions_asked_for():
     trainer = trainer_for(tiny(env_kwargs={"max_episode_steps": 200}))
-    _, explorer = trainer.worker.plan_episodes(50)
 
     def actions(noise_eps=0.2, random_eps=0.3):
-        noise = Exploration(trainer.task, noise_eps, random_eps, [explorer])
+        noise = trainer.worker.exploration(trainer.task, 50, noise_eps, random_eps)
         return np.vstack([noise(t, np.arange(50), None, np.zeros((50, 2))) for t in range(200)])
 
     assert actions(random_eps=0).std() == pytest.approx(0.2, abs=0.005)

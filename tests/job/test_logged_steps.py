@@ -53,6 +53,16 @@ def test_the_end_of_a_shorter_log_is_replayed_as_logged(capsys):
     assert "--truncation-cost has no effect with --dataset" in capsys.readouterr().err
 
 
+def test_a_log_says_which_episodes_failed_and_nothing_of_how_the_task_ends():
+    log = write_log("log.npz", Point(), dead_end=np.arange(12) % 2)  # most end at their goal
+    trainer = trainer_for(tiny(env_name="toy_tasks:EndsOnSuccess-v0", dataset=log, replay_k=0))
+    trainer.take_dataset()
+    steps = trainer.replay(trainer.buffer.steps_since(0), np.random.default_rng(0))
+    assert steps.steps.is_dead_end.sum() == 6
+    is_hit = Point().compute_reward(steps.next_states[:, 2:4], steps.next_states[:, 4:], {}) == 0
+    np.testing.assert_array_equal(steps.discounts == 0, is_hit | steps.steps.is_dead_end)
+
+
 def test_a_further_entry_is_read_by_its_name_with_or_without_a_task(cli):
     log = write_log("log.npz", Windy())
     wind = np.load(log)["wind"][:, :-1].reshape(-1, 2)

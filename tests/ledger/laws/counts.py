@@ -58,7 +58,8 @@ def _check_schedule(run, cycles):
                 f"counts: cycle {number} played {len(episodes)} episodes, and not {expected}."
             )
             continue
-        due = min(number * asked["steps_per_cycle"], budget)
+        # No cycle reads the budget, so that an extended run equals one that was long at once.
+        due = number * asked["steps_per_cycle"]
         assert steps >= due, f"counts: cycle {number} ended after {steps} of {due} steps."
         before_last_round = steps - _steps_in(episodes[-round_size:])
         assert not episodes or before_last_round < due, (
