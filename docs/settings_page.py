@@ -5,8 +5,7 @@ from pathlib import Path
 
 from her.cli.flags import default_of, how_to_read
 from her.config.fields import about, flag_name
-from her.config.presets import DERIVED
-from her.config.settings import FIELDS
+from her.config.settings import DERIVED, FIELDS
 
 PAGE = Path(__file__).parent / "reference/settings.md"
 _INTRODUCTION = """# Settings

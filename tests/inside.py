@@ -2,7 +2,8 @@
 
 from her.job.dataset import logged_episodes
 from her.training.between_cycles import let_plugins_act
-from her.training.exploration import Exploration
+from her.training.rollout import Assignment, Exploration
+from her.training.worker import columns_of_plugins
 
 
 class InsideWorker:
@@ -10,11 +11,18 @@ class InsideWorker:
         self._worker = worker
         self.buffer, self.envs, self.oracle = worker.buffer, worker.envs, worker.oracle
         self.plugins = [one.plugin for one in worker.hooks.all]
-        self.sample, self.replay = worker.sample, worker.replay
+
+    def sample(self, count):
+        self._worker.examine_stored_steps()
+        return self._worker.sampler.sample(count, self._worker.replay_rng)
+
+    def replay(self, steps, rng):
+        self._worker.examine_stored_steps()
+        return self._worker.sampler.replay(steps, rng)
 
     def exploration(self, task, episodes, noise_eps, random_eps, correlation=0.0):
-        _, explorer = self._worker.plan_episodes(episodes)
-        return Exploration(task, noise_eps, random_eps, [explorer], correlation)
+        assignment = Assignment(self._worker, self.envs[0], episodes)
+        return Exploration(task, [assignment], noise_eps, random_eps, correlation).add_noise
 
 
 class Inside:
@@ -22,43 +30,51 @@ class Inside:
 
     def __init__(self, trainer):
         self._trainer = trainer
-        self.config, self.task, self.world = trainer.config, trainer.task, trainer.world
-        self.counters, self.run_cycle = trainer.counters, trainer.run_cycle
+        self.settings, self.config = trainer.settings, trainer.settings.stored
+        self.task, self.world = trainer.task, trainer.world
+        self.counters, self.run_cycle, self.close = (
+            trainer.counters,
+            trainer.run_cycle,
+            trainer.close,
+        )
 
         replica = trainer.replica
         self.policy, self.result, self.run = replica.policy, replica.result, replica.run
         self.model, self.learner, self.noise = replica.model, replica.learner, replica.noise
         self.algorithm, self.demos = replica.learner.algorithm, replica.demos
-        self.return_bounds = replica.return_bounds
+        self.return_bounds = trainer.batcher.return_bounds
 
-        self.workers = [InsideWorker(one) for one in trainer.team.workers]
+        self.workers = [InsideWorker(one) for one in trainer.workers]
         self.worker = first = self.workers[0]
         self.buffer, self.envs, self.plugins = first.buffer, first.envs, first.plugins
         self.sample, self.replay = first.sample, first.replay
 
     def roll_out(self):
         """A round of episodes for each worker, which are not stored."""
-        return list(self._trainer.team.roll_out().values())
+        return list(self._trainer.rollout.run(self.counters.env_steps).values())
 
     def collect(self):
         """Roll out and store a round, and give its counts."""
-        return self._trainer.team.store(self._trainer.team.roll_out())
+        rollout = self._trainer.rollout
+        return rollout.store(rollout.run(self.counters.env_steps))
 
     def take_dataset(self):
-        self._trainer.team.take(logged_episodes(self.config, self.task))
+        self._trainer.rollout.store_dataset(logged_episodes(self.settings, self.task))
 
     def batches(self, n_updates=None):
         """For each of some updates, its batches. Plugins get their errors."""
-        sampler = self._trainer.sampler
-        sample = sampler.sample(n_updates or sampler.sizes(self.config.n_batches)[0])
-        sampler.report_errors(sample)
+        batcher = self._trainer.batcher
+        sample = batcher.sample(n_updates or batcher.updates_per_sample(self.config.n_batches)[0])
+        batcher.report_errors(sample)
         return sample.updates
 
+    def sample_metrics(self):
+        return self._trainer.batcher.columns()
+
     def metrics(self):
-        return self._trainer.sampler.columns() | self._trainer.team.columns()
+        """What the workers' plugins report."""
+        return columns_of_plugins(self._trainer.workers, self.world)
 
     def end_cycle(self):
-        return let_plugins_act(self._trainer.replica, self._trainer.team, self._trainer.sampler)
-
-    def close(self):
-        self._trainer.team.close()
+        trainer = self._trainer
+        return let_plugins_act(trainer.replica, trainer.workers, trainer.batcher, self.world)

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from her.agent.losses import Batch
+from her.agent.algorithm import Batch
 from her.envs.scales import Scales
 from her.envs.spaces.layout import Layout
 from her.envs.task import Task
-from her.replay import strategies
+from her.job.settling import settled_as_stored
 from her.replay.buffer import ReplayBuffer
-from her.replay.relabel import Relabeller
+from her.replay.sampling import STRATEGIES, Sampler
 from her.training.counters import Counters
 from her.training.replica import Replica
 from mpi_utils.world import World
@@ -59,7 +59,8 @@ def learner_for(config, world=None, plugins=()):
     task = Task(
         "coded", {}, (), LAYOUT, HORIZON, scales=Scales(floors=0.01), sees_achieved_goal=False
     )
-    return Replica(config, task, world or World(), plugins, Counters()).learner
+    settings = settled_as_stored(config, task).settings
+    return Replica(settings, task, world or World(), plugins, Counters()).learner
 
 
 def joined_batch(workers):
@@ -86,11 +87,17 @@ def exact_match(step):
     step.discounts[:] = np.where(step.steps.is_dead_end, 0, GAMMA)
 
 
-def sample(buffer, count, strategy="future", replay_k=4, **options):
-    goals = getattr(strategies, strategy)
-    relabel = Relabeller(goals, exact_match, replay_k, **options)
-    rng = np.random.default_rng(0)
-    return relabel(buffer.draw(count, rng), rng)
+def sample(buffer, count, strategy="future", replay_k=4, n_step=1, cut_return=None, **options):
+    hooks = Fakes(
+        draw=ReplayBuffer.draw,
+        relabel=STRATEGIES[strategy],
+        cut_return=cut_return or (lambda step: np.zeros(len(step.rewards), bool)),
+        transform=lambda transitions, rng: None,
+    )
+    settings = Fakes(replay_k=replay_k, n_step=n_step)
+    sampler = Sampler(settings, buffer, hooks, oracle=None, endings=None, **options)
+    sampler.fill_in_rewards = exact_match
+    return sampler.sample(count, np.random.default_rng(0))
 
 
 def write_demos(**changes):
@@ -104,6 +111,6 @@ def write_demos(**changes):
 def algorithm_with(kind, *options, **settings):
     """An algorithm outside any run."""
     algorithm = kind(*options)
-    penalties = {"action_l2": 0, "saturation_penalty": 0}
+    penalties = {"action_l2": 0, "saturation_penalty": 0, "reward_unit": 1}
     algorithm.run = Fakes(config=Fakes(**penalties | settings), scales=Scales())
     return algorithm

@@ -22,7 +22,6 @@ import her
 from her.job.planning import make_plan
 from her.job.startup import open_run
 from her.job.task_facts import checked_task
-from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 TESTS = Path(__file__).parent
@@ -58,7 +57,7 @@ def tiny_flags(**changes):
 
 def trainer_for(config, world=None):
     plan = make_plan(config, None, 1, bf16_is_native=False)
-    return Inside(Trainer(plan.config, plan.task, world or World(), plan.plugins()))
+    return Inside(plan.trainer(world or World()))
 
 
 def started(config):

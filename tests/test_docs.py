@@ -12,8 +12,8 @@ from support import HER, ROOT, log_of, python_example, run
 
 import her
 from her.plugins.loading import HOOKS
+from her.training.batches import Batcher
 from her.training.counters import Counters
-from her.training.sampler import Sampler
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 EXAMPLE = re.compile(
@@ -53,7 +53,7 @@ def test_the_package_names_no_file_that_a_wheel_lacks():
 def briefly(monkeypatch):
     """Each run takes one cycle of two updates, whatever its settings. Evaluations are short."""
     monkeypatch.setattr(Counters, "is_spent", lambda counters, _: counters.updates > 0)
-    monkeypatch.setattr(Sampler, "sizes", lambda *_: [2])
+    monkeypatch.setattr(Batcher, "updates_per_sample", lambda *_: [2])
     monkeypatch.setattr("her.job.run.draw_seeds", lambda *_: [0])
     monkeypatch.setattr("her.cli.evaluate._EPISODES", 1)
     monkeypatch.setattr("her.cli.evaluate._WATCHED_EPISODES", 1)

@@ -8,7 +8,7 @@ import her
 from benchmarks import release, subjects
 from benchmarks.release import COMMIT
 from benchmarks.timing import Subject, heading, interleave, report
-from her.agent.products import has_native_bf16
+from her.agent.device import has_native_bf16
 
 _STEPS_TO_90 = {COMMIT: 60_000, "her": 45_000}  # on Push, from each one's docs/results/tuned.md
 
@@ -79,11 +79,11 @@ def plugin(rounds: int) -> None:
             preset="fast", num_workers=1, plugins=[idea], eager=not are_recorded
         )
         trainer.run_cycle()
-        learner, batches = trainer.replica.learner, trainer.sampler.sample(80).updates
+        learner, batches = trainer.replica.learner, trainer.batcher.sample(80).updates
 
         def run() -> None:
             for one in batches:
-                learner.update(one, trainer.counters.stopwatch)
+                learner.update(one)
             learner.move_targets(0.95)  # so that each round records afresh
 
         return run

@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import subjects
 from benchmarks.timing import heading
-from her.agent.tape import record
+from her.agent.speed.tape import record
 
 _SMALLEST_SIDE_OF_A_LARGE_PRODUCT = 128
 
@@ -17,12 +17,10 @@ def measure(rounds: int) -> None:
     for preset in ("reference", "fast"):
         trainer = subjects.trainer(preset=preset, num_workers=1)
         trainer.run_cycle()
-        before = dict(trainer.counters.stopwatch.seconds)
+        before = dict(trainer.counters.seconds)
         for _ in range(rounds):
             trainer.run_cycle()
-        spent = {
-            name: one - before[name] for name, one in trainer.counters.stopwatch.seconds.items()
-        }
+        spent = {name: one - before[name] for name, one in trainer.counters.seconds.items()}
         parts = _of_the_updates(trainer, rounds)
         parts["all else of the updates"] = spent["update"] - parts.total()
         parts["episodes: physics, the actor, storing"] = spent["collect"]
@@ -40,14 +38,15 @@ def _of_the_updates(trainer: Any, rounds: int) -> Any:
         return result
 
     def cycle_of_batches() -> list[Any]:
-        sizes = trainer.sampler.sizes(int(trainer.config.n_batches))
-        return [one for n in sizes for one in trainer.sampler.sample(n).updates]
+        sizes = trainer.batcher.updates_per_sample(trainer.settings.n_batches)
+        return [one for n in sizes for one in trainer.batcher.sample(n).updates]
 
-    (batch,) = trainer.sampler.sample(1).updates[0]
-    steps, _ = record(
+    (batch,) = trainer.batcher.sample(1).updates[0]
+    replay: Any
+    replay, _ = record(
         lambda: learner.compute_gradient(tuple(learner.losses), batch), is_watched=False
     )
-    assert steps
+    (steps,) = replay.args
     kinds = list(map(_kind_of, steps))
     for _ in range(rounds):
         for _ in timed("sampling and relabelling", cycle_of_batches):

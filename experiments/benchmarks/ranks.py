@@ -35,7 +35,7 @@ def measure(rounds: int) -> None:
     if world.is_root:
         heading("A cycle in fp32 on two cores; in brackets, rank 0's collect + update + allreduce")
         for name, trainer in trainers.items():
-            spent, cycles = trainer.counters.stopwatch.seconds, trainer.counters.cycle
+            spent, cycles = trainer.counters.seconds, trainer.counters.cycle
             phases = " + ".join(f"{1e3 * spent[one] / cycles:.0f}" for one in _PHASES)
             report(f"{name} [{phases}]", 1e3 * seconds[name], "ms")
         alone, spread, plain, exact = seconds.values()

@@ -12,7 +12,7 @@ import torch
 
 import her
 from benchmarks.timing import Subject, interleave
-from her.agent.products import has_native_bf16
+from her.agent.device import has_native_bf16
 from her.envs.building.library import load_robotics
 from her.envs.building.make import Env
 from her.job.planning import make_plan
@@ -28,13 +28,13 @@ _PRODUCTS_PER_UPDATE = 20
 def trainer(world: World | None = None, preset: str = "reference", **settings: Any) -> Trainer:
     config = her.Config.from_preset(preset, env_name=TASK, **settings)
     plan = make_plan(config, None, 1, bf16_is_native=has_native_bf16())
-    return Trainer(plan.config, plan.task, world or World(), plan.plugins())
+    return plan.trainer(world or World())
 
 
 def fill_buffers(trainer: Trainer, share: float) -> None:
     """Fill each buffer with copies of one real episode."""
-    trainer.team.store(trainer.team.roll_out())
-    for worker in trainer.team.workers:
+    trainer.rollout.store(trainer.rollout.run(env_steps=0))
+    for worker in trainer.workers:
         buffer, horizon = worker.buffer, trainer.task.horizon
         states, actions = buffer.states[: horizon + 1].copy(), buffer.actions[:horizon].copy()
         while buffer.n_transitions < share * buffer.capacity:

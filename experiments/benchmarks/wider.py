@@ -27,10 +27,10 @@ def collection(rounds: int) -> None:
     for preset in ("reference", "tuned"):
         config = her.Config.from_preset(preset, env_name=Points, num_workers=1)
         plan = make_plan(config, None, 1, bf16_is_native=False)
-        trainer, points = Trainer(plan.config, plan.task, World(), plan.plugins()), Points()
+        trainer, points = plan.trainer(World()), Points()
 
         def collect(trainer: Trainer = trainer) -> None:
-            trainer.team.store(trainer.team.roll_out())
+            trainer.rollout.store(trainer.rollout.run(env_steps=0))
 
         def alone(trainer: Trainer = trainer, points: Points = points) -> None:
             policy = trainer.replica.policy

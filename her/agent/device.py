@@ -1,20 +1,16 @@
-"""Where a rank's learner computes."""
-
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+"""Where a rank's learner computes, and what its CPU can do."""
 
 import torch
 
 from her.base.errors import InputError
-from her.config.settings import Config
+from her.base.seeding import CPU
+from her.config.values import Settings
 from mpi_utils.world import World
 
-CPU = torch.device("cpu")
 
-
-def device_for(config: Config, world: World) -> torch.device:
+def device_for(settings: Settings, world: World) -> torch.device:
     """The ranks of a host take its GPUs in turn, and share them if they are more."""
-    if config.device == "cpu":
+    if settings.device == "cpu":
         return CPU
     host = world.hosts[world.rank]
     if not torch.cuda.is_available():
@@ -26,21 +22,7 @@ def device_for(config: Config, world: World) -> torch.device:
     return torch.device("cuda", place % torch.cuda.device_count())
 
 
-@contextmanager
-def seeded_torch(seed: int, device: torch.device = CPU) -> Iterator[Callable[[], object]]:
-    """Seed torch's generators for a while. It yields a function that seeds them alike again."""
-    generators = [torch.default_generator]
-    if device.type == "cuda":
-        torch.cuda.init()  # type: ignore[no-untyped-call]
-        generators.append(torch.cuda.default_generators[device.index])
-    states = [one.get_state() for one in generators]
-
-    def reseed() -> object:
-        return [one.manual_seed(seed) for one in generators]
-
-    try:
-        reseed()
-        yield reseed
-    finally:
-        for one, state in zip(generators, states, strict=True):
-            one.set_state(state)
+def has_native_bf16() -> bool:
+    features = torch.cpu.get_capabilities()
+    has_instructions = features.get("avx512_bf16") or features.get("amx_bf16")
+    return bool(has_instructions and torch.backends.mkldnn.is_available())  # type: ignore[no-untyped-call]

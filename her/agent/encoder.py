@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from her.agent.networks import Shapes
 from her.base.arrays import Array
 
-_FEATURES, _SIDE_FOR_LARGE_PATCHES, _LARGEST_LAST_SIDE = 64, 48, 8
+_FEATURES = 64
+_SIDE_FOR_LARGE_PATCHES = 48
+_LARGEST_LAST_SIDE = 8
 _ROUNDING = 1e-12  # of a variance, as a fraction of the mean square
 
 
@@ -27,7 +29,7 @@ class Encoder(nn.Module):
 
     def __init__(self, channels: int, *size: int) -> None:
         super().__init__()
-        self._padding = [x for side in size[::-1] for x in (0, -side % _patch_for(size))]
+        self._padding = [rows for side in size[::-1] for rows in (0, -side % _patch_for(size))]
         self.layers = _layers(channels, size, round_up=True)
         self.register_buffer("totals", torch.zeros(3, channels, dtype=torch.float64))
         self.register_buffer("mean", torch.full((channels, 1, 1), 0.5))
@@ -45,7 +47,8 @@ class Encoder(nn.Module):
         self.totals += self.totals.new_tensor(sums)
         count, total, squares = self.totals
         if count.all():
-            mean, mean_square = total / count, squares / count
+            mean = total / count
+            mean_square = squares / count
             variance = mean_square - mean**2
             self.mean[:, 0, 0] = mean
             self.gain[:, 0, 0] = variance.rsqrt().where(variance > _ROUNDING * mean_square, 0)
@@ -73,10 +76,12 @@ def _patch_for(size: Sequence[int]) -> int:
 
 def _layers(channels: int, size: Sequence[int], *, round_up: bool) -> nn.Sequential:
     patch = _patch_for(size)
-    layers: list[nn.Module] = [nn.Conv2d(channels, width := 16, patch, stride=patch), nn.ReLU()]
+    width = 16
+    layers: list[nn.Module] = [nn.Conv2d(channels, width, patch, stride=patch), nn.ReLU()]
     sides = [math.ceil(side / patch) if round_up else side // patch for side in size]
     while width == 16 or max(sides) > _LARGEST_LAST_SIDE:
-        layers += [nn.Conv2d(width, width := 32, 3, stride=2, padding=1), nn.ReLU()]
+        layers += [nn.Conv2d(width, 32, 3, stride=2, padding=1), nn.ReLU()]
+        width = 32
         sides = [(side + 1) // 2 for side in sides]
     last = nn.Linear(width * math.prod(sides), _FEATURES), nn.LayerNorm(_FEATURES), nn.Tanh()
     return nn.Sequential(*layers, nn.Flatten(), *last)
@@ -90,9 +95,13 @@ def with_features(inputs: Tensor, encoder: Any, pixels: Tensor) -> Tensor:
 def shifted(pixels: Array, fraction: float, rng: np.random.Generator) -> Array:
     """Each row of (rows, planes, height, width) moved at random, as in Kostrikov et al. 2021."""
     height, width = pixels.shape[2:]
-    if not (most := round(fraction * min(height, width))):
+    most = round(fraction * min(height, width))
+    if not most:
         return pixels
     padded = nn.functional.pad(torch.from_numpy(pixels), [most] * 4, "replicate").numpy()
     corners = rng.integers(2 * most + 1, size=(len(pixels), 2)).tolist()
-    crops = zip(padded, corners, strict=True)
-    return np.stack([one[:, top : top + height, left : left + width] for one, (top, left) in crops])
+    crops = [
+        image[:, top : top + height, left : left + width]
+        for image, (top, left) in zip(padded, corners, strict=True)
+    ]
+    return np.stack(crops)

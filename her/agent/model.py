@@ -9,9 +9,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from her.agent.buffers import Buffers
+from her.agent.algorithm import Batch, Networks
 from her.agent.encoder import Encoder, with_features
-from her.agent.losses import Batch, Networks
 from her.agent.networks import Mlp
 from her.base.arrays import Array, State
 
@@ -26,23 +25,29 @@ class Model:
     def __init__(
         self, trained: nn.ModuleDict, device: torch.device, precision: str, *, has_user_code: bool
     ) -> None:
-        self.trained, self.device, self.has_user_code = trained, device, has_user_code
-        self._note_what_learns()
-        policy = nn.ModuleDict({x: trained[x] for x in ("actor", "encoder") if x in trained}).eval()
-        self.acting, self.averaged = copy.deepcopy(policy), copy.deepcopy(policy)
+        self.trained = trained
+        self.device = device
+        self.has_user_code = has_user_code
+        self._find_learnable_weights()
+        of_policy = {name: trained[name] for name in ("actor", "encoder") if name in trained}
+        self.acting = copy.deepcopy(nn.ModuleDict(of_policy).eval())
+        self.averaged = copy.deepcopy(self.acting)
         for module in trained.to(device).modules():
             if isinstance(module, Mlp) and precision == "bf16":
                 module.hidden_dtype = torch.bfloat16
         self.targets = copy.deepcopy(trained)
         self.networks = Networks(dict(trained), Networks(dict(self.targets)))
         self.buffers = Buffers(nn.ModuleList([trained, self.targets]), device)
-        copies = (trained, self.targets, self.acting, self.averaged)
-        self.weights, self.target_weights, *_ = map(_flattened, copies)
+        self.weights = _flattened(trained)
+        self.target_weights = _flattened(self.targets)
+        # The last bits of an action depend on where the weights lie, so the snapshots lie alike.
+        _flattened(self.acting)
+        _flattened(self.averaged)
 
     @contextmanager
     def learning(self, names: Collection[str]) -> Iterator[list[Tensor]]:
         """For one loss: all networks are in train mode, and the named ones take a gradient."""
-        weights = [one for name in names for one in self._learnable[name]]
+        weights = [weight for name in names for weight in self._learnable[name]]
         try:
             self._switch(weights, is_training=True)
             yield weights
@@ -53,11 +58,11 @@ class Model:
     def editing(self) -> Iterator[None]:
         """For changes to `trained` and `targets` from outside: in place, or by a new `.data`."""
         for weights in self._learnable.values():
-            for one in weights:
-                one.requires_grad_(True)
+            for weight in weights:
+                weight.requires_grad_(True)
         with torch.no_grad():
             yield
-        self._note_what_learns()
+        self._find_learnable_weights()
         for networks, vector in ((self.trained, self.weights), (self.targets, self.target_weights)):
             vector.copy_(nn.utils.parameters_to_vector(networks.parameters()))
             nn.utils.vector_to_parameters(vector, networks.parameters())
@@ -91,8 +96,10 @@ class Model:
         return {
             "weights": self.weights.cpu().numpy(),
             "target_weights": self.target_weights.cpu().numpy(),
-            "buffers": {name: one.cpu().numpy() for name, one in self.trained.named_buffers()},
-            "shapes": {name: one.shape for name, one in self.trained.named_parameters()},
+            "buffers": {
+                name: buffer.cpu().numpy() for name, buffer in self.trained.named_buffers()
+            },
+            "shapes": {name: weight.shape for name, weight in self.trained.named_parameters()},
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -102,16 +109,16 @@ class Model:
             buffer.copy_(torch.tensor(state["buffers"][name]))
         self._publish()
 
-    def _note_what_learns(self) -> None:
+    def _find_learnable_weights(self) -> None:
         self._learnable: dict[str, list[Tensor]] = {
-            name: [one for one in network.parameters() if one.requires_grad]
+            name: [weight for weight in network.parameters() if weight.requires_grad]
             for name, network in self.trained.items()
         }
         self.trained.requires_grad_(False).eval()
 
     def _switch(self, weights: list[Tensor], *, is_training: bool) -> None:
-        for one in weights:
-            one.requires_grad_(is_training)
+        for weight in weights:
+            weight.requires_grad_(is_training)
         if self.has_user_code:  # the stock networks have no modes
             self.trained.train(is_training)
             self.targets.train(is_training)
@@ -126,6 +133,53 @@ class Model:
         for old, new in pairs:
             old.copy_(new)
         self.buffers.adopt()
+
+
+class Buffers:
+    """Keeps modules' buffers, such as batch norm's running statistics, equal on all ranks.
+
+    Every worker's forward passes start from the same buffers. Their changes are then averaged.
+    """
+
+    def __init__(self, networks: nn.Module, device: torch.device) -> None:
+        self._homes = [
+            (module, name)
+            for module in networks.modules()
+            for name, _ in module.named_buffers(recurse=False)
+        ]
+        self._tensors = [getattr(*home) for home in self._homes]
+        sizes = [tensor.numel() for tensor in self._tensors]
+        self.values = torch.zeros(sum(sizes), dtype=torch.float64, device=device)
+        pieces = zip(self.values.split(sizes), self._tensors, strict=False)  # type: ignore[no-untyped-call]
+        self._views = [piece.view_as(tensor) for piece, tensor in pieces]
+        self.adopt()
+
+    def adopt(self) -> None:
+        """Take what the modules now hold as the common values."""
+        self.values.copy_(self._read())
+        self.restore()
+
+    def changes(self) -> Tensor:
+        now = self._read()
+        return (now - self.values).where(now != self.values, 0).float()  # a mask may hold infinity
+
+    def restore(self) -> None:
+        """Put the common values back, in the same tensors even if a module assigned new ones."""
+        for (module, name), tensor in zip(self._homes, self._tensors, strict=True):
+            module._buffers[name] = tensor
+        if self._tensors:
+            torch._foreach_copy_(self._tensors, self._views)
+
+    def add(self, changes: Tensor) -> None:
+        if not self._tensors:
+            return
+        self.values += changes.to(self.values.device)
+        self.restore()
+        self.values.copy_(self._read())  # as the buffers' own types have rounded them
+
+    def _read(self) -> Tensor:
+        pieces = [module._buffers[name].detach().reshape(-1) for module, name in self._homes]  # type: ignore[union-attr]
+        return torch.cat([self.values[:0], *pieces])
 
 
 def _flattened(networks: nn.Module) -> Tensor:

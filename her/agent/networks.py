@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, softplus
+from torch.overrides import TorchFunctionMode
 
 from her.agent.inputs import Inputs
-from her.agent.squashing import squashed
 from her.envs.scales import NETWORK_FORMAT
 from her.envs.spaces.layout import Layout
 
 _LOG_DEVIATION_RANGE = (-20.0, 2.0)
+_JUST_BELOW_ONE = 1 - 1e-6
 
 
 class Shapes(NamedTuple):
@@ -30,6 +31,7 @@ class Shapes(NamedTuple):
     features: int = 0  # of the images, which are the last of the inputs
     choices: tuple[int, ...] = ()  # for each entry of a discrete action, how many there are
     network_format: int = NETWORK_FORMAT  # that of the stock networks, which an older run keeps
+    metric_features: int = 0  # of the stock critic
 
     @classmethod
     def of(
@@ -42,15 +44,20 @@ class Shapes(NamedTuple):
         network_format: int = NETWORK_FORMAT,
     ) -> "Shapes":
         """For a network that sees these entries of the observation."""
-        seen, of_goal = inputs.seen_with(layout, keys), set(inputs.reading(layout.desired))
-        state, goal = (
-            [n for n, x in enumerate(seen) if (x in of_goal) is y] for y in (False, True)
+        seen = inputs.seen_with(layout, keys)
+        of_goal = set(inputs.reading(layout.desired))
+        return cls(
+            inputs=len(seen),
+            actions=layout.action_size,
+            hidden_sizes=hidden_sizes,
+            layer_norm=layer_norm,
+            state=[index for index, place in enumerate(seen) if place not in of_goal],
+            goal=[index for index, place in enumerate(seen) if place in of_goal],
+            images=(len(inputs.images), *layout.image_size(inputs.images)),
+            features=sum(place >= len(inputs) for place in seen),
+            choices=tuple((layout.discrete_actions or {}).get("counts", ())),
+            network_format=network_format,
         )
-        images = (len(inputs.images), *layout.image_size(inputs.images))
-        features = sum(place >= len(inputs) for place in seen)
-        choices = tuple((layout.discrete_actions or {}).get("counts", ()))
-        sizes = len(seen), layout.action_size, hidden_sizes
-        return cls(*sizes, layer_norm, state, goal, images, features, choices, network_format)
 
 
 class Mlp(nn.Module):
@@ -66,9 +73,9 @@ class Mlp(nn.Module):
         layers: Any = self.layers
         *hidden, last = layers
         for layer in hidden:
-            operands: Any = values, layer.weight, layer.bias
+            operands: Any = (values, layer.weight, layer.bias)
             if self.hidden_dtype is not torch.float32:
-                operands = tuple(one.to(self.hidden_dtype) for one in operands)
+                operands = [operand.to(self.hidden_dtype) for operand in operands]
             values = linear(*operands)
             if self.layer_norm:
                 # Without a gain and a bias, torch takes a loop that is not vectorised.
@@ -152,3 +159,27 @@ class Temperature(nn.Module):
 
     def forward(self) -> Tensor:
         return self.logarithm.exp()
+
+
+def squashed(values: Tensor) -> Tensor:
+    """The tanh, which remembers its argument. Beyond about 9, float32 cannot work that back."""
+    actions: Any = torch.tanh(values)
+    actions.before_tanh = values
+    return actions  # type: ignore[no-any-return]
+
+
+def saturation(actions: Tensor) -> Tensor:
+    """The mean square of the actions before their tanh. Its slope stays where the tanh's fades."""
+    before = getattr(actions, "before_tanh", None)
+    if before is None:  # the actor has no tanh
+        before = torch.atanh(actions * _JUST_BELOW_ONE)
+    return (before * before).mean()
+
+
+class EveryTanhRemembered(TorchFunctionMode):
+    """Within it, a user's actor is `squashed` too, however it spells its tanh."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.tanh, Tensor.tanh) and not kwargs:
+            return squashed(*args)
+        return func(*args, **(kwargs or {}))

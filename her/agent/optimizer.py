@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from her.base.arrays import State
 
@@ -14,16 +15,26 @@ BETA1, BETA2 = 0.9, 0.999
 class LastStep(NamedTuple):
     """What the latest step did to one part of the weights. Sizes are Euclidean norms."""
 
-    grad_norm: float
+    grad_norm: float  # before any clipping
     step_size: float
     eps_share: float  # of Adam's denominators, those in which epsilon is the larger term
+
+
+class _Part(NamedTuple):
+    """One network's views of the flat vectors."""
+
+    weights: Tensor
+    gradient: Tensor
+    mean: Tensor  # Adam's first moment
+    mean_square: Tensor  # and its second
+    steps: Tensor
 
 
 class FlatOptimizer:
     """Steps named, consecutive parts of `weights`, each at its own rate, along `gradient`.
 
-    It calls the kernel of torch's fused Adam itself. The `Optimizer` classes import torch's
-    compiler, which costs each rank a second and much memory, and they sort their tensors each step.
+    It uses torch's functional Adam. The `Optimizer` classes import torch's compiler, which costs
+    each rank a second and much memory, and they sort their tensors each step.
     """
 
     def __init__(
@@ -34,32 +45,30 @@ class FlatOptimizer:
         rates: Mapping[str, float],
         *,
         adam_eps: float | None,
+        max_norm: float | None = None,
     ) -> None:
-        """With `adam_eps` of None, the optimiser is plain SGD."""
-        self._eps, self.rates = adam_eps, dict(rates)
+        """With `adam_eps` of None, it is plain SGD. `max_norm` clips each part's gradient."""
+        self.rates = dict(rates)
         self.rate_factor = 1.0  # for all parts. The trainer sets it in each cycle.
+        self._eps = adam_eps
+        self._max_norm = max_norm
+        self._norms_before_clipping: dict[str, float] = {}
         self._moments = weights.new_zeros(2, len(weights))
         self._steps = weights.new_zeros(len(sizes))
-        parts = (one.split(list(sizes.values())) for one in (weights, gradient, *self._moments))
-        self._parts = dict(zip(sizes, zip(*parts, self._steps, strict=True), strict=True))
+        vectors = (weights, gradient, *self._moments)
+        views = [vector.split(list(sizes.values())) for vector in vectors]
+        self._parts = dict(zip(sizes, map(_Part, *views, self._steps), strict=True))
 
     def step(self, is_due: Callable[[str], bool] = lambda name: True) -> None:
         for name in filter(is_due, self._parts):
-            weights, gradient, mean, mean_square, steps = self._parts[name]
+            part = self._parts[name]
             rate = self.rates[name] * self.rate_factor
+            if self._max_norm:
+                self._norms_before_clipping[name] = _clip(part.gradient, self._max_norm)
             if self._eps is None:
-                weights.add_(gradient, alpha=-rate)
-                continue
-            torch._fused_adam_(
-                *([weights], [gradient], [mean], [mean_square], [], [steps.add_(1)]),
-                amsgrad=False,
-                beta1=BETA1,
-                beta2=BETA2,
-                lr=rate,
-                weight_decay=0.0,
-                eps=self._eps,
-                maximize=False,
-            )
+                part.weights.add_(part.gradient, alpha=-rate)
+            else:
+                _adam_step(part, rate, self._eps)
 
     def forget(self, places: Tensor) -> None:
         """Drop Adam's momentum for these weights. Its scale stays, or the next step would jump."""
@@ -67,23 +76,55 @@ class FlatOptimizer:
 
     def last_step(self, name: str) -> LastStep:
         """Reconstruct the latest step from the gradient and the moments that it left."""
-        _, gradient, mean, mean_square, steps = self._parts[name]
-        direction, eps_share = gradient, 0.0
+        part = self._parts[name]
+        direction = part.gradient
+        eps_share = 0.0
         if self._eps is not None:
-            scales = (mean_square / (1 - BETA2 ** int(steps))).sqrt_()
+            scales = (part.mean_square / (1 - BETA2 ** int(part.steps))).sqrt_()
             eps_share = int((scales < self._eps).count_nonzero()) / len(scales)
-            direction = mean / (1 - BETA1 ** int(steps)) / scales.add_(self._eps)
-        size = self.rates[name] * self.rate_factor * _norm(direction)
-        return LastStep(_norm(gradient), size, eps_share)
+            direction = part.mean / (1 - BETA1 ** int(part.steps)) / scales.add_(self._eps)
+        return LastStep(
+            grad_norm=self._norms_before_clipping.get(name, _norm(part.gradient)),
+            step_size=self.rates[name] * self.rate_factor * _norm(direction),
+            eps_share=eps_share,
+        )
 
     def state_dict(self) -> State:
-        moments, steps = self._moments.cpu().numpy(), self._steps.cpu().numpy()
+        moments = self._moments.cpu().numpy()
+        steps = self._steps.cpu().numpy()
         return {"moments": moments, "steps": steps, "rates": self.rates}
 
     def load_state_dict(self, state: State) -> None:
         self._moments.copy_(torch.from_numpy(state["moments"]))
         self._steps.copy_(torch.from_numpy(state["steps"]))
         self.rates.update(state["rates"])
+
+
+def _adam_step(part: _Part, rate: float, eps: float) -> None:
+    adam(
+        params=[part.weights],
+        grads=[part.gradient],
+        exp_avgs=[part.mean],
+        exp_avg_sqs=[part.mean_square],
+        max_exp_avg_sqs=[],
+        state_steps=[part.steps],
+        fused=True,
+        amsgrad=False,
+        beta1=BETA1,
+        beta2=BETA2,
+        lr=rate,
+        weight_decay=0.0,
+        eps=eps,
+        maximize=False,
+    )
+
+
+def _clip(gradient: Tensor, max_norm: float) -> float:
+    """Scale the gradient down to this norm if it is longer, and return the norm that it had."""
+    norm = _norm(gradient)
+    if norm > max_norm:
+        gradient *= max_norm / norm
+    return norm
 
 
 def _norm(vector: Tensor) -> float:

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 
 from her.agent.encoder import with_features
-from her.agent.inputs import Inputs
-from her.agent.normalizer import Normalizer
+from her.agent.inputs import Inputs, Normalizer
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.ids import NO_TASK
@@ -43,7 +42,8 @@ class Policy:
     network_format: int = NETWORK_FORMAT
 
     def __call__(self, observation: Mapping[str, Any]) -> Array:
-        states = self.states_of(observation, _held := list[Array]())
+        images: list[Array] = []
+        states = self.states_of(observation, images)
         actions = self.act(states.reshape(-1, self.layout.state_size))
         actions = actions.reshape(*states.shape[:-1], self.layout.action_size)
         actions = self.layout.to_env_units(actions)
@@ -87,8 +87,11 @@ class Policy:
     def reads(self) -> dict[str, Leaf]:
         """The entries of an observation that the actor needs."""
         sources = self.inputs.sources
-        columns = {x for at in self.inputs.seen_with(self.layout, self.keys) for x in sources[at]}
-        return {name: x for name, x in self.layout.leaves.items() if columns & {*x.columns}}
+        places = self.inputs.seen_with(self.layout, self.keys)
+        columns = {column for place in places for column in sources[place]}
+        return {
+            name: leaf for name, leaf in self.layout.leaves.items() if columns & {*leaf.columns}
+        }
 
     def states_of(self, observation: Mapping[str, Any], held: list[Array]) -> Array:
         """An entry that is not read may be missing. `held` keeps the images in memory."""

@@ -2,7 +2,6 @@
 
 import inspect
 from contextlib import suppress
-from itertools import groupby
 from typing import Any
 
 import torch
@@ -17,8 +16,12 @@ class Restricted(nn.Module):
 
     def __init__(self, inner: nn.Module, places: list[int]) -> None:
         super().__init__()
-        runs = [[x for _, x in run] for _, run in groupby(enumerate(places), lambda x: x[1] - x[0])]
-        self.inner, self._slices = inner, [slice(run[0], run[-1] + 1) for run in runs]
+        self.inner = inner
+        self._slices: list[slice] = []  # one for each run of consecutive places
+        for place in places:
+            continues = self._slices and self._slices[-1].stop == place
+            start = self._slices.pop().start if continues else place
+            self._slices.append(slice(start, place + 1))
 
     @classmethod
     def to_keys(cls, network: nn.Module, inputs: Inputs, layout: Layout, keys: Any) -> nn.Module:
@@ -33,9 +36,10 @@ class Restricted(nn.Module):
             return super().__getattr__(name)
         if name.startswith("_") or name == "inner":
             raise AttributeError(name)
-        if not inspect.ismethod(found := getattr(self.inner, name)):
+        found = getattr(self.inner, name)
+        if not inspect.ismethod(found):
             return found
         return lambda inputs, *more, **options: found(self._seen(inputs), *more, **options)
 
     def _seen(self, inputs: Tensor) -> Tensor:
-        return torch.cat([inputs[..., one] for one in self._slices], dim=-1)
+        return torch.cat([inputs[..., run] for run in self._slices], dim=-1)

@@ -1,7 +1,14 @@
-"""The errors that her raises on purpose."""
+"""What her tells the user: the errors that it raises on purpose, its warnings and its notes."""
 
 import difflib
+import re
+import sys
 from collections.abc import Iterable
+
+from mpi_utils.launcher import is_first_process
+
+# Gymnasium colours its warnings, and labels them, wherever they go.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m(WARN: )?")
 
 
 class InputError(ValueError):
@@ -19,3 +26,20 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def notice(message: str) -> None:
+    _say("note", message)
+
+
+def warn(message: str) -> None:
+    _say("warning", message)
+
+
+def report_error(message: str) -> None:
+    _say("error", message)
+
+
+def _say(kind: str, message: str) -> None:
+    if is_first_process():
+        print(f"{kind}: {_DECORATION.sub('', message)}", file=sys.stderr, flush=True)

@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from her.base.errors import InputError
-from her.base.notices import warn
+from her.base.errors import InputError, warn
 
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"

@@ -14,8 +14,7 @@ from types import ModuleType
 from typing import NoReturn
 
 # Only light modules: until `main` runs, a SIGUSR1 kills the process.
-from her.base.errors import InputError
-from her.base.notices import report_error, warn
+from her.base.errors import InputError, report_error, warn
 from her.cli.hints import refusal_of
 from her.cli.streams import forgiving_streams
 from mpi_utils import launcher

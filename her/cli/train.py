@@ -9,8 +9,8 @@ from her.base.files import user_path
 from her.cli.flags import add_setting_flags, typed_settings
 from her.config.fields import flag_name
 from her.config.file import read_config_file
-from her.config.presets import PRESET_NAMES, preset_values
-from her.config.settings import BUDGETS, Config, overlay
+from her.config.presets import PRESET_NAMES
+from her.config.settings import BUDGETS, Config, overlay, preset_values
 from her.job.launch import UNFINISHED_STATUS, config_to_resume, run_job
 from her.store.manifest import read_manifest
 from mpi_utils.guard import StopSignals

@@ -7,24 +7,22 @@ import operator
 import os
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 
 from her.base.errors import InputError, did_you_mean
 from her.base.imports import Reference
 
+# In the type of a field, these stand for what only a request may hold: "auto", and None.
+Auto = TypeVar("Auto")
+Unset = TypeVar("Unset")
 References = tuple[Any, ...]  # each as module:Name, or in Python as the class or function itself
 Names = tuple[str, ...]
+Field = dataclasses.Field[Any]
 
-_BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
-    "at_least": operator.ge,
-    "above": operator.gt,
-    "at_most": operator.le,
-    "below": operator.lt,
-}
 _HUGE = 3e38  # beyond this, float32 has only infinity
 _KIND_NAMES = {
     bool: "true or false",
@@ -36,6 +34,7 @@ _KIND_NAMES = {
     list: "a list of names",
     Reference: "a list of names such as my_file:Name",
 }
+_BOUND_WORDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
 @dataclass(frozen=True)
@@ -44,26 +43,26 @@ class About:
 
     group: str
     help: str
-    bounds: Mapping[str, float]
+    bounds: Mapping[str, Any]
     aliases: tuple[str, ...]
+
+    @property
+    def limits(self) -> list[tuple[str, float]]:
+        """Each bound in words, with its value."""
+        return [(_BOUND_WORDS[name], limit) for name, limit in self.bounds.items()]
 
 
 def setting(
-    default: Any,
-    group: str,
-    help: str,
-    *,
-    aliases: tuple[str, ...] = (),
-    **bounds: float,
+    default: Any, group: str, help: str, *, aliases: tuple[str, ...] = (), **bounds: float
 ) -> Any:
-    """Declare a field. Bounds are `at_least`, `above`, `at_most` and `below`."""
+    """Declare a field. Its bounds are those of pydantic's `Field`: `ge`, `gt`, `le` and `lt`."""
     metadata = {"about": About(group, help, bounds, aliases)}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, hash=False, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def about(field: dataclasses.Field[Any]) -> About:
+def about(field: Field) -> About:
     found: About = field.metadata["about"]
     return found
 
@@ -72,55 +71,60 @@ def flag_name(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def kinds_of(field: dataclasses.Field[Any]) -> list[Any]:
+def kinds_of(field: Field) -> list[Any]:
     """The plain types that a field takes, with `NoneType` if it is optional."""
-    return [
-        {References: Reference, Names: list}.get(member) or typing.get_origin(member) or member
-        for member in _members(field)
-        if typing.get_origin(member) is not Literal
-    ]
+    kinds: list[Any] = []
+    for member in _members(field):
+        origin = typing.get_origin(member)
+        if member == References:
+            kinds.append(Reference)
+        elif member == Names:
+            kinds.append(list)
+        elif origin is not Literal:
+            kinds.append(origin or member)
+    return kinds
 
 
-def words_of(field: dataclasses.Field[Any]) -> list[str]:
+def words_of(field: Field) -> list[str]:
     """The fixed words that a field takes."""
     literals = [member for member in _members(field) if typing.get_origin(member) is Literal]
-    return [word for one in literals for word in typing.get_args(one)]
+    return [word for literal in literals for word in typing.get_args(literal)]
 
 
-def checked(field: dataclasses.Field[Any], value: Any) -> Any:
+def checked(field: Field, value: Any) -> Any:
     """The value in the field's own type, or an error that says what the field takes."""
     if value is field.default or (isinstance(value, Reference) and field.type is str):
         return value
-    kinds, words = kinds_of(field), words_of(field)
-    if isinstance(value, list) and value in ([word] for word in words):
+    if isinstance(value, list) and value in ([word] for word in words_of(field)):
         (value,) = value  # from a flag that takes several values, or one word
     try:
-        converted = _validator(field)(_plain(value, kinds))
-    except (TypeError, ValueError):
-        expected = [_KIND_NAMES[kind] for kind in kinds if kind in _KIND_NAMES] + words
-        expected = ["one number or several"] if field.name == "goal_tolerance" else expected
-        listed = " or ".join(filter(None, [", ".join(expected[:-1]), expected[-1]]))
-        hint = did_you_mean(value, words) if isinstance(value, str) else ""
-        raise InputError(f"{flag_name(field.name)} takes {listed}, not {value!r}.{hint}") from None
-    if not isinstance(converted, str | None):
-        _check_bounds(field, converted)
-    return converted
+        return _validator(field).validate_python(_plain(value, kinds_of(field)))
+    except (TypeError, ValueError) as error:
+        raise InputError(_refusal(field, value, error)) from None
 
 
-def _members(field: dataclasses.Field[Any]) -> tuple[Any, ...]:
+def _members(field: Field) -> list[Any]:
+    """The types that a request may give."""
     is_union = typing.get_origin(field.type) in (typing.Union, types.UnionType)
-    return typing.get_args(field.type) if is_union else (field.type,)
+    members = typing.get_args(field.type) if is_union else (field.type,)
+    in_a_request: dict[Any, Any] = {Auto: Literal["auto"], Unset: types.NoneType}
+    return [in_a_request.get(member, member) for member in members]
 
 
 @functools.cache
-def _validator(field: dataclasses.Field[Any]) -> Callable[[Any], Any]:
-    from pydantic import ConfigDict, TypeAdapter  # slow to import, and defaults need no check
+def _validator(field: Field) -> Any:
+    import pydantic  # slow to import, and defaults need no check
 
-    rules = ConfigDict(strict=True, str_min_length=1, allow_inf_nan=False)
-    adapter: Any = TypeAdapter(
-        typing.cast(Any, field.type), config=None if dict in kinds_of(field) else rules
-    )
-    return typing.cast(Callable[[Any], Any], adapter.validate_python)
+    def bounded(kind: Any) -> Any:
+        if kind in (int, float):
+            return Annotated[kind, pydantic.Field(**about(field).bounds)]
+        if typing.get_origin(kind) is tuple:
+            return types.GenericAlias(tuple, (bounded(typing.get_args(kind)[0]), ...))
+        return kind
+
+    union = functools.reduce(operator.or_, map(bounded, _members(field)))
+    rules = pydantic.ConfigDict(strict=True, str_min_length=1, allow_inf_nan=False)
+    return pydantic.TypeAdapter(union, config=None if dict in kinds_of(field) else rules)
 
 
 def _plain(value: Any, kinds: list[Any]) -> Any:
@@ -144,9 +148,18 @@ def _plain(value: Any, kinds: list[Any]) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _check_bounds(field: dataclasses.Field[Any], value: Any) -> None:
-    bounds = about(field).bounds
-    for item in value if isinstance(value, tuple) else [value]:
-        if not all(_BOUNDS[name](item, limit) for name, limit in bounds.items()):
-            rule = " and ".join(f"{name.replace('_', ' ')} {at}" for name, at in bounds.items())
-            raise InputError(f"{flag_name(field.name)} must be {rule}, not {item}.")
+def _refusal(field: Field, value: Any, error: Exception) -> str:
+    flag = flag_name(field.name)
+    faults = error.errors() if hasattr(error, "errors") else []
+    for fault in faults:
+        if fault["type"].startswith(("greater_than", "less_than")):
+            rule = " and ".join(f"{words} {limit}" for words, limit in about(field).limits)
+            return f"{flag} must be {rule}, not {fault['input']}."
+
+    words = words_of(field)
+    expected = [_KIND_NAMES[kind] for kind in kinds_of(field) if kind in _KIND_NAMES] + words
+    if field.name == "goal_tolerance":
+        expected = ["one number or several"]
+    listed = " or ".join(filter(None, [", ".join(expected[:-1]), expected[-1]]))
+    hint = did_you_mean(value, words) if isinstance(value, str) else ""
+    return f"{flag} takes {listed}, not {value!r}.{hint}"

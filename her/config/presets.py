@@ -7,13 +7,6 @@ from her.base.ids import fetch_task
 
 Values = dict[str, Any]
 
-# For these, `auto` is derived from what her measures of the task.
-DERIVED = (
-    *("gamma", "n_step", "n_batches", "relative_action_l2", "noise_eps", "random_eps"),
-    *("move_bonus", "near_miss", "desired_share", "wanted_share", "patience"),
-    *("steps_per_cycle", "state_prediction", "metric_features", "actor_interval"),
-    *("saturation_penalty", "noise_correlation", "anneal_after", "hidden_sizes", "batch_size"),
-)
 # Small networks, many updates a step, and quick targets.
 _NIMBLE: Values = {
     "num_workers": 2,
@@ -26,6 +19,7 @@ _NIMBLE: Values = {
     "random_eps": 0.2,
     "n_step": 2,
 }
+# On top of these, the tuned preset has `auto` for every setting that can be derived from a task.
 _TUNED: Values = {
     **_NIMBLE,
     "n_epochs": 30,
@@ -35,7 +29,6 @@ _TUNED: Values = {
     "measure_units": True,
     "truncation_cost": 1.0,
     "layer_norm": True,
-    **dict.fromkeys(DERIVED, "auto"),
     "average_policy": True,
 }
 _FOR_ANY_TASK: dict[str, Values] = {"reference": {}, "paper": {"num_workers": 19}, "tuned": _TUNED}
@@ -97,16 +90,16 @@ _FAST_BY_TASK: dict[str, Values] = {
 PRESET_NAMES = (*_FOR_ANY_TASK, "fast")
 
 
-def preset_values(name: str, env_name: str) -> Values:
-    """What the preset changes from the defaults, for this task."""
+def fixed_values(name: str, env_name: str) -> Values:
+    """The preset's values for this task, before any is left to be derived."""
     if name not in PRESET_NAMES:
         raise InputError(
             f"There is no preset {name!r}; there are {', '.join(PRESET_NAMES)}."
             + did_you_mean(str(name), PRESET_NAMES)
         )
-    values = (
-        _FAST_BY_TASK.get(fetch_task(env_name) or "") if name == "fast" else _FOR_ANY_TASK[name]
-    )
+    if name in _FOR_ANY_TASK:
+        return dict(_FOR_ANY_TASK[name])
+    values = _FAST_BY_TASK.get(fetch_task(env_name) or "")
     if values is None:
         raise InputError(
             f"--preset fast is for the Fetch tasks {', '.join(_FAST_BY_TASK)}, not {env_name}. "

@@ -4,13 +4,23 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 from her.base.errors import InputError, did_you_mean
 from her.base.ids import NO_TASK
 from her.base.imports import Reference, name_in
-from her.config.fields import Names, References, about, checked, flag_name, setting
-from her.config.presets import preset_values
+from her.config.fields import (
+    Auto,
+    Names,
+    References,
+    Unset,
+    about,
+    checked,
+    flag_name,
+    setting,
+    words_of,
+)
+from her.config.presets import fixed_values
 
 ALGORITHMS = ("auto", "ddpg", "td3", "sac", "tqc", "dqn", "iql")
 WITHOUT_ENTROPY = {*ALGORITHMS} - {"sac", "tqc"}
@@ -31,7 +41,6 @@ SAC_SETTINGS = frozenset({"initial_temperature", "target_entropy"})
 CAMERA_SHIFT = 0.03  # what `--image-shift auto` gives the images of her's own cameras
 CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins", "algorithm")
 BUDGETS = {"epoch": "n_epochs", "env_steps": "total_steps", "updates": "total_updates"}
-Auto = Literal["auto"]
 MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
 
 TASK = "The task"
@@ -51,11 +60,8 @@ JOB = "Length and housekeeping, which a resume may change"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config:
-    """The settings of a run, as keyword arguments with the names of `her train`'s flags.
-
-    The defaults are those of Plappert et al. 2018. A wrong value raises `InputError`.
-    """
+class Fields(Generic[Auto, Unset]):
+    """The fields of a request, which is a `Config`, and of the values in use, its `Settings`."""
 
     env_name: str = setting(
         "FetchReach-v4",
@@ -75,7 +81,7 @@ class Config:
         None,
         TASK,
         "The largest miss that counts as success: one distance, or a limit for each entry.",
-        above=0,
+        gt=0,
     )
     image_axes: dict[str, Any] = setting(
         {},
@@ -91,7 +97,7 @@ class Config:
     dataset: str | None = setting(
         None, TASK, "Learn from this file of logged episodes, and collect none."
     )
-    seed: int = setting(123, TASK, "The seed of all random numbers in the run.", at_least=0)
+    seed: int = setting(123, TASK, "The seed of all random numbers in the run.", ge=0)
     init_from: str | None = setting(
         None, TASK, "Start from the networks of a run folder, or from the actor of a policy file."
     )
@@ -103,46 +109,46 @@ class Config:
         {}, PLUGINS, """Options for the plugins by class name, as in '{"Name": {"width": 2}}'."""
     )
 
-    n_cycles: int = setting(50, SCHEDULE, "The number of cycles in an epoch.", at_least=1)
+    n_cycles: int = setting(50, SCHEDULE, "The number of cycles in an epoch.", ge=1)
     n_batches: int | Auto = setting(
-        40, SCHEDULE, "The number of gradient updates in a cycle.", at_least=1
+        40, SCHEDULE, "The number of gradient updates in a cycle.", ge=1
     )
     episodes_per_worker: int = setting(
         2,
         SCHEDULE,
         "The number of episodes that each worker collects in a round.",
-        at_least=1,
-        at_most=MOST_EPISODES,
+        ge=1,
+        le=MOST_EPISODES,
         aliases=("num_rollouts_per_mpi",),
     )
     num_envs: int | None = setting(
         None,
         SCHEDULE,
         "The number of environments that each worker steps at once.",
-        at_least=1,
-        at_most=MOST_EPISODES,
+        ge=1,
+        le=MOST_EPISODES,
     )
     steps_per_cycle: int | Auto | None = setting(
         None,
         SCHEDULE,
         "Collect this many steps a cycle on average, over all workers. Without it, or with 0, a "
         "cycle has one round of episodes.",
-        at_least=0,
-        at_most=MOST_EPISODES,
+        ge=0,
+        le=MOST_EPISODES,
     )
     n_test_rollouts: int = setting(
         100,
         SCHEDULE,
         "The number of evaluation episodes after each epoch. 0 turns evaluation off.",
-        at_least=0,
-        at_most=MOST_EPISODES,
+        ge=0,
+        le=MOST_EPISODES,
     )
 
-    num_workers: int | None = setting(
+    num_workers: int | Unset = setting(
         None,
         WORKERS,
         "The number of workers. By default there is one for each MPI rank.",
-        at_least=1,
+        ge=1,
     )
     grad_reduce: Literal["sum", "mean"] = setting(
         "sum", WORKERS, "How the workers' gradients are combined."
@@ -166,50 +172,56 @@ class Config:
         {}, LEARNING, "Options for the algorithm, as a JSON object."
     )
     batch_size: int | Auto = setting(
-        256, LEARNING, "The transitions that each worker adds to an update.", at_least=1
+        256, LEARNING, "The transitions that each worker adds to an update.", ge=1
     )
     hidden_sizes: tuple[int, ...] | Auto = setting(
-        (256, 256, 256), LEARNING, "The widths of the networks' hidden layers.", at_least=1
+        (256, 256, 256), LEARNING, "The widths of the networks' hidden layers.", ge=1
     )
     optimizer: Literal["adam", "sgd"] = setting("adam", LEARNING, "The optimiser of all networks.")
-    adam_eps: float = setting(1e-8, LEARNING, "The epsilon in Adam's denominator.", at_least=1e-30)
-    lr_actor: float = setting(0.001, LEARNING, "The actor's learning rate.", above=0)
-    lr_critic: float = setting(0.001, LEARNING, "The critic's learning rate.", above=0)
-    gamma: float | Auto = setting(0.98, LEARNING, "The discount factor.", at_least=0, below=1)
+    adam_eps: float = setting(1e-8, LEARNING, "The epsilon in Adam's denominator.", ge=1e-30)
+    max_grad_norm: float | None = setting(
+        None,
+        LEARNING,
+        "Clip each network's gradient, so that its mean over the workers has at most this norm.",
+        gt=0,
+    )
+    lr_actor: float = setting(0.001, LEARNING, "The actor's learning rate.", gt=0)
+    lr_critic: float = setting(0.001, LEARNING, "The critic's learning rate.", gt=0)
+    gamma: float | Auto = setting(0.98, LEARNING, "The discount factor.", ge=0, lt=1)
     polyak: float = setting(
         0.95,
         LEARNING,
         "The fraction of the target networks that is kept in each cycle.",
-        at_least=0,
-        below=1,
+        ge=0,
+        lt=1,
     )
     relative_action_l2: float | Auto = setting(
         1.0,
         LEARNING,
         "The weight of the mean squared action in the actor's loss, in reward units.",
-        at_least=0,
+        ge=0,
     )
     clip_range: float = setting(
-        5.0, LEARNING, "Clip normalised inputs to plus or minus this value.", above=0
+        5.0, LEARNING, "Clip normalised inputs to plus or minus this value.", gt=0
     )
     image_shift: float | Auto = setting(
         "auto",
         LEARNING,
         "The largest random shift of a sampled image, as a fraction of its side. auto is 0.03 for "
         "the images of her.CameraWrapper, and 0 for others.",
-        at_least=0,
-        below=0.5,
+        ge=0,
+        lt=0.5,
     )
-    clip_return: float | Literal["auto", "none"] = setting(
+    clip_return: float | Auto | Literal["none"] = setting(
         "auto",
         LEARNING,
         "Clip the critic's targets to this size. auto follows the rewards seen so far.",
-        above=0,
+        gt=0,
     )
     dead_end_cost: bool = setting(
         True, LEARNING, "Treat a terminal failure as missing the goal at every later step."
     )
-    precision: Literal["fp32", "bf16", "auto"] = setting(
+    precision: Literal["fp32", "bf16"] | Auto = setting(
         "fp32",
         LEARNING,
         "The number format of the hidden layers in updates. auto takes bf16 where it is faster.",
@@ -219,26 +231,26 @@ class Config:
         False, UNITS, "Measure the units on the Fetch and Hand tasks too."
     )
     reward_unit: float | Auto = setting(
-        "auto", UNITS, "The reward that counts as 1 to the critic.", above=0
+        "auto", UNITS, "The reward that counts as 1 to the critic.", gt=0
     )
     action_l2: float | Auto = setting(
         "auto",
         UNITS,
         "The action penalty in the task's own rewards. It replaces --relative-action-l2.",
-        at_least=0,
+        ge=0,
     )
     clip_obs: float | Auto = setting(
-        "auto", UNITS, "Clip raw inputs to plus or minus this value.", above=0
+        "auto", UNITS, "Clip raw inputs to plus or minus this value.", gt=0
     )
     std_floor: float | Auto = setting(
-        "auto", UNITS, "The minimum standard deviation in the normaliser.", above=0
+        "auto", UNITS, "The minimum standard deviation in the normaliser.", gt=0
     )
     min_move: float | Auto = setting(
-        "auto", UNITS, "The smallest change of the achieved goal that counts as a move.", above=0
+        "auto", UNITS, "The smallest change of the achieved goal that counts as a move.", gt=0
     )
 
     buffer_size: int = setting(
-        1_000_000, REPLAY, "The transitions that each worker's replay buffer holds.", at_least=1
+        1_000_000, REPLAY, "The transitions that each worker's replay buffer holds.", ge=1
     )
     replay_strategy: str = setting(
         "future",
@@ -248,32 +260,32 @@ class Config:
     strategy_kwargs: dict[str, Any] = setting(
         {}, REPLAY, "Options for your own strategy, as a JSON object."
     )
-    replay_k: float = setting(4.0, REPLAY, "Relabel a fraction k/(k+1) of each sample.", at_least=0)
+    replay_k: float = setting(4.0, REPLAY, "Relabel a fraction k/(k+1) of each sample.", ge=0)
 
     noise_eps: float | Auto = setting(
         0.2,
         EXPLORATION,
         "The standard deviation of the noise on actions, which are scaled to [-1, 1].",
-        at_least=0,
+        ge=0,
     )
     random_eps: float | Auto = setting(
         0.3,
         EXPLORATION,
         "The fraction of actions that are uniformly random.",
-        at_least=0,
-        at_most=1,
+        ge=0,
+        le=1,
     )
 
-    policy_delay: int = setting(2, TD3, "Update the actor once in this many updates.", at_least=1)
+    policy_delay: int = setting(2, TD3, "Update the actor once in this many updates.", ge=1)
     target_noise: float = setting(
-        0.2, TD3, "The standard deviation of the noise on the target's action.", at_least=0
+        0.2, TD3, "The standard deviation of the noise on the target's action.", ge=0
     )
     target_noise_clip: float = setting(
-        0.5, TD3, "Clip that noise to plus or minus this value.", at_least=0
+        0.5, TD3, "Clip that noise to plus or minus this value.", ge=0
     )
 
     initial_temperature: float | Auto = setting(
-        "auto", SAC, "The initial weight of the entropy. auto is 0.1 reward units.", above=0
+        "auto", SAC, "The initial weight of the entropy. auto is 0.1 reward units.", gt=0
     )
     target_entropy: float | Auto = setting(
         "auto",
@@ -283,20 +295,20 @@ class Config:
 
     demos: str | None = setting(None, DEMOS, "Mix this file of demonstrations into every batch.")
     demo_batch_size: int = setting(
-        32, DEMOS, "How many transitions of each worker's batch are demonstrated ones.", at_least=1
+        32, DEMOS, "How many transitions of each worker's batch are demonstrated ones.", ge=1
     )
     bc_weight: float | Auto = setting(
         "auto",
         DEMOS,
         "The weight of the cloning loss. auto is 1 reward unit, or the paper's 1,000.",
-        at_least=0,
+        ge=0,
     )
     q_filter: bool = setting(
         True, DEMOS, "Clone only actions that the critic prefers to the actor's."
     )
 
     n_step: int | Auto = setting(
-        1, EXTRAS, "Sum this many rewards before the target bootstraps.", at_least=1
+        1, EXTRAS, "Sum this many rewards before the target bootstraps.", ge=1
     )
     goal_offset: bool = setting(
         False, EXTRAS, "Add the desired minus the achieved goal to the inputs."
@@ -307,97 +319,97 @@ class Config:
         0,
         EXTRAS,
         "Make the critic's value a learnt distance with this many features. 0 is the plain critic.",
-        at_least=0,
-        at_most=4096,
+        ge=0,
+        le=4096,
     )
     actor_interval: int | Auto = setting(
-        1, EXTRAS, "Update the actor once in this many updates of the critic.", at_least=1
+        1, EXTRAS, "Update the actor once in this many updates of the critic.", ge=1
     )
     saturation_penalty: float | Auto = setting(
         0.0,
         EXTRAS,
         "The weight of the mean squared action before its tanh, in reward units.",
-        at_least=0,
+        ge=0,
     )
     noise_correlation: float | Auto = setting(
         0.0,
         EXTRAS,
         "The correlation of the noise on actions from one step to the next.",
-        at_least=0,
-        below=1,
+        ge=0,
+        lt=1,
     )
     anneal_after: int | Auto = setting(
         0,
         EXTRAS,
         "After this many steps, lower the updates in a cycle, the learning rates and the fraction "
         "of random actions. 0 keeps them constant.",
-        at_least=0,
+        ge=0,
     )
     move_bonus: float | Auto = setting(
         0.0,
         EXTRAS,
         "Lower a step's cost by this fraction if the achieved goal moves.",
-        at_least=0,
-        below=1,
+        ge=0,
+        lt=1,
     )
     moving_share: float = setting(
         0.0,
         EXTRAS,
         "Take up to this fraction of a sample from steps before the achieved goal moves.",
-        at_least=0,
-        at_most=1,
+        ge=0,
+        le=1,
     )
     wanted_share: float | Auto = setting(
         0.0,
         EXTRAS,
         "Like --moving-share, but prefer moves to goals that are often set and seldom achieved.",
-        at_least=0,
-        at_most=1,
+        ge=0,
+        le=1,
     )
     desired_share: float | Auto = setting(
         0.0,
         EXTRAS,
         "Take this fraction of the hindsight goals from goals that the task has set.",
-        at_least=0,
-        at_most=1,
+        ge=0,
+        le=1,
     )
     near_miss: float | Auto = setting(
         0.0,
         EXTRAS,
         "Lower a miss's cost by a fraction that falls from this value at the goal to 0 at four "
         "tolerances.",
-        at_least=0,
-        below=1,
+        ge=0,
+        lt=1,
     )
     truncation_cost: float = setting(
         0.0,
         EXTRAS,
         "Charge this many reward units if the task truncates before its time limit.",
-        at_least=0,
+        ge=0,
     )
     patience: int | Auto = setting(
         0,
         EXTRAS,
         "Cut a training episode after this many steps without progress. 0 never cuts.",
-        at_least=0,
+        ge=0,
     )
     state_prediction: float | Auto = setting(
         0.0,
         EXTRAS,
         "The weight of a loss that predicts the critic's inputs from the actor's images.",
-        at_least=0,
+        ge=0,
     )
     reward_radius: float = setting(
         0.0,
         EXTRAS,
         "Train on a cost that grows with the distance to the goal, up to this distance.",
-        at_least=0,
+        ge=0,
     )
     average_policy: bool = setting(
         False, EXTRAS, "Evaluate and save the target actor, which is a moving average."
     )
     train_horizon: int | None = setting(
-        None, EXTRAS, "Cut training episodes after this many steps.", at_least=1
+        None, EXTRAS, "Cut training episodes after this many steps.", ge=1
     )
 
     relative_inputs: bool = setting(
@@ -408,37 +420,37 @@ class Config:
         1,
         FETCH,
         "Turn each sample about the vertical by one of this many angles.",
-        at_least=1,
-        at_most=360,
+        ge=1,
+        le=360,
     )
     leash_share: float = setting(
         0.0,
         FETCH,
         "In this fraction of training episodes, pull the gripper towards the object.",
-        at_least=0,
-        at_most=1,
+        ge=0,
+        le=1,
     )
     leash_radius: float = setting(
-        0.07, FETCH, "The distance in metres beyond which the leash pulls.", at_least=0
+        0.07, FETCH, "The distance in metres beyond which the leash pulls.", ge=0
     )
     leash_spread: float = setting(
         0.04,
         FETCH,
         "The standard deviation of the leash's aim around the object, in metres.",
-        at_least=0,
+        ge=0,
     )
     leash_grasp: bool = setting(False, FETCH, "Close the fingers within the leash's radius.")
     coast: bool = setting(False, FETCH, "On Slide, train on the point where the puck will stop.")
 
-    n_epochs: int = setting(50, JOB, "Train for this many epochs.", at_least=1)
+    n_epochs: int = setting(50, JOB, "Train for this many epochs.", ge=1)
     total_steps: int | None = setting(
-        None, JOB, "Train for this many steps over all workers, in place of --n-epochs.", at_least=1
+        None, JOB, "Train for this many steps over all workers, in place of --n-epochs.", ge=1
     )
     total_updates: int | None = setting(
-        None, JOB, "Train for this many updates, in place of --n-epochs.", at_least=1
+        None, JOB, "Train for this many updates, in place of --n-epochs.", ge=1
     )
     max_minutes: float | None = setting(
-        None, JOB, "Save and stop after this many minutes, with exit status 75.", above=0
+        None, JOB, "Save and stop after this many minutes, with exit status 75.", gt=0
     )
     save_dir: str = setting("runs", JOB, "The folder in which new run folders are made.")
     run_dir: str | None = setting(
@@ -446,22 +458,30 @@ class Config:
     )
     resume_if_exists: bool = setting(False, JOB, "Resume the run in --run-dir, if there is one.")
     accept_edits: bool = setting(False, JOB, "Resume although your code or data has been edited.")
-    save_interval: int = setting(1, JOB, "Write a checkpoint once in this many epochs.", at_least=1)
+    save_interval: int = setting(1, JOB, "Write a checkpoint once in this many epochs.", ge=1)
     single_instance: bool = setting(
         False, JOB, "Open the task once, and let that instance do everything, as a robot needs."
     )
     instance_per_rank: bool = setting(
         False, JOB, "Allow several ranks on a task with one instance, since each rank has its own."
     )
-    threads: int = setting(1, JOB, "The compute threads of each rank.", at_least=1, at_most=1024)
+    threads: int = setting(1, JOB, "The compute threads of each rank.", ge=1, le=1024)
     device: Literal["cpu", "cuda"] = setting("cpu", JOB, "The device that computes the updates.")
     eager: bool = setting(False, JOB, "Use plain autograd, so that a breakpoint in a loss works.")
     tensorboard: bool = setting(False, JOB, "Write the log for TensorBoard too.")
 
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Fields[Literal["auto"], None]):
+    """The settings of a run, as keyword arguments with the names of `her train`'s flags.
+
+    The defaults are those of Plappert et al. 2018. A wrong value raises `InputError`.
+    """
+
     def __post_init__(self) -> None:
         for name in ("env_name", "algorithm"):
-            if callable(named := getattr(self, name)):
-                object.__setattr__(self, name, Reference.to(named))
+            if callable(getattr(self, name)):
+                object.__setattr__(self, name, Reference.to(getattr(self, name)))
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
         if self.resume_if_exists and self.run_dir is None:
@@ -469,7 +489,8 @@ class Config:
         if self.exact and self.threads > 1:
             raise InputError("--exact needs --threads 1: more threads add in another order.")
         for name, words in (("algorithm", ALGORITHMS), ("replay_strategy", STRATEGIES)):
-            if ":" not in (named := getattr(self, name)) and named not in words:
+            named = getattr(self, name)
+            if ":" not in named and named not in words:
                 raise InputError(
                     f"{flag_name(name)} takes {', '.join(words)} or module:name, not "
                     f"{named!r}.{did_you_mean(named, words)}"
@@ -482,17 +503,17 @@ class Config:
                 if self.dataset
                 else "Give --total-steps or --total-updates, not both."
             )
-        self._refuse_idle_settings()
+        self._refuse_settings_without_use()
 
-    def _refuse_idle_settings(self) -> None:
+    def _refuse_settings_without_use(self) -> None:
         """A setting that would do nothing, or harm, is a mistake that must not pass in silence."""
-        unmet = {
-            TD3: self.algorithm in {*ALGORITHMS} - {"td3"} and "--algorithm td3",
-            SAC: self.algorithm in WITHOUT_ENTROPY and "--algorithm sac or tqc",
-            DEMOS: not self.demos and "a run with --demos",
-        }
-        for group, need in unmet.items():
-            if need and (changed := changed_in(self, group)):
+        for group, is_unmet, need in (
+            (TD3, self.algorithm in ALGORITHMS and self.algorithm != "td3", "--algorithm td3"),
+            (SAC, self.algorithm in WITHOUT_ENTROPY, "--algorithm sac or tqc"),
+            (DEMOS, not self.demos, "a run with --demos"),
+        ):
+            changed = changed_in(self, group)
+            if is_unmet and changed:
                 raise InputError(f"{flag_name(changed[0])} is for {need}.")
 
     @classmethod
@@ -507,9 +528,21 @@ class Config:
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
 _ALIASES = {alias: name for name, field in FIELDS.items() for alias in about(field).aliases}
+# For these, `auto` is derived from what her measures of the task. The tuned preset asks for all.
+DERIVED = tuple(
+    name
+    for name, field in FIELDS.items()
+    if "auto" in words_of(field) and field.default != "auto" and name != "precision"
+)
 
 
-def changed_in(config: Config, group: str) -> list[str]:
+def preset_values(name: str, env_name: str) -> dict[str, Any]:
+    """What the preset changes from the defaults, for this task."""
+    derived = dict.fromkeys(DERIVED, "auto") if name == "tuned" else {}
+    return fixed_values(name, env_name) | derived
+
+
+def changed_in(config: Fields[Any, Any], group: str) -> list[str]:
     """The settings of a group that are not at their defaults."""
     return [
         name
@@ -519,21 +552,13 @@ def changed_in(config: Config, group: str) -> list[str]:
     ]
 
 
-def workers_of(config: Config) -> int:
-    """The number of workers. Start-up fills in an unset one from the ranks."""
-    return config.num_workers or 1
-
-
-def widths_of(config: Config) -> tuple[int, ...]:
-    """The widths of the hidden layers, once start-up has derived them."""
-    return tuple(map(int, config.hidden_sizes))
-
-
-def budget_of(config: Config) -> tuple[str, int]:
+def budget_of(config: Fields[Any, Any]) -> tuple[str, int]:
     """The column of the log that limits the run, and its limit."""
     if config.total_updates:
         return "updates", config.total_updates
-    return ("env_steps", config.total_steps) if config.total_steps else ("epoch", config.n_epochs)
+    if config.total_steps:
+        return "env_steps", config.total_steps
+    return "epoch", config.n_epochs
 
 
 def field_name(key: str) -> str:

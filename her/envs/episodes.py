@@ -1,16 +1,20 @@
-"""Rolls out episodes in a batch of environments, with one policy call a step for all."""
+"""Runs episodes in plain environments or in a batched simulator, with one policy call a step."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from her.base.arrays import Array
 from her.base.errors import NonFiniteError
-from her.envs.batches import batch_of
 from her.envs.building.make import Env
+from her.envs.building.nests import row_of
+from her.envs.building.vector import Batched, batched_in
+from her.envs.spaces.layout import Layout
 from her.envs.task import Task
 
+INNER_SUCCESS = "inner_success"  # in `info`: the report of the task beneath a GoalWrapper
 # From the step number, the episodes still running and their states, to their actions in [-1, 1].
 Act = Callable[[int, Array, Array], Array]
 
@@ -58,65 +62,194 @@ def run_episodes(
 
     If a step raises, `salvage` first gets the episodes as far as they have come.
     """
-    count, layout, planes = len(seeds), task.layout, list[Array]()
-    batch, action_type = batch_of(envs, layout, planes, keep_infos), envs[0].action_space.dtype
-    states = np.zeros((task.horizon + 1, count, layout.state_size))
-    actions = np.zeros((task.horizon, count, layout.action_size), np.float32)
-    rewards = np.zeros((task.horizon, count), np.float32)
-    successes = np.full((task.horizon, count), np.nan)
-    infos = np.empty((task.horizon, count), object) if keep_infos else None
-    lengths, terminations = np.full(count, task.horizon), np.zeros(count, bool)
-    inner_successes = np.full(count, np.nan)
+    layout = task.layout
+    record = _Record(task, seeds, keep_infos)
+    batched = batched_in(envs[0]) if task.batch_rows else None
+    if batched:
+        simulator: _Rows | _SideBySide = _Rows(batched, layout, record.planes, keep_infos)
+    else:
+        simulator = _SideBySide(envs, layout, record.planes, keep_infos)
+    action_type = envs[0].action_space.dtype
 
-    def episodes(interrupted: Collection[int] = ()) -> list[Episode]:
-        def by_episode(values: Array) -> Array:
-            return values[: lengths.max() + 1].swapaxes(0, 1).copy()
-
-        seen = _finite(by_episode(states), task, "observation")
-        earned = _finite(by_episode(rewards), task, "reward")
-        taken, reports = by_episode(actions), by_episode(successes)
-        succeeded, reported = reports > 0, np.asarray(~np.isnan(reports).all(axis=1))
-        inner = np.where(terminations & ~np.isnan(inner_successes), inner_successes > 0, None)  # type: ignore[call-overload]
-        return [
-            Episode(
-                states=seen[index, : length + 1],
-                actions=taken[index, :length],
-                rewards=earned[index, :length],
-                successes=succeeded[index, :length],
-                terminated=bool(terminations[index]),
-                infos=None if infos is None else infos[:length, index].copy(),
-                seed=seeds[index],
-                reports_success=bool(reported[index]),
-                planes=planes,
-                inner_success=inner[index],
-                was_interrupted=index in interrupted,
-            )
-            for index, length in enumerate(lengths.tolist())
-        ]
-
-    states[0], running = batch.reset(seeds), np.arange(count)
+    record.states[0] = simulator.reset(seeds)
+    running = np.arange(len(seeds))
     for t in range(task.horizon):
-        rows = running if len(running) < count else slice(None)  # a slice is faster
-        actions[t, rows] = act(t, running, _finite(states[t, rows].copy(), task, "observation"))
-        commands = layout.to_env_units(_finite(actions[t, rows], task, "action from the policy"))
+        rows = running if len(running) < len(seeds) else slice(None)  # a slice is faster
+        states = _finite(record.states[t, rows].copy(), task, "observation")
+        record.actions[t, rows] = act(t, running, states)
+        actions = _finite(record.actions[t, rows], task, "action from the policy")
+        commands = layout.to_env_units(actions)
         if layout.discrete_actions or layout.action_range:  # store what the task really got
-            actions[t, rows] = layout.from_env_units(commands)
+            record.actions[t, rows] = layout.from_env_units(commands)
         try:
-            step = batch.step(running, commands.astype(action_type))
+            step = simulator.step(running, commands.astype(action_type))
         except Exception:
             if salvage and t:
-                lengths[running] = t
-                salvage(episodes(interrupted=set(running.tolist())))
+                record.lengths[running] = t
+                salvage(record.episodes(interrupted=set(running.tolist())))
             raise
-        states[t + 1, rows], rewards[t, rows], successes[t, rows] = step[:3]
-        if infos is not None:
-            infos[t, rows] = step.infos
+        record.add(t, rows, step)
         if step.ended.any():
-            terminations[rows], lengths[running[step.ended]] = step.terminated, t + 1
-            inner_successes[rows] = step.inner_successes
-            if not len(running := running[~step.ended]):
+            record.lengths[running[step.ended]] = t + 1
+            running = running[~step.ended]
+            if not len(running):
                 break
-    return episodes()
+    return record.episodes()
+
+
+class Step(NamedTuple):
+    """A row for each episode that was running."""
+
+    states: Array
+    rewards: Array
+    successes: Array  # NaN where `info` does not say
+    terminated: Array
+    ended: Array  # terminated or truncated
+    inner_successes: Array  # of the task beneath a GoalWrapper, where it terminated and said so
+    infos: list[Any]  # empty unless they are kept
+
+
+class _Record:
+    """The episodes so far, in arrays of (steps, episodes, ...)."""
+
+    def __init__(self, task: Task, seeds: Sequence[int], keep_infos: bool) -> None:
+        self._task = task
+        self._seeds = seeds
+        count = len(seeds)
+        self.planes: list[Array] = []  # keeps the states' images in memory
+        self.states = np.zeros((task.horizon + 1, count, task.layout.state_size))
+        self.actions = np.zeros((task.horizon, count, task.layout.action_size), np.float32)
+        self.lengths = np.full(count, task.horizon)
+        self._rewards = np.zeros((task.horizon, count), np.float32)
+        self._successes = np.full((task.horizon, count), np.nan)
+        self._infos = np.empty((task.horizon, count), object) if keep_infos else None
+        self._terminated = np.zeros(count, bool)
+        self._inner_successes = np.full(count, np.nan)
+
+    def add(self, t: int, rows: Array | slice, step: Step) -> None:
+        self.states[t + 1, rows] = step.states
+        self._rewards[t, rows] = step.rewards
+        self._successes[t, rows] = step.successes
+        self._terminated[rows] = step.terminated
+        self._inner_successes[rows] = step.inner_successes
+        if self._infos is not None:
+            self._infos[t, rows] = step.infos
+
+    def episodes(self, interrupted: Collection[int] = ()) -> list[Episode]:
+        states = _finite(self._by_episode(self.states), self._task, "observation")
+        rewards = _finite(self._by_episode(self._rewards), self._task, "reward")
+        actions = self._by_episode(self.actions)
+        reports = self._by_episode(self._successes)
+        successes = reports > 0
+        has_report = np.asarray(~np.isnan(reports).all(axis=1))
+        has_inner_report = self._terminated & ~np.isnan(self._inner_successes)
+        inner_successes = np.where(has_inner_report, self._inner_successes > 0, None)  # type: ignore[call-overload]
+        return [
+            Episode(
+                states=states[index, : length + 1],
+                actions=actions[index, :length],
+                rewards=rewards[index, :length],
+                successes=successes[index, :length],
+                terminated=bool(self._terminated[index]),
+                infos=None if self._infos is None else self._infos[:length, index].copy(),
+                seed=self._seeds[index],
+                reports_success=bool(has_report[index]),
+                planes=self.planes,
+                inner_success=inner_successes[index],
+                was_interrupted=index in interrupted,
+            )
+            for index, length in enumerate(self.lengths.tolist())
+        ]
+
+    def _by_episode(self, values: Array) -> Array:
+        return values[: self.lengths.max() + 1].swapaxes(0, 1).copy()
+
+
+@dataclass
+class _SideBySide:
+    """Steps plain environments, one for each episode."""
+
+    envs: Sequence[Env]
+    layout: Layout
+    planes: list[Array]
+    keeps_infos: bool
+
+    def reset(self, seeds: Sequence[int]) -> Array:
+        first = (env.reset(seed=seed)[0] for env, seed in zip(self.envs, seeds, strict=False))
+        return np.array([self.layout.state_of(observation, self.planes) for observation in first])
+
+    def step(self, running: Array, commands: Array) -> Step:
+        count = len(running)
+        states = np.empty((count, self.layout.state_size))
+        rewards, successes, inner_successes = np.empty((3, count))
+        terminated, ended = np.empty((2, count), bool)
+        infos = []
+        for row, (index, command) in enumerate(zip(running.tolist(), commands, strict=True)):
+            observation, reward, is_terminal, is_truncated, info = self.envs[index].step(command)
+            states[row] = self.layout.state_of(observation, self.planes)
+            rewards[row : row + 1] = reward  # a slice, since a task may give an array of one number
+            successes[row : row + 1] = success_in(info)
+            terminated[row] = bool(is_terminal)
+            ended[row] = bool(is_terminal or is_truncated)
+            if is_terminal:
+                inner_successes[row : row + 1] = info.get(INNER_SUCCESS, np.nan)
+            if self.keeps_infos:
+                infos.append(plain_info(info))
+        return Step(states, rewards, successes, terminated, ended, inner_successes, infos)
+
+
+@dataclass
+class _Rows:
+    """Steps a batched simulator. Each row gives its first episode, and is ignored after that."""
+
+    batch: Batched
+    layout: Layout
+    planes: list[Array]
+    keeps_infos: bool
+
+    def reset(self, seeds: Sequence[int]) -> Array:
+        first = row_of(self.batch.reset_all(seed=seeds[0])[0], slice(len(seeds)))
+        return self.layout.state_of(first, self.planes)
+
+    def step(self, running: Array, commands: Array) -> Step:
+        observation, rewards, terminated, truncated, info = self.batch.step_all(running, commands)
+        rows = running if len(running) < len(rewards) else slice(None)
+        states = self.layout.state_of(row_of(observation, rows), self.planes)
+        successes = successes_by_row(info, len(rewards))[rows]
+        inner = np.broadcast_to(info.get(INNER_SUCCESS, np.nan), len(rewards))[rows]
+        infos = [plain_info(row_of(info, row)) for row in running] if self.keeps_infos else []
+        ended = (terminated | truncated)[rows]
+        return Step(states, rewards[rows], successes, terminated[rows], ended, inner, infos)
+
+
+def plain_info(value: Any) -> Any:
+    """A copy of what a checkpoint can hold: numbers, text, arrays, and their nests."""
+    if isinstance(value, Mapping):
+        kept = [key for key in value if isinstance(key, str) and _is_plain(value[key])]
+        return {key: plain_info(value[key]) for key in kept}
+    if isinstance(value, list | tuple):
+        return [plain_info(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def success_in(info: Mapping[str, Any]) -> Any:
+    return info.get("is_success", info.get("success", np.nan))
+
+
+def successes_by_row(info: Mapping[str, Any], count: int) -> Array:
+    """What a batch's `info` says of each row's success. It is NaN where it says nothing."""
+    successes = np.resize(np.asarray(success_in(info), float), count)
+    for mask in {"_is_success", "_success"} & info.keys():  # the rows whose info has the key
+        successes[~info[mask]] = np.nan
+    return successes
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biuf"
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, bool | int | float | str | Mapping)
 
 
 def _finite(values: Array, task: Task, what: str) -> Array:

@@ -11,9 +11,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from her.base.arrays import Array
-from her.base.errors import InputError
-from her.base.notices import warn
-from her.envs.batches import INNER_SUCCESS, success_in, successes_by_row
+from her.base.errors import InputError, warn
 from her.envs.building.make import Env, VectorEnv, is_batch
 from her.envs.building.nests import (
     at_their_ends,
@@ -22,6 +20,7 @@ from her.envs.building.nests import (
     like,
     plain_outcome,
 )
+from her.envs.episodes import INNER_SUCCESS, success_in, successes_by_row
 from her.envs.scales import checked_tolerance, is_within
 from her.envs.spaces.image_axes import readings_of
 from her.envs.spaces.inner_entries import InnerEntries, InnerEntry

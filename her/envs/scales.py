@@ -1,6 +1,10 @@
-"""A task's units. Nothing else in her is a length or a reward."""
+"""What has been measured of a task: its units, and how its episodes end.
 
-from dataclasses import dataclass, replace
+Nothing else in her is a length or a reward.
+"""
+
+import math
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -35,11 +39,6 @@ class Scales:
     steps_to_cross: float = IGNORED  # the range of the goals, at the pace of random actions
     network_format: int = NETWORK_FORMAT  # a run keeps the stock networks that it began with
 
-    def under(self, gamma: float, **given: float | str) -> "Scales":
-        """For a run with this discount. A number that is given replaces the measured one."""
-        values: dict[str, Any] = {name: one for name, one in given.items() if one != "auto"}
-        return replace(self, gamma=gamma, **values)
-
     @property
     def goal_value(self) -> float:
         """The return from the goal on, which is 0 to the critic."""
@@ -63,9 +62,11 @@ class Scales:
 
     def has_moved(self, before: Array, after: Array) -> Array:
         """For each pair of achieved goals, whether it differs by more than `min_move`."""
-        change, least = after - before, self.min_move
+        change = after - before
+        least = self.min_move
         if not isinstance(least, float):
-            change, least = change / np.array(least), 1.0
+            change = change / np.array(least)
+            least = 1.0
         moved: Array = np.vecdot(change, change) > least**2
         return moved
 
@@ -78,6 +79,50 @@ class Scales:
     def dtype(self) -> type[np.floating]:
         """The float type of states, until they are centred."""
         return np.float64 if self.needs_float64 else np.float32
+
+
+@dataclass
+class Endings:
+    """What the real episodes so far show of how a task ends. Gymnasium declares none of it.
+
+    These are extremes of the rewards that `compute_reward` gave to real steps, and of distances.
+    """
+
+    lowest_ending_in_success: float = math.inf
+    lowest_going_on: float = math.inf
+    highest_going_on: float = -math.inf
+    nearest_going_on: float = math.inf  # to the goal, in tolerances, and under a GoalWrapper only
+
+    def include_rewards(self, ending_in_success: Array, going_on: Array) -> None:
+        """Learn from the steps that ended an episode in success, and from those that went on."""
+        lowest_ending = ending_in_success.min(initial=math.inf)
+        self.merge([lowest_ending, going_on.min(initial=math.inf), going_on.max(initial=-math.inf)])
+
+    def include_distances(self, distances: Array) -> None:
+        """Learn from how near to its goal each step that went on has come."""
+        self.nearest_going_on = float(distances.min(initial=self.nearest_going_on))
+
+    def merge(self, row: Array | list[float]) -> None:
+        """Take in another's `as_row()`."""
+        self.lowest_ending_in_success = min(self.lowest_ending_in_success, float(row[0]))
+        self.lowest_going_on = min(self.lowest_going_on, float(row[1]))
+        self.highest_going_on = max(self.highest_going_on, float(row[2]))
+        self.include_distances(np.asarray(row[3:]))
+
+    def as_row(self) -> Array:
+        return np.array(astuple(self))
+
+    def seen(self) -> dict[str, float]:
+        """The extremes that some step has set. JSON has no infinity for the others."""
+        return {name: value for name, value in vars(self).items() if math.isfinite(value)}
+
+    @property
+    def ends_at_goal(self) -> bool:
+        return self.lowest_ending_in_success < math.inf
+
+    def end_in_success(self, rewards: Array) -> Array:
+        """Which rewards are as high as one that ended in success, and above all that went on."""
+        return (rewards >= self.lowest_ending_in_success) & (rewards > self.highest_going_on)
 
 
 def checked_tolerance(tolerance: Any, goal_size: int) -> tuple[float, ...]:

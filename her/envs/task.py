@@ -8,10 +8,9 @@ from typing import Any, Literal
 
 from her.base.errors import InputError
 from her.envs.building.make import Env, is_batch, make_task, wrapped
-from her.envs.building.sharing import Borrowed, kept_open, key_of
+from her.envs.building.sharing import SharedInstance, kept_open, key_of
 from her.envs.building.vector import Batched, batched_in, time_limits_of
-from her.envs.endings import Endings
-from her.envs.scales import Scales, checked_tolerance
+from her.envs.scales import Endings, Scales, checked_tolerance
 from her.envs.spaces.layout import Layout
 from her.envs.spaces.reading import declaration_of, layout_of
 
@@ -99,11 +98,18 @@ class Task:
             tolerance = declaration_of(env, "goal_tolerance")
         if tolerance is not None:
             tolerance = checked_tolerance(tolerance, layout.goal_size)
+        batched = batched_in(env)
         declared = filter(env.has_wrapper_attr, ("actor_keys", "critic_keys"))
         return cls(
-            *(name, kwargs, wrappers, layout, horizon or DEFAULT_HORIZON, bool(horizon), tolerance),
+            name=name,
+            kwargs=kwargs,
+            wrappers=wrappers,
+            layout=layout,
+            horizon=horizon or DEFAULT_HORIZON,
+            declares_horizon=bool(horizon),
+            tolerance=tolerance,
             num_envs=num_envs,
-            batch_rows=batched.envs.num_envs if (batched := batched_in(env)) else 0,
+            batch_rows=batched.envs.num_envs if batched else 0,
             declared_keys={setting: env.get_wrapper_attr(setting) for setting in declared},
             camera_keys=tuple(declaration_of(env, "her_camera_keys") or ()),
             is_single=bool(declaration_of(env, "single_instance")),
@@ -117,19 +123,19 @@ class Task:
         """The job's shared instance, for a look that changes no training."""
         return shared_env(self.name, self.kwargs, self.wrappers, self.num_envs)
 
-    def borrow(self) -> Env:
+    def shared_instance(self) -> Env:
         """The shared instance, for a user that lasts as long as the job."""
         # Where the workers share a task by need alone, each keeps wrappers of its own.
         has_own_wrappers = self.instances == "one" and not (self.is_single or self.batch_rows)
         inside = () if has_own_wrappers else self.wrappers
         arguments = self.name, self.kwargs, inside, self.num_envs
-        shared = Borrowed(arguments, partial(build_env, *arguments))
+        shared = SharedInstance(arguments, partial(build_env, *arguments))
         return wrapped(shared, self.wrappers) if has_own_wrappers else shared
 
     def build(self) -> Env:
         """An instance of the caller's own, if the task allows several."""
         if self.instances == "one":
-            return self.borrow()
+            return self.shared_instance()
         return build_env(self.name, self.kwargs, self.wrappers, self.num_envs)
 
     def build_some(self, count: int) -> list[Env]:

@@ -7,7 +7,8 @@ import numpy as np
 from her.base.errors import InputError
 from her.base.files import user_path
 from her.base.ids import NO_TASK
-from her.config.settings import Config, workers_of
+from her.config.settings import Config
+from her.config.values import Settings
 from her.envs.episodes import Episode
 from her.envs.task import Task
 from her.store.demos import episodes_in, read_demos
@@ -26,19 +27,21 @@ def with_logged_task(config: Config) -> Config:
     return replace(config, env_kwargs=logged, n_test_rollouts=0)
 
 
-def logged_episodes(config: Config, task: Task) -> list[Episode]:
-    if not config.dataset:
+def logged_episodes(settings: Settings, task: Task) -> list[Episode]:
+    if not settings.dataset:
         return []
-    path, workers = user_path(config.dataset), workers_of(config)
+    path = user_path(settings.dataset)
+    workers = settings.num_workers
     episodes = episodes_in(read_demos(path, task.layout), path, task.layout)
     if len(episodes) < workers:
         raise InputError(
             f"{path} has {len(episodes)} episode(s), too few for the workers. Lower --num-workers."
         )
     # An episode takes a row for each state, and a buffer has a spare one for each full episode.
-    most = max(sum(len(x.states) for x in episodes[first::workers]) for first in range(workers))
-    if most > config.buffer_size:
+    rows = [len(episode.states) for episode in episodes]
+    most = max(sum(rows[first::workers]) for first in range(workers))
+    if most > settings.buffer_size:
         raise InputError(f"A worker's part of {path} does not fit. Give --buffer-size {most}.")
-    if config.env_name == NO_TASK:  # the recorded rewards are those of another reward function
-        return [replace(one, rewards=np.full(len(one), np.nan)) for one in episodes]
+    if settings.env_name == NO_TASK:  # the recorded rewards are those of another reward function
+        return [replace(episode, rewards=np.full(len(episode), np.nan)) for episode in episodes]
     return episodes

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 from contextlib import closing
 
-from her.agent.device import seeded_torch
-from her.agent.losses import marked_losses
+from her.agent.algorithm import marked_losses
 from her.base.errors import InputError, NonFiniteError
-from her.config.settings import Config
+from her.base.seeding import seeded_torch
+from her.config.values import Settings
 from her.envs.checks.rewards import check_rewards
 from her.envs.spaces.reading import layout_of
 from her.envs.task import Task
@@ -21,24 +21,29 @@ _CYCLES = 2
 _EPISODES_A_CYCLE = 2
 
 
-def dry_run(config: Config, task: Task, plugins: Sequence[PluginSpec]) -> None:
-    if config.n_step == 1 and (idle := [one for one in plugins if one.has("cut_return")]):
-        raise InputError(f"{idle[0]}.cut_return needs --n-step above 1. Its `settings` can set it.")
+def dry_run(settings: Settings, task: Task, plugins: Sequence[PluginSpec]) -> None:
+    cutting = [spec for spec in plugins if spec.has("cut_return")]
+    if cutting and settings.n_step == 1:
+        raise InputError(
+            f"{cutting[0]}.cut_return needs --n-step above 1. Its `settings` can set it."
+        )
     small = dataclasses.replace(
-        config,
+        settings,
         num_workers=1,
         eager=True,
         dataset=None,
         steps_per_cycle=None,
-        episodes_per_worker=min(config.episodes_per_worker, _EPISODES_A_CYCLE),
-        n_batches=min(int(config.n_batches), config.policy_delay),
+        episodes_per_worker=min(settings.episodes_per_worker, _EPISODES_A_CYCLE),
+        n_batches=min(settings.n_batches, settings.policy_delay),
         buffer_size=_CYCLES * _EPISODES_A_CYCLE * task.horizon,
     )
+    wrapping = [spec for spec in plugins if spec.has("wrap") and not spec.is_built_in]
     trainer = None
     try:
-        if wrapping := [one for one in plugins if one.has("wrap") and not one.is_built_in]:
+        if wrapping:
             _check_inside_wrappers(Trainer(small, task, World(), plugins), wrapping)
-        with closing((trainer := Trainer(small, task, World(), plugins)).team):
+        trainer = Trainer(small, task, World(), plugins)
+        with closing(trainer):
             _watch_cycles(trainer)
     except NonFiniteError as error:
         # After an update it has diverged, which is a result and no mistake.
@@ -48,14 +53,15 @@ def dry_run(config: Config, task: Task, plugins: Sequence[PluginSpec]) -> None:
         raise
     except Exception as error:
         raise InputError(
-            f"A dry run with {', '.join((config.algorithm, *config.plugins))} failed"
+            f"A dry run with {', '.join((settings.algorithm, *settings.plugins))} failed"
             f"{place_of(error)}: {type(error).__name__}: {error}"
         ) from error
 
 
 def _check_inside_wrappers(trainer: Trainer, wrapping: list[PluginSpec]) -> None:
-    task, env = trainer.task, trainer.team.workers[0].envs[0]
-    with closing(trainer.team):
+    task = trainer.task
+    env = trainer.workers[0].envs[0]
+    with closing(trainer):
         try:
             if layout_of(env, task.name, task.layout.forms, task.layout.image_axes) != task.layout:
                 raise InputError(
@@ -64,45 +70,50 @@ def _check_inside_wrappers(trainer: Trainer, wrapping: list[PluginSpec]) -> None
             check_rewards(task, env)
         except (InputError, NonFiniteError) as error:
             raise InputError(
-                f"With {' and '.join(f'{one}.wrap' for one in wrapping)}: {error}"
+                f"With {' and '.join(f'{spec}.wrap' for spec in wrapping)}: {error}"
             ) from error
 
 
 def _watch_cycles(trainer: Trainer) -> None:
-    hooks, (worker,) = trainer.replica.hooks, trainer.team.workers
-    pairs = [x for x in zip(hooks.all, worker.hooks.all, strict=True) if not x[0].spec.is_built_in]
-    instances = [one for pair in pairs for one in pair]
-    at_first = {one: snapshot(one.plugin) for one in instances}
-    for one in (hooks.algorithm, *instances):
-        one.is_dry_run = True
+    hooks = trainer.replica.hooks
+    (worker,) = trainer.workers
+    all_pairs = zip(hooks.all, worker.hooks.all, strict=True)
+    pairs = [(shared, own) for shared, own in all_pairs if not shared.spec.is_built_in]
+    instances = [instance for pair in pairs for instance in pair]
+    at_first = {instance: snapshot(instance.plugin) for instance in instances}
+    for instance in (hooks.algorithm, *instances):
+        instance.is_dry_run = True
     for _ in range(_CYCLES):
         trainer.run_cycle()
-    changed = {one: changed_since(at_first[one], one.plugin) for one in instances}
-    for one in (*(shared for shared, _ in pairs), hooks.algorithm):
-        _check_losses(trainer, one)
-    for one in instances:
-        one.load_state_dict(one.state_dict())
+    changed = {
+        instance: changed_since(at_first[instance], instance.plugin) for instance in instances
+    }
+    for instance in (*(shared for shared, _ in pairs), hooks.algorithm):
+        _check_losses(trainer, instance)
+    for instance in instances:
+        instance.load_state_dict(instance.state_dict())
     for shared, own in pairs:
         _check_unread(trainer, shared, changed[own] - changed[shared])
 
 
-def _check_losses(trainer: Trainer, one: Instance) -> None:
+def _check_losses(trainer: Trainer, instance: Instance) -> None:
     model = trainer.replica.model
-    for name in marked_losses(one.spec.kind):
-        batch = model.encoded(trainer.sampler.sample(1).updates[0][0].to(model.device))
+    for name in marked_losses(instance.spec.kind):
+        batch = model.encoded(trainer.batcher.sample(1).updates[0][0].to(model.device))
         function, trains = trainer.replica.learner.losses[name]
         with (
-            one.noting_changes() as changed,
+            instance.tracking_changes() as changed,
             model.learning(trains),
             seeded_torch(0, model.device),
         ):
-            value = function(model.networks, batch)
+            result = function(model.networks, batch)
             model.buffers.restore()
+        value = result[0] if isinstance(result, tuple) else result
         if trains and value and not value.requires_grad:
-            raise PluginError(f"{one.spec}.{name} gives no gradient to {', '.join(trains)}.")
+            raise PluginError(f"{instance.spec}.{name} gives no gradient to {', '.join(trains)}.")
         if changed:
             raise PluginError(
-                f"{one.spec}.{name} changes self.{min(changed)}, but each worker has other "
+                f"{instance.spec}.{name} changes self.{min(changed)}, but each worker has other "
                 "batches. Keep it in a module's buffer, or change it in end_cycle."
             )
 

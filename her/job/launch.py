@@ -3,8 +3,8 @@
 import math
 import signal
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,12 +67,9 @@ def run_job(
     on_epoch: Listener | None = None,
 ) -> Outcome:
     """Wrong input raises on all ranks. Any other failure on one of several ends them all."""
-    started, launchers = time.monotonic(), launcher_processes()
-    with (
-        watchdog() as note_progress,
-        ExitStack() as cleanup,
-        abort_on_failure(world := World.start()),
-    ):
+    started = time.monotonic()
+    launchers = launcher_processes()
+    with watchdog() as note_progress, ExitStack() as cleanup, _joined_world() as world:
         config = None
         with agree_on(InputError, world):
             if world.is_root:
@@ -82,8 +79,6 @@ def run_job(
 
         # Imported only now, so that a rank whose import fails can still end the job.
         from her.job.console import console_for
-        from her.job.epochs import train_until_done
-        from her.job.listeners import after_each_epoch
         from her.job.resources import compute_settings
         from her.job.startup import open_run
 
@@ -97,11 +92,17 @@ def run_job(
             return signals.received is not None or time.monotonic() > deadline
 
         if on_start and world.is_root:
-            on_start(run.settings())
-        with console_for(run) as console, after_each_epoch(run, on_epoch) as listeners:
-            finished = train_until_done(run, console, stop_requested, listeners)
-            console.show_end(finished=finished)
+            on_start(run.plan.settings.by_name())
+        with console_for(run) as console:
+            finished = run.train(console, stop_requested, on_epoch)
     return Outcome(run.folder, finished)
+
+
+@contextmanager
+def _joined_world() -> Iterator[World]:
+    world = World.start()
+    with abort_on_failure(world):
+        yield world
 
 
 def _call(

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from her.base.errors import InputError
-from her.config.schedule import usual_cycles, usual_steps_per_cycle
-from her.config.settings import Config, widths_of, workers_of
+from her.config.values import Settings
 from her.envs.episodes import Episode
 from her.envs.task import Task
+from her.job.estimates import usual_cycles, usual_steps_per_cycle
 from her.job.resources import memory_limit
 from her.plugins.loading import algorithm_spec
 from her.replay.buffer import ReplayBuffer
@@ -20,36 +20,43 @@ _COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, an
 
 
 def check_memory(
-    config: Config, task: Task, world: World, logged: Sequence[Episode] = (), stored_bytes: int = 0
+    settings: Settings,
+    task: Task,
+    world: World,
+    logged: Sequence[Episode] = (),
+    stored_bytes: int = 0,
 ) -> int:
     """The bytes needed on this host. Refuse what cannot fit: allocation would fail hours later.
 
     A dataset counts by its `logged` episodes, or on a resume by its `stored_bytes`.
     """
-    if config.buffer_size < task.horizon and task.declares_horizon:
+    if settings.buffer_size < task.horizon and task.declares_horizon:
         raise InputError(
-            f"--buffer-size {config.buffer_size} cannot hold an episode of {task.horizon} steps."
+            f"--buffer-size {settings.buffer_size} cannot hold an episode of {task.horizon} steps."
         )
-    host, layout, all_workers = world.hosts[world.rank], task.layout, workers_of(config)
+    host = world.hosts[world.rank]
+    layout = task.layout
+    all_workers = settings.num_workers
     ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
     workers = sum(len(share_of(all_workers, world.size, rank)) for rank in ranks)
-    steps = usual_cycles(config, task.horizon) * usual_steps_per_cycle(config, task.horizon)
-    steps += all_workers * config.episodes_per_worker * task.horizon  # a last round
-    kept = min(config.buffer_size, steps // all_workers + task.horizon)
+    steps = usual_cycles(settings, task.horizon) * usual_steps_per_cycle(settings, task.horizon)
+    steps += all_workers * settings.episodes_per_worker * task.horizon  # a last round
+    kept = min(settings.buffer_size, steps // all_workers + task.horizon)
     buffer = ReplayBuffer.bytes_when_full(layout, kept, task.horizon, task.scales.dtype)
-    widths = [layout.state_size + layout.action_size, *widths_of(config)]
-    n_networks = 1 + algorithm_spec(config).kind.n_critics
+    widths = [layout.state_size + layout.action_size, *settings.hidden_sizes]
+    n_networks = 1 + algorithm_spec(settings).kind.n_critics
     weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
-    copies = _COPIES_OF_EACH_WEIGHT + (all_workers if config.exact else 0)
+    copies = _COPIES_OF_EACH_WEIGHT + (all_workers if settings.exact else 0)
     needs = {
         "--buffer-size": workers * (buffer + kept * (task.info_bytes + task.image_bytes)),
         "the size of --dataset": _dataset_bytes(logged, task, len(ranks), workers / all_workers)
         + stored_bytes * workers // all_workers,
         "--num-workers": workers * _BYTES_PER_WORKER,
         "--hidden-sizes": len(ranks) * 4 * weights * copies,
-        "--batch-size": workers * 4 * int(config.batch_size) * 4 * sum(widths),
+        "--batch-size": workers * 4 * settings.batch_size * 4 * sum(widths),
     }
-    total, available = sum(needs.values()) + len(ranks) * _BYTES_PER_RANK, memory_limit()
+    total = sum(needs.values()) + len(ranks) * _BYTES_PER_RANK
+    available = memory_limit()
     if total > available:
         raise InputError(
             f"{workers} worker(s) on {host} would need {total / _GIB:,.1f} GiB of memory, and it "
@@ -61,6 +68,7 @@ def check_memory(
 def _dataset_bytes(logged: Sequence[Episode], task: Task, ranks: int, fraction: float) -> int:
     """Each rank reads the whole dataset, and the host's buffers then copy their fraction of it."""
     steps = sum(map(len, logged))
-    read = sum(one.states.nbytes + one.actions.nbytes for one in logged) + steps * task.image_bytes
+    read = sum(episode.states.nbytes + episode.actions.nbytes for episode in logged)
+    read += steps * task.image_bytes
     stored = ReplayBuffer.bytes_when_full(task.layout, steps, task.horizon, task.scales.dtype)
     return ranks * read + int(fraction * stored)

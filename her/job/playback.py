@@ -11,10 +11,9 @@ from her.agent.policy import Policy
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.ids import NO_TASK
-from her.envs.endings import Endings
 from her.envs.episodes import Episode
 from her.envs.playback.chosen_goals import ChosenGoals
-from her.envs.scales import Scales
+from her.envs.scales import Endings, Scales
 from her.envs.task import Task, shared_env
 from her.training.evaluation import Evaluator
 

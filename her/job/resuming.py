@@ -20,9 +20,9 @@ from her.config.settings import (
     overlay,
     references_in,
 )
-from her.config.units import has_no_auto, in_paper_units
+from her.config.values import follows_the_paper, in_paper_units
 from her.store.folder import DEMOS
-from her.store.log_edits import Found
+from her.store.log import Found
 from her.store.manifest import read_manifest
 from her.store.sources import Sources, edited, sources_of, stored_sources
 
@@ -51,16 +51,19 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
         if checked(FIELDS[name], changes[name]) == checked(FIELDS[name], requested[name]):
             del changes[name]
     config = Config(**overlay({**vars(stored), **_FOR_ONE_JOB}, changes))
-    if has_no_auto(stored):
+    if follows_the_paper(stored):
         # Beside a number for action_l2, the relative one counts for nothing.
         config = replace(in_paper_units(config), relative_action_l2=stored.relative_action_l2)
 
-    before, after = identity_of(vars(stored)), identity_of(vars(config))
-    if refused := [name for name in before if before[name] != after[name]]:
-        listed = ", ".join(f"{flag_name(one)} {before[one]} to {after[one]}" for one in refused)
+    before = identity_of(vars(stored))
+    after = identity_of(vars(config))
+    refused = [name for name in before if before[name] != after[name]]
+    if refused:
+        listed = ", ".join(f"{flag_name(name)} {before[name]} to {after[name]}" for name in refused)
         raise InputError(
             f"Resuming {folder} cannot change the experiment: {listed}. "
-            "Keep the run's own settings, or start a new run."
+            f"To keep the run's own settings, use `her train --resume {folder}`. To change them, "
+            "start a new run."
         )
     for name in CODE_SETTINGS:
         modules = references_in(config, name)
@@ -72,7 +75,8 @@ def require_same_sources(folder: Path, config: Config, behaviour: str | None = N
     """Refuse edited code or data, and return today's digests. Demos are the run's own copy."""
     copy = read_bytes(folder / DEMOS) if (folder / DEMOS).exists() else b""
     now = sources_of(config, behaviour, copy, with_originals=False)
-    if (names := edited(stored_sources(folder, config), now)) and not config.accept_edits:
+    names = edited(stored_sources(folder, config), now)
+    if names and not config.accept_edits:
         raise InputError(
             f"{folder} was trained with another version of {', '.join(names)}. Undo the edit, or "
             f"start a new run with --init-from {folder}. If the edit leaves the experiment as it "
@@ -86,7 +90,8 @@ def require_budget_beyond(log: Found, folder: Path, earlier: Config, config: Con
     if budget_of(earlier) == budget_of(config):
         return
     column, budget = budget_of(config)
-    if (spent := log.last[column]) >= budget:
+    spent = log.last[column]
+    if spent >= budget:
         raise InputError(
             f"The log of {folder} has reached {flag_name(BUDGETS[column])} {budget} already, "
             f"though its checkpoint is older. Give more than {spent:.0f}, or keep the run's own "

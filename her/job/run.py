@@ -1,78 +1,95 @@
-"""A trainer together with its folder: evaluation, the log and checkpoints."""
+"""A trainer together with its folder: the loop over epochs, evaluation, the log and checkpoints."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Protocol
+
+import numpy as np
 
 from her.base.arrays import State
-from her.base.errors import InputError, NonFiniteError
+from her.base.errors import InputError, NonFiniteError, warn
 from her.base.seeding import Purpose, draw_seeds, stream
-from her.config.settings import CAMERA_SHIFT, experiment_of, identity_of
-from her.config.units import per_reward_unit
+from her.config.settings import experiment_of, identity_of
 from her.envs.episodes import Episode
+from her.job.flatness import why_flat
 from her.job.planning import Plan
 from her.job.task_facts import facts_of
 from her.store.checkpoint import Stateful, load_checkpoint, save_checkpoint
 from her.store.folder import MANIFEST
-from her.store.log import Log, Row
+from her.store.log import Board, Log, Row
 from her.store.policy_file import policy_bytes
 from her.training.cycle import Trainer
 from her.training.evaluation import LOCK_STEP_ENVS, Evaluator, means_of, measures_of
 from mpi_utils.guard import agree_on, check_replicas
 
+Listener = Callable[[Row], object]
+
+
+class Display(Protocol):
+    def show_start(self, success_rate: float) -> None: ...
+    def show_cycle(self) -> None: ...
+    def show_epoch(self, row: Row) -> None: ...
+    def show_end(self, *, finished: bool) -> None: ...
+
 
 class Run:
+    """Its methods are collective."""
+
     def __init__(self, plan: Plan, trainer: Trainer, folder: Path) -> None:
-        self.plan, self.trainer, self.folder = plan, trainer, folder
+        self.plan = plan
+        self.trainer = trainer
+        self.folder = folder
         self.log = Log(folder)
         self._is_root = trainer.world.is_root
-        self._evaluator, task, world = None, plan.evaluation_task, trainer.world
+        self._board: Board | None = None
         # Where an episode depends on those before it, one rank must roll out all of them.
-        self._evaluating_ranks = world.size if task.instances == "side by side" else 1
-        episodes = trainer.config.n_test_rollouts
-        rounds = math.ceil(episodes / (task.batch_rows or LOCK_STEP_ENVS))
-        if world.rank < min(self._evaluating_ranks, rounds):
-            others = range(task.lock_step_size(min(episodes, LOCK_STEP_ENVS)) - 1)
-            envs = [task.borrow(), *(task.build() for _ in others)]
-            self._evaluator = Evaluator(task, envs, trainer.replica.run.endings)
+        is_divisible = plan.evaluation_task.instances == "side by side"
+        self._evaluating_ranks = trainer.world.size if is_divisible else 1
+        self._evaluator = self._build_evaluator()
 
-    def settings(self) -> dict[str, Any]:
-        """The config as a dict, with the value in use in the place of each `auto`."""
-        config, scales = self.trainer.config, self.plan.task.scales
-        used = {
-            "reward_unit": scales.reward,
-            "std_floor": scales.floors,
-            "min_move": scales.min_move,
-        }
-        used |= {"clip_obs": self.trainer.replica.policy.inputs.clip}
-        for name in ("action_l2", "initial_temperature", "bc_weight"):
-            used[name] = per_reward_unit(config, name, scales.reward) * scales.reward
-        used["image_shift"] = CAMERA_SHIFT if self.plan.task.camera_keys else 0.0
-        used["target_entropy"] = -self.plan.task.layout.action_size
-        return {name: used.get(name, x) if x == "auto" else x for name, x in vars(config).items()}
+    def train(
+        self, display: Display, stop_requested: Callable[[], bool], on_epoch: Listener | None
+    ) -> bool:
+        """Train to the end of the budget and return True, or save on request and return False."""
+        if self.trainer.settings.tensorboard and self._is_root:
+            self._board = Board(self.folder, self.log.rows)
+        try:
+            finished = self._train_epochs(display, stop_requested, on_epoch)
+        except Exception as error:
+            # A robot's steps are dear, and no resume could take the same ones again.
+            if self.plan.task.is_single and getattr(error, "raised_on_all_ranks", False):
+                self.save()
+                display.show_end(finished=False)
+            raise
+        display.show_end(finished=finished)
+        return finished
 
     def close_epoch(self) -> Row:
         """Check the replicas, share out the evaluation episodes, and let rank 0 log them."""
-        trainer, counters, replica = self.trainer, self.trainer.counters, self.trainer.replica
+        counters = self.trainer.counters
+        replica = self.trainer.replica
         replica_hash = replica.digest()
-        check_replicas(trainer.world, replica_hash)
-        with counters.stopwatch.timing("eval"):
+        check_replicas(self.trainer.world, replica_hash)
+        with counters.timing("eval"):
             scores = self.evaluate()
         row = counters.close_epoch(scores, replica_hash)
         if self._is_root:
             self.log.add(row, policy_bytes(replace(replica.result, facts=self._facts())))
-        trainer.world.wait()
+        self.trainer.world.wait()
         return row
 
     def evaluate(self) -> dict[str, float]:
-        """Score the policy on this epoch's evaluation episodes. Collective."""
-        trainer, world = self.trainer, self.trainer.world
-        rng = stream(trainer.config.seed, Purpose.EVALUATION, trainer.counters.epoch)
-        seeds = draw_seeds(rng, trainer.config.n_test_rollouts)
-        share = (trainer.replica.result, seeds, world.rank, self._evaluating_ranks)
-        episodes = self._evaluator.roll_out(*share) if self._evaluator else iter(())
+        """Score the policy on this epoch's evaluation episodes."""
+        trainer = self.trainer
+        world = trainer.world
+        rng = stream(trainer.settings.seed, Purpose.EVALUATION, trainer.counters.epoch)
+        seeds = draw_seeds(rng, trainer.settings.n_test_rollouts)
+        episodes: Iterable[Episode] = ()
+        if self._evaluator:
+            policy = trainer.replica.result
+            episodes = self._evaluator.roll_out(policy, seeds, world.rank, self._evaluating_ranks)
         rows: Iterable[dict[str, float]] = map(self._measures, episodes)
         if self.plan.task.is_single:  # all ranks must learn of its failure, to save first
             with agree_on(Exception, world):
@@ -91,15 +108,19 @@ class Run:
     def close(self) -> None:
         if self._evaluator:
             self._evaluator.close()
+        if self._board:
+            self._board.close()
 
     def state_dict(self) -> State:
         """What all workers share."""
         parts = {name: part.state_dict() for name, part in self._shared_parts().items()}
-        return {"experiment": experiment_of(vars(self.trainer.config)), **parts}
+        return {"experiment": experiment_of(vars(self.plan.config)), **parts}
 
     def load_state_dict(self, state: State) -> None:
-        settings, stored = identity_of(vars(self.trainer.config)), identity_of(state["experiment"])
-        if changed := [name for name in stored if stored[name] != settings[name]]:
+        settings = identity_of(vars(self.plan.config))
+        stored = identity_of(state["experiment"])
+        changed = [name for name in stored if stored[name] != settings[name]]
+        if changed:
             raise InputError(
                 f"The checkpoint in {self.folder} is from another run than its {MANIFEST}: it has "
                 + ", ".join(f"{name} {stored[name]}, not {settings[name]}" for name in changed)
@@ -108,9 +129,63 @@ class Run:
         for name, part in self._shared_parts().items():
             part.load_state_dict(state[name])
 
+    def _train_epochs(
+        self, display: Display, stop_requested: Callable[[], bool], on_epoch: Listener | None
+    ) -> bool:
+        counters = self.trainer.counters
+        settings = self.trainer.settings
+        success_at_start = None
+        if settings.init_from and settings.n_test_rollouts and not counters.updates:
+            success_at_start = self.evaluate()["success_rate"]
+            display.show_start(success_at_start)
+        may_warn = self._is_root
+        while not counters.is_finished(settings):
+            while not counters.is_epoch_over(settings):
+                self.trainer.run_cycle()
+                display.show_cycle()
+                # Asked after the cycle, so that even the shortest job gets further than the last.
+                if self.trainer.world.any(stop_requested()):
+                    self.save()
+                    return False
+
+            row = self.close_epoch()
+            is_finished = counters.is_finished(settings)
+            if counters.epoch % settings.save_interval == 0 or is_finished:
+                self.save()
+            # After saving: under `mpirun | head`, a line that nobody reads gets the ranks killed.
+            display.show_epoch(row)
+            warning = may_warn and why_flat(self.log.rows, is_finished, success_at_start)
+            if warning:
+                may_warn = False
+                warn(warning)
+            if self._tell_listeners(row, on_epoch) and not is_finished:
+                self.save()
+                return False
+        return True
+
+    def _tell_listeners(self, row: Row, on_epoch: Listener | None) -> bool:
+        """Pass the row on from rank 0, and tell all ranks whether the listener says to stop."""
+        if self._board:
+            self._board.add(row)
+        answer = on_epoch(dict(row)) if on_epoch and self._is_root else None
+        # Only True stops, and not whatever a logging call happens to return.
+        return self.trainer.world.broadcast(answer is True or answer is np.True_)
+
+    def _build_evaluator(self) -> Evaluator | None:
+        """Only a rank that gets evaluation episodes builds environments for them."""
+        task = self.plan.evaluation_task
+        n_episodes = self.trainer.settings.n_test_rollouts
+        n_rounds = math.ceil(n_episodes / (task.batch_rows or LOCK_STEP_ENVS))
+        if self.trainer.world.rank >= min(self._evaluating_ranks, n_rounds):
+            return None
+        n_envs = task.lock_step_size(min(n_episodes, LOCK_STEP_ENVS))
+        envs = [task.shared_instance(), *(task.build() for _ in range(n_envs - 1))]
+        return Evaluator(task, envs, self.trainer.replica.run.endings)
+
     def _facts(self) -> State:
         """What `her eval` and a warm start need to know of the task without trying it."""
-        config, endings = self.trainer.config, self.trainer.replica.run.endings
+        config = self.plan.config
+        endings = self.trainer.replica.run.endings
         facts = facts_of(replace(self.plan.task, endings=endings), config)
         return facts | {"goal_tolerance": config.goal_tolerance}
 
@@ -126,4 +201,4 @@ class Run:
         return {"replica": self.trainer.replica, "counters": self.trainer.counters, "log": self.log}
 
     def _worker_parts(self) -> dict[str, Stateful]:
-        return {f"worker-{worker.index}": worker for worker in self.trainer.team.workers}
+        return {f"worker-{worker.index}": worker for worker in self.trainer.workers}

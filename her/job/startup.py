@@ -5,12 +5,10 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from her.agent.device import device_for
-from her.agent.metric_critic import MetricCritic
-from her.agent.products import has_native_bf16
-from her.base.errors import InputError
+from her.agent.critics import MetricCritic
+from her.agent.device import device_for, has_native_bf16
+from her.base.errors import InputError, notice, warn
 from her.base.files import user_path, write_whole
-from her.base.notices import notice, warn
 from her.base.versions import package_versions, simulator_mismatch, source_commit
 from her.config.settings import Config, budget_of
 from her.envs.building.make import announce_current_id
@@ -42,33 +40,36 @@ _SHARED_DISK_PATIENCE_SECONDS = 60
 def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
     """Start the run that the config describes, or resume it. Collective."""
     shared = cleanup.enter_context(kept_open())
-    planned, bf16_is_native = None, all(world.gather(has_native_bf16()))
+    bf16_is_native = all(world.gather(has_native_bf16()))
+    planned = None
     with agree_on(InputError, world):
         if world.is_root:
             config, stored = _lock_if_stored(config, cleanup)
             planned = make_plan(config, stored, world.size, bf16_is_native=bf16_is_native), stored
     plan, stored = world.broadcast(planned)
-    config, is_resumed = plan.config, world.broadcast(bool(stored and has_checkpoint(stored)))
+    settings = plan.settings
+    is_resumed = world.broadcast(bool(stored and has_checkpoint(stored)))
     with agree_on(InputError, world):
-        device_for(config, world)
+        device_for(settings, world)
         plugins = plan.plugins()
-        episodes = [] if is_resumed else logged_episodes(config, plan.task)
-        kept = checkpoint_bytes(stored) if stored and is_resumed and config.dataset else 0
-        check_memory(config, plan.task.cut_to(config.train_horizon), world, episodes, kept)
-    if crowded := crowding(world, config.threads):
+        episodes = [] if is_resumed else logged_episodes(settings, plan.task)
+        kept = checkpoint_bytes(stored) if stored and is_resumed and settings.dataset else 0
+        check_memory(settings, plan.task.cut_to(settings.train_horizon), world, episodes, kept)
+    crowded = crowding(world, settings.threads)
+    if crowded:
         warn(crowded)
 
-    if not config.n_test_rollouts and plan.task.instances != "one":
+    if not settings.n_test_rollouts and plan.task.instances != "one":
         shared.close()  # only an evaluation would go on with the instance of the checks
     release_freed_memory()
-    trainer = Trainer(config, plan.task, world, plugins)
-    cleanup.callback(trainer.team.close)
+    trainer = Trainer(settings, plan.task, world, plugins)
+    cleanup.callback(trainer.close)
     if episodes:
-        trainer.team.take(episodes)
+        trainer.rollout.store_dataset(episodes)
     del episodes
     with agree_on(InputError, world):
-        if config.init_from and not is_resumed:  # after the dataset, which moves the normaliser
-            warm_start(trainer.replica, user_path(config.init_from))
+        if settings.init_from and not is_resumed:  # after the dataset, which moves the normaliser
+            warm_start(trainer.replica, user_path(settings.init_from))
     _warn_of_an_unused_metric(trainer)
     folder = stored or _new_folder(plan, trainer, cleanup)
     run = cleanup.enter_context(closing(Run(plan, trainer, folder)))
@@ -85,9 +86,10 @@ def open_run(config: Config, world: World, cleanup: ExitStack) -> Run:
 
 
 def _warn_of_an_unused_metric(trainer: Trainer) -> None:
-    replica, features = trainer.replica, trainer.config.metric_features
+    replica = trainer.replica
+    features = trainer.settings.metric_features
     builder = replica.hooks.builder_of("critic").spec
-    is_used = any(isinstance(one, MetricCritic) for one in replica.model.trained.modules())
+    is_used = any(isinstance(module, MetricCritic) for module in replica.model.trained.modules())
     if features and not (is_used or builder.is_built_in):
         warn(f"--metric-features {features} has no effect, since {builder} builds its own critic.")
 
@@ -110,7 +112,9 @@ def _lock_if_stored(config: Config, cleanup: ExitStack) -> tuple[Config, Path | 
 
 
 def _new_folder(plan: Plan, trainer: Trainer, cleanup: ExitStack) -> Path:
-    folder, config, world = None, plan.config, trainer.world
+    config = plan.config
+    world = trainer.world
+    folder = None
     with agree_on(InputError, world):
         if world.is_root:
             folder = make_folder(config)
@@ -151,7 +155,9 @@ def _await_folder(folder: Path, world: World) -> None:
 
 
 def _restore(run: Run) -> None:
-    config, counters, world = run.trainer.config, run.trainer.counters, run.trainer.world
+    config = run.plan.config
+    counters = run.trainer.counters
+    world = run.trainer.world
     with agree_on(InputError, world):
         run.load()
         column, budget = budget_of(config)
@@ -165,14 +171,18 @@ def _restore(run: Run) -> None:
 
 
 def _rewind(run: Run) -> None:
-    config, counters, task = run.trainer.config, run.trainer.counters, run.plan.task
-    is_finished, found = counters.is_finished(config), run.log.on_disk()
+    config = run.plan.config
+    counters = run.trainer.counters
+    task = run.plan.task
+    is_finished = counters.is_finished(run.plan.settings)
+    found = run.log.on_disk()
     behaviour = behaviour_of(task) if task.replays and not is_finished else None
     sources = require_same_sources(run.folder, config, behaviour)
     earlier, facts = read_manifest(run.folder)
     if found.last["epoch"] > counters.epoch:
         require_budget_beyond(found, run.folder, earlier, config)
-    if mismatch := simulator_mismatch(facts.get("versions", {}), run.folder):
+    mismatch = simulator_mismatch(facts.get("versions", {}), run.folder)
+    if mismatch:
         warn(mismatch)
     drop_unused_snapshots(run.folder)
     run.log.rewind(found)

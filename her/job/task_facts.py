@@ -11,11 +11,10 @@ from her.config.settings import Config
 from her.envs.building.sharing import kept_open
 from her.envs.checks.repeating import with_instances
 from her.envs.checks.startup import check_task
-from her.envs.endings import Endings
-from her.envs.scales import Scales
+from her.envs.scales import Endings, Scales
 from her.envs.task import Task, shared_env
 from her.store.manifest import read_manifest
-from her.store.migrations import completed_facts
+from her.store.old_facts import completed_facts
 from her.store.sources import task_key
 
 _STORED = (
@@ -74,8 +73,8 @@ def resumed_task(config: Config, folder: Path) -> tuple[Task, dict[str, Any] | N
     known = {name: stored[name] for name in _STORED if name in stored}
     if task.is_single:  # it may have been declared so only now
         known |= {"instances": "one", "replays": False}
-    if ends := stored.get("action_range"):
-        known["layout"] = task.layout.acting_between(ends)
+    if stored.get("action_range"):
+        known["layout"] = task.layout.acting_between(stored["action_range"])
     task = replace(task, **known)
     task = replace(
         task, scales=Scales(**facts["scales"]), endings=Endings(**facts.get("endings", {}))

@@ -16,13 +16,11 @@ from torch import Tensor, nn
 from her.agent.carrying import carried_over, columns_on, unfit
 from her.agent.inputs import Inputs
 from her.agent.policy import Policy
-from her.base.errors import InputError
+from her.base.errors import InputError, notice
 from her.base.files import user_path
 from her.base.ids import is_from_the_paper
 from her.base.imports import name_in
-from her.base.notices import notice
-from her.config.presets import preset_values
-from her.config.settings import FETCH, Config, changed_in
+from her.config.settings import FETCH, Config, changed_in, preset_values
 from her.envs.checks.repeating import with_instances
 from her.envs.checks.resting import check_at_rest
 from her.envs.scales import Scales
@@ -200,7 +198,8 @@ def _critic_from(path: Path, config: Config, scales: Scales) -> StoredNetworks |
 
 def warm_start(replica: Replica, path: Path) -> None:
     """Load the stored networks. The optimiser, the buffers and the counters start afresh."""
-    model, config = replica.model, replica.run.config
+    model = replica.model
+    config = replica.run.config.stored
     stored = _critic_from(path, config, replica.run.scales)
     copies = copy.deepcopy(model.acting)
     policy = read_policy(path, config.env_name, config.env_kwargs, lambda name, *_: copies[name])

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from her.base.notices import notice
+from her.base.errors import notice
 
 PATIENCE_SECONDS = 600.0
 _TIMES_THE_LONGEST_WAIT = 3  # so that a run with long cycles or evaluations gets only one stack

@@ -14,11 +14,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from her.agent.device import seeded_torch
-from her.agent.losses import marked_losses
+from her.agent.algorithm import marked_losses
 from her.base.arrays import Array, State
 from her.base.errors import InputError, NonFiniteError
-from her.base.seeding import Purpose, draw_seeds, stream
+from her.base.seeding import Purpose, draw_seeds, seeded_torch, stream
 from her.plugins.loading import HOOKS, PluginSpec
 from her.plugins.state import (
     UnsavableError,
@@ -44,11 +43,14 @@ class Instance:
     is_dry_run = False  # then every hook is watched for the use of a global generator
 
     def __init__(self, spec: PluginSpec, run: RunView) -> None:
-        self.spec, self.plugin, self.run = spec, object.__new__(spec.kind), run
+        self.spec = spec
+        self.run = run
+        self.plugin = object.__new__(spec.kind)
         vars(self.plugin)["run"] = run
         # Workers would share a list or an array that is declared in the class.
-        members = inspect.getmembers_static(spec.kind, lambda one: isinstance(one, _MUTABLE))
-        for name in encode_what_can_be({x: one for x, one in members if not x.startswith("__")}):
+        members = inspect.getmembers_static(spec.kind, lambda value: isinstance(value, _MUTABLE))
+        declared = {name: value for name, value in members if not name.startswith("__")}
+        for name in encode_what_can_be(declared):
             vars(self.plugin)[name] = copy.deepcopy(getattr(spec.kind, name))
         options = spec.options if spec.is_built_in else copy.deepcopy(spec.options)
         with seeded_globals(stream(run.config.seed, Purpose.PLUGINS), run.device):
@@ -81,7 +83,7 @@ class Instance:
             )
 
     @contextmanager
-    def noting_changes(self) -> Iterator[set[str]]:
+    def tracking_changes(self) -> Iterator[set[str]]:
         """Yields a set that afterwards names the attributes that were assigned or changed."""
         names = vars(self.plugin)["_assigned"] = set[str]()
         before = snapshot(self.plugin)
@@ -92,8 +94,9 @@ class Instance:
     def copy_from(self, other: "Instance", names: set[str], networks: nn.Module) -> None:
         """Take copies of these attributes. The run and its networks are never copied."""
         kept = (self.run, *networks.modules(), *networks.parameters(), *networks.buffers())
-        memo = {id(one): one for one in kept} | {id(other.plugin): self.plugin}
-        values = {x: one for x, one in vars(other.plugin).items() if x in names or id(one) in memo}
+        memo = {id(part): part for part in kept} | {id(other.plugin): self.plugin}
+        attributes = vars(other.plugin).items()
+        values = {name: value for name, value in attributes if name in names or id(value) in memo}
         with self.blamed(f"{min(names, default='')}, which must be copied to each worker"):
             vars(self.plugin).update(copy.deepcopy(values, memo))
 
@@ -138,24 +141,26 @@ class Instances:
     """One instance of each of a run's plugins: a worker's, or those of the networks."""
 
     def __init__(self, specs: Sequence[PluginSpec], run: RunView) -> None:
+        self.run = run
         self.all = [Instance(spec, run) for spec in specs]
-        self.having = {hook: [one for one in self.all if one.spec.has(hook)] for hook in HOOKS}
-
-    def answering(self, hook: str) -> Instance | None:
-        return self.having[hook][0] if self.having[hook] else None
+        self.having = {
+            hook: [instance for instance in self.all if instance.spec.has(hook)] for hook in HOOKS
+        }
+        self.answering = {hook: next(iter(self.having[hook]), None) for hook in _WITH_ONE_ANSWER}
 
     def state_dict(self) -> State:
-        states = {str(one.spec): one.state_dict() for one in self.all}
+        states = {str(instance.spec): instance.state_dict() for instance in self.all}
         return {name: state for name, state in states.items() if state}
 
     def load_state_dict(self, state: State) -> None:
-        for one in self.all:
-            one.load_state_dict(state.get(str(one.spec), {}))
+        for instance in self.all:
+            instance.load_state_dict(state.get(str(instance.spec), {}))
 
 
 def refuse_rivals(specs: Sequence[PluginSpec]) -> None:
     for hook in _WITH_ONE_ANSWER:
-        if len(rivals := [spec for spec in specs if spec.has(hook)]) > 1:
+        rivals = [spec for spec in specs if spec.has(hook)]
+        if len(rivals) > 1:
             raise InputError(
                 f"{rivals[0]} and {rivals[1]} both define `{hook}`, and only one may. Drop one."
             )
@@ -164,29 +169,36 @@ def refuse_rivals(specs: Sequence[PluginSpec]) -> None:
 def merged(claims: Sequence[tuple[Instance, Mapping[str, Any]]], what: str) -> dict[str, Any]:
     """Named things from several plugins. No two may take one name."""
     owners: dict[str, Instance] = {}
-    for one, things in claims:
+    for instance, things in claims:
         for name in things:
-            if (first := owners.setdefault(name, one)) is not one:
-                raise PluginError(f"{first.spec} and {one.spec} both have the {what} {name!r}.")
+            first = owners.setdefault(name, instance)
+            if first is not instance:
+                raise PluginError(
+                    f"{first.spec} and {instance.spec} both have the {what} {name!r}."
+                )
     return {name: thing for _, things in claims for name, thing in things.items()}
 
 
 def columns_from(instances: Sequence[tuple[Instance, Any]], hook: str) -> dict[str, float]:
     """What is not finite is left out, so that a mean of nothing leaves an empty cell."""
     claims = []
-    for one, found in instances:
-        with one.blamed(hook):
-            numbers = {name: float(x) for name, x in one.mapping(hook, found, "numbers").items()}
+    for instance, found in instances:
+        with instance.blamed(hook):
+            values = instance.mapping(hook, found, "numbers")
+            numbers = {name: float(value) for name, value in values.items()}
         for name in numbers:
-            one.require_free_column(hook, name)
-        claims.append((one, {name: x for name, x in numbers.items() if np.isfinite(x)}))
+            instance.require_free_column(hook, name)
+        finite = {name: value for name, value in numbers.items() if np.isfinite(value)}
+        claims.append((instance, finite))
     return merged(claims, "column")
 
 
 @contextmanager
 def seeded_globals(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     """Seeds the global generators for a while, and leaves the caller's as they were."""
-    (seed,), pythons, numpys = draw_seeds(rng, 1), random.getstate(), np.random.get_state()  # noqa: NPY002
+    (seed,) = draw_seeds(rng, 1)
+    pythons = random.getstate()
+    numpys = np.random.get_state()  # noqa: NPY002
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     try:

@@ -5,12 +5,11 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from her.agent.algorithm import Algorithm
+from her.agent.algorithm import Algorithm, marked_losses
 from her.agent.algorithms import STOCK_ALGORITHMS
-from her.agent.losses import marked_losses
 from her.base.errors import InputError, did_you_mean
 from her.base.imports import Reference, find
-from her.config.settings import Config
+from her.config.settings import Fields
 from her.plugins.plugin import Plugin
 
 HOOKS = tuple(
@@ -35,9 +34,16 @@ class PluginSpec(NamedTuple):
     def has_own_code(self) -> bool:
         """For an algorithm, whether it does anything that its stock parent does not."""
         own = (kind for kind in self.kind.__mro__ if not kind.__module__.startswith("her.agent."))
-        members = (x for kind in own for name, x in vars(kind).items() if name[:2] != "__")
+        members = [
+            member
+            for kind in own
+            for name, member in vars(kind).items()
+            if not name.startswith("__")
+        ]
         # None drops a loss, and a property is a descriptor that cannot be called.
-        return any(one is None or callable(one) or hasattr(one, "__get__") for one in members)
+        return any(
+            member is None or callable(member) or hasattr(member, "__get__") for member in members
+        )
 
     def __str__(self) -> str:
         return self.source if self.is_built_in else self.kind.__name__
@@ -46,14 +52,16 @@ class PluginSpec(NamedTuple):
         return getattr(self.kind, hook) is not getattr(Plugin, hook)
 
 
-def user_specs(config: Config) -> list[PluginSpec]:
+def user_specs(config: Fields[Any, Any]) -> list[PluginSpec]:
     """The plugins that the algorithm brings along, and then those of --plugins."""
     references = (*map(Reference.to, algorithm_spec(config).kind.plugins), *config.plugins)
     specs = [spec_for(reference, config.plugin_kwargs) for reference in references]
     names = [str(spec) for spec in specs]
-    if doubled := [name for name in names if names.count(name) > 1]:
+    doubled = [name for name in names if names.count(name) > 1]
+    if doubled:
         raise InputError(f"--plugins has {doubled[0]} twice. Subclass it for a second one.")
-    if unknown := [name for name in config.plugin_kwargs if name not in names]:
+    unknown = [name for name in config.plugin_kwargs if name not in names]
+    if unknown:
         raise InputError(
             f"--plugin-kwargs has options for {unknown[0]!r}, which is not among --plugins. "
             f"""It goes by class name, as in '{{"Name": {{"width": 2}}}}'."""
@@ -62,15 +70,15 @@ def user_specs(config: Config) -> list[PluginSpec]:
     return specs
 
 
-def algorithm_spec(config: Config) -> PluginSpec:
+def algorithm_spec(config: Fields[Any, Any]) -> PluginSpec:
     name = config.algorithm
     if name == "auto":  # until the task is known. No stock algorithm brings plugins along.
         return PluginSpec(STOCK_ALGORITHMS["ddpg"], {}, "--algorithm ddpg")
-    if kind := STOCK_ALGORITHMS.get(name):
-        return _checked(PluginSpec(kind, config.algorithm_kwargs, f"--algorithm {name}"), Algorithm)
-    return _checked(
-        PluginSpec(_subclass(name, Algorithm), config.algorithm_kwargs, name), Algorithm
-    )
+    if name in STOCK_ALGORITHMS:
+        spec = PluginSpec(STOCK_ALGORITHMS[name], config.algorithm_kwargs, f"--algorithm {name}")
+    else:
+        spec = PluginSpec(_subclass(name, Algorithm), config.algorithm_kwargs, name)
+    return _checked(spec, Algorithm)
 
 
 def spec_for(reference: str, options_by_class: Mapping[str, Any]) -> PluginSpec:
@@ -84,12 +92,19 @@ def spec_for(reference: str, options_by_class: Mapping[str, Any]) -> PluginSpec:
 
 
 def _subclass(reference: str, base: type) -> type:
-    if not (inspect.isclass(kind := find(reference)) and issubclass(kind, base)):
+    kind = find(reference)
+    if not (inspect.isclass(kind) and issubclass(kind, base)):
         raise InputError(f"{reference} must be a subclass of her.{base.__name__}.")
     return kind
 
 
 def _checked(spec: PluginSpec, base: type) -> PluginSpec:
+    _check_options(spec, base)
+    _check_methods(spec, base)
+    return spec
+
+
+def _check_options(spec: PluginSpec, base: type) -> None:
     signature = inspect.signature(spec.kind)
     try:
         signature.bind(**spec.options)
@@ -100,24 +115,28 @@ def _checked(spec: PluginSpec, base: type) -> PluginSpec:
             f"{spec} does not take these --{base.__name__.lower()}-kwargs: {error}. "
             f"Its options are: {', '.join(known) or 'none'}.{next(hints, '')}"
         ) from None
-    losses, methods = marked_losses(spec.kind), _methods_of(spec.kind)
-    hooks = {name: [*inspect.signature(one).parameters] for name, one in _methods_of(base).items()}
+
+
+def _check_methods(spec: PluginSpec, base: type) -> None:
+    losses = marked_losses(spec.kind)
+    methods = _methods_of(spec.kind)
+    hooks = {
+        name: [*inspect.signature(hook).parameters] for name, hook in _methods_of(base).items()
+    }
     expected = hooks | {name: ["self", "networks", "batch"] for name in losses}
     unused = [name for name in hooks if methods.get(name) is getattr(base, name)]
     for name, method in methods.items():
+        near = difflib.get_close_matches(name, unused, n=1, cutoff=0.8)
         if name in expected:
             if not _takes(method, expected[name]):
                 raise InputError(f"{spec}.{name} must take ({', '.join(expected[name])}).")
         elif name in ("actor_loss", "critic_loss") or (name.endswith("_loss") and not losses):
             raise InputError(f"{spec}.{name} is not used. Mark a loss with @her.loss(trains=...).")
-        elif (near := difflib.get_close_matches(name, unused, 1, 0.8)) and _takes(
-            method, hooks[near[0]]
-        ):
+        elif near and _takes(method, hooks[near[0]]):
             raise InputError(
                 f"{spec}.{name} is not a hook. Did you mean {near[0]}? "
                 "If it is a helper, start its name with an underscore."
             )
-    return spec
 
 
 def _methods_of(kind: type) -> dict[str, Any]:

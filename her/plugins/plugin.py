@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # loading a policy imports its plugin, and must import no sim
     from her.envs.episodes import Episode
     from her.plugins.views import Controls, RunView, WorkerView
     from her.replay.buffer import ReplayBuffer, Steps
-    from her.replay.relabel import Transitions
+    from her.replay.sampling import Transitions
 
 # From the step number, the state and the policy's action, to the action before noise.
 Steer = Callable[[int, Array, Array], Array]

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from her.agent.device import CPU
 from her.agent.networks import Shapes
 from her.base.arrays import State
+from her.base.seeding import CPU
 
 _GIVEN_BY_HER = ("run", "_worker", "_constants", "_assigned")
 _SCALARS = (type(None), bool, int, float, str)

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.agent.device import CPU, seeded_torch
 from her.base.arrays import Array
 from her.base.errors import InputError
-from her.envs.endings import Endings
+from her.base.seeding import CPU, seeded_torch
+from her.envs.scales import Endings
 
 if TYPE_CHECKING:
-    from her.agent.losses import Batch, Networks
+    from her.agent.algorithm import Batch, Networks
     from her.agent.policy import Policy
-    from her.config.settings import Config
+    from her.config.values import Settings
     from her.envs.building.make import Env
     from her.envs.scales import Scales
     from her.envs.spaces.layout import Layout
@@ -31,21 +31,23 @@ class RunView:
 
     def __init__(
         self,
-        config: Config,
+        settings: Settings,
         layout: Layout,
         horizon: int,
         scales: Scales,
         counts: Any = None,
         device: torch.device = CPU,
+        replica: Any = None,
     ) -> None:
-        self.config, self.layout, self.horizon, self.scales = config, layout, horizon, scales
+        """A view without `counts` and a `replica` is one of a run that has not begun."""
+        self.config = settings
+        self.layout = layout
+        self.horizon = horizon
+        self.scales = scales
         self.device = device  # of the networks
-        self._counts = counts or SimpleNamespace(env_steps=0, finished_updates=0, epoch=0)
         self.endings = Endings()  # of all workers' episodes so far
-        self._built: tuple[Policy, Networks] | None = None
-
-    def attach(self, policy: Policy, networks: Networks) -> None:
-        self._built = policy, networks
+        self._counts = counts or SimpleNamespace(env_steps=0, finished_updates=0, epoch=0)
+        self._replica = replica
 
     @property
     def env_steps(self) -> int:
@@ -65,11 +67,13 @@ class RunView:
     @property
     def networks(self) -> Networks:
         """The live networks, in eval mode and with no gradient."""
-        return self._parts()[1]
+        networks: Networks = self._built().model.networks
+        return networks
 
     def inputs(self, states: Array) -> Tensor:
         """Return the networks' inputs for states of the shape (rows, state size)."""
-        return self._parts()[0].tensor_of(states).to(self.device)
+        policy: Policy = self._built().policy
+        return policy.tensor_of(states).to(self.device)
 
     def actions(self, states: Array) -> Array:
         """Return the actor's actions in [-1, 1], as (rows, actions)."""
@@ -84,10 +88,10 @@ class RunView:
             values: Array = self.networks.value(inputs, taken).cpu().numpy()
         return self.scales.returns(values, ends_at_goal=self.endings.ends_at_goal)
 
-    def _parts(self) -> tuple[Policy, Networks]:
-        if self._built is None:
+    def _built(self) -> Any:
+        if not hasattr(self._replica, "policy"):
             raise InputError("the networks are not built yet. Use them in a later hook.")
-        return self._built
+        return self._replica
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ class ReplayBuffer:
     def __init__(
         self, layout: Layout, capacity: int, horizon: int, *, dtype: Any = np.float32
     ) -> None:
-        self.layout, self.capacity = layout, capacity
+        self.layout = layout
+        self.capacity = capacity
         self.n_rows = _rows_for(capacity, horizon)
         # The arrays grow as they fill, so that a short run takes little memory.
         self.states = np.zeros((0, layout.state_size), np.float64 if layout.image_shapes else dtype)
@@ -35,7 +36,7 @@ class ReplayBuffer:
         self.lengths = np.zeros(0, np.int32)
         self.dead_ends = np.zeros(0, bool)  # steps that end the episode whatever the goal
         self.infos: Array | None = None  # only if the task's rewards read them
-        self._notes: dict[str, Array] = {}  # plugins' numbers; 0 in the rows that are no step
+        self._step_data: dict[str, Array] = {}  # plugins' numbers; 0 in the rows that are no step
         self._planes = np.zeros((0, layout.is_image.sum()), object)  # keeps the images in memory
         self._stored: deque[int] = deque()  # the episodes' lengths, oldest first
         # Rows are numbered from the start of the run; a number's place is its remainder.
@@ -59,7 +60,7 @@ class ReplayBuffer:
         infos: Array | None = None,
         notes: Mapping[str, Array] | None = None,
     ) -> None:
-        """Store an episode, dropping the oldest ones to make room."""
+        """Store an episode, dropping the oldest ones to make room. `notes` is per-step data."""
         self.add_all(states, actions, np.array([len(actions)]), np.array([dead_end]), infos, notes)
 
     def add_all(
@@ -69,7 +70,7 @@ class ReplayBuffer:
         lengths: Array,
         dead_ends: Array,
         infos: Array | None = None,
-        notes: Mapping[str, Array] | None = None,
+        step_data: Mapping[str, Array] | None = None,
     ) -> None:
         """Store several episodes, whose arrays are given concatenated."""
         first = self.end
@@ -80,22 +81,24 @@ class ReplayBuffer:
         is_kept = np.arange(first, self.end) >= self.oldest
         rows = np.arange(first, self.end)[is_kept] % self.n_rows
         ends = np.repeat(np.cumsum(lengths + 1) - 1, lengths + 1)
-        steps_left, length = ends - np.arange(len(ends)), np.repeat(lengths, lengths + 1)
-        step_rows, kept_steps = rows[steps_left[is_kept] > 0], is_kept[steps_left > 0]
-        self.states[rows], self.actions[step_rows] = states[is_kept], actions[kept_steps]
-        self.step_numbers[rows], self.lengths[rows] = (
-            (length - steps_left)[is_kept],
-            length[is_kept],
-        )
-        self.dead_ends[rows] = (np.repeat(dead_ends, lengths + 1) & (steps_left == 1))[is_kept]
+        steps_left = ends - np.arange(len(ends))
+        length = np.repeat(lengths, lengths + 1)
+        is_dead_end = np.repeat(dead_ends, lengths + 1) & (steps_left == 1)
+        step_rows = rows[steps_left[is_kept] > 0]
+        kept_steps = is_kept[steps_left > 0]
+        self.states[rows] = states[is_kept]
+        self.actions[step_rows] = actions[kept_steps]
+        self.step_numbers[rows] = (length - steps_left)[is_kept]
+        self.lengths[rows] = length[is_kept]
+        self.dead_ends[rows] = is_dead_end[is_kept]
         if infos is not None:
             if self.infos is None:
                 self.infos = np.empty(len(self.states), object)
             self.infos[step_rows] = infos[kept_steps]
-        for name, values in (notes or {}).items():
-            if name not in self._notes:
-                self._notes[name] = np.zeros((len(self.states), *values.shape[1:]), np.float32)
-            self._notes[name][step_rows] = values[kept_steps]
+        for name, values in (step_data or {}).items():
+            if name not in self._step_data:
+                self._step_data[name] = np.zeros((len(self.states), *values.shape[1:]), np.float32)
+            self._step_data[name][step_rows] = values[kept_steps]
         self._hold_images(rows)
 
     def __len__(self) -> int:
@@ -103,26 +106,28 @@ class ReplayBuffer:
 
     def draw(self, count: int, rng: np.random.Generator, by: str | None = None) -> "Steps":
         """Sample stored steps uniformly, or in proportion to the per-step data named `by`."""
-        if by is not None and (priorities := self.note(by)[: self.end]).any():
+        priorities = None if by is None else self.step_data(by)[: self.end]
+        if priorities is not None and priorities.any():
             if priorities.ndim > 1 or priorities.min() < 0:
                 raise InputError(f"To sample by {by!r}, store one number a step, from 0 up.")
             sums = priorities.cumsum(dtype=np.float64)
             return self._steps(sums.searchsorted(rng.random(count) * sums[-1], side="right"))
         numbers = rng.integers(self.oldest, self.end, count)
-        unsure = np.arange(count)
-        while len(unsure := unsure[~self._is_step(numbers[unsure])]):
-            numbers[unsure] = rng.integers(self.oldest, self.end, len(unsure))
+        missed = np.flatnonzero(~self._is_step(numbers))  # an episode's last row is no step
+        while len(missed):
+            numbers[missed] = rng.integers(self.oldest, self.end, len(missed))
+            missed = missed[~self._is_step(numbers[missed])]
         return self._steps(numbers)
 
-    def has_note(self, name: str) -> bool:
-        return name in self._notes
+    def has_step_data(self, name: str) -> bool:
+        return name in self._step_data
 
-    def note(self, name: str) -> Array:
-        if name not in self._notes:
+    def step_data(self, name: str) -> Array:
+        if name not in self._step_data:
             raise InputError(
-                f"No per-step data is named {name!r}.{did_you_mean(name, self._notes)}"
+                f"No per-step data is named {name!r}.{did_you_mean(name, self._step_data)}"
             )
-        return self._notes[name]
+        return self._step_data[name]
 
     def steps_since(self, end: int) -> "Steps":
         """Every step still stored that was added after `self.end` had the given value."""
@@ -132,12 +137,16 @@ class ReplayBuffer:
     def state_dict(self) -> State:
         used = min(self.end, self.n_rows)
         columns: State = {name: column[:used] for name, column in self._columns().items()}
-        notes = {name: column[:used] for name, column in self._notes.items()}
+        step_data = {name: column[:used] for name, column in self._step_data.items()}
         if self._planes.size:
             columns["planes"] = in_chunks(
                 self._planes[np.arange(self.oldest, self.end) % self.n_rows]
             )
-        return {"counts": [self.oldest, self.end, self.n_transitions], "notes": notes, **columns}
+        return {
+            "counts": [self.oldest, self.end, self.n_transitions],
+            "notes": step_data,
+            **columns,
+        }
 
     def load_state_dict(self, state: State) -> None:
         self.oldest, self.end, self.n_transitions = state["counts"]
@@ -147,7 +156,8 @@ class ReplayBuffer:
             setattr(
                 self, name, np.asarray(state[name], getattr(like, "dtype", object)).reshape(shape)
             )
-        self._notes, _held = dict(state["notes"]), hold(state.get("planes", ()))
+        self._step_data = dict(state["notes"])
+        _held = hold(state.get("planes", ()))  # until `_hold_images` takes them over
         rows = np.arange(self.oldest, self.end) % self.n_rows
         self._stored = deque(self.lengths[rows[self.step_numbers[rows] == 0]].tolist())
         self._planes = np.zeros((len(self.states), self._planes.shape[1]), object)
@@ -156,7 +166,7 @@ class ReplayBuffer:
     def release(self) -> None:
         """Give the memory back now. A run's objects may outlive it, in a cycle or a traceback."""
         self._resize(0)
-        self.oldest, self.end, self.n_transitions = 0, 0, 0
+        self.oldest = self.end = self.n_transitions = 0
         self._stored.clear()
 
     def _make_room(self, length: int) -> None:
@@ -168,7 +178,7 @@ class ReplayBuffer:
             if not self._stored:
                 raise InputError(f"An episode of {length} steps does not fit --buffer-size.")
             dropped = self._stored.popleft()
-            for column in self._notes.values():
+            for column in self._step_data.values():
                 rows = np.arange(self.oldest, self.oldest + dropped) % self.n_rows
                 column[rows[rows < len(column)]] = 0
             self.oldest += dropped + 1
@@ -200,7 +210,7 @@ class ReplayBuffer:
         for name, column in self._columns().items():
             setattr(self, name, resized(column))
         self._planes = resized(self._planes)
-        self._notes = {name: resized(column) for name, column in self._notes.items()}
+        self._step_data = {name: resized(column) for name, column in self._step_data.items()}
 
     def _columns(self) -> dict[str, Array]:
         names = ("states", "actions", "step_numbers", "lengths", "dead_ends", "infos")
@@ -248,14 +258,14 @@ class Steps:
     def weighted(self, weights: Array) -> "Steps":
         return replace(self, weights=np.asarray(weights, np.float32))
 
-    def read(self, note: str) -> Array:
-        values: Array = self.buffer.note(note)[self.rows_at(self.t)]
+    def read(self, name: str) -> Array:
+        values: Array = self.buffer.step_data(name)[self.rows_at(self.t)]
         return values
 
-    def write(self, note: str, values: Array) -> None:
+    def write(self, name: str, values: Array) -> None:
         if not np.isfinite(values).all():
-            raise InputError(f"The per-step data {note!r} cannot hold NaN or infinity.")
-        self.buffer.note(note)[self.rows_at(self.t)] = values
+            raise InputError(f"The per-step data {name!r} cannot hold NaN or infinity.")
+        self.buffer.step_data(name)[self.rows_at(self.t)] = values
 
     def rows_at(self, t: Array) -> Array:
         rows: Array = (self.first_row + t) % self.buffer.n_rows

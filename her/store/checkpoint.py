@@ -57,7 +57,8 @@ def load_checkpoint(folder: Path, parts: Mapping[str, Stateful]) -> None:
 
 def read_part(folder: Path, name: str) -> State:
     snapshot, written_format = _read_pointer(folder)
-    state = load_state(path := snapshot / f"{name}.npz")
+    path = snapshot / f"{name}.npz"
+    state = load_state(path)
     with _blaming(path):
         if state["snapshot"] != snapshot.name:
             raise InputError(f"The checkpoint file {path} belongs to another checkpoint.")
@@ -74,7 +75,7 @@ def drop_unused_snapshots(folder: Path) -> None:
 
 def checkpoint_bytes(folder: Path) -> int:
     """The size of the workers' files, which is about the memory that their buffers take."""
-    return sum(one.stat().st_size for one in current_snapshot(folder).glob("worker-*.npz"))
+    return sum(path.stat().st_size for path in current_snapshot(folder).glob("worker-*.npz"))
 
 
 def current_snapshot(folder: Path) -> Path:

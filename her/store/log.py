@@ -4,21 +4,21 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from her.base.arrays import State
+from her.base.errors import InputError, notice
 from her.base.files import read_bytes, write_whole
-from her.base.notices import notice
-from her.config.settings import FIELDS
-from her.store.folder import BEST_POLICY, LATEST_POLICY, PROGRESS, SUPERSEDED
-from her.store.log_edits import Found, Notes, compare_log
+from her.config.settings import BUDGETS, FIELDS
+from her.store.folder import BEST_POLICY, LATEST_POLICY, PROGRESS, SUPERSEDED, TENSORBOARD
 
 Row = dict[str, Any]
+AddedColumns = dict[str, dict[int, str]]  # the cells that a person has added, by header and epoch
 
 _METRICS = re.compile(
     r"epoch|env_steps|episodes|updates|(train_)?success_rate|success_any"
@@ -39,6 +39,14 @@ def is_own_column(name: str) -> bool:
     return is_metric(name) or name in FIELDS or name in texts
 
 
+class Found(NamedTuple):
+    """What a person has made of progress.csv."""
+
+    added: AddedColumns
+    holds_more: bool  # than those and her's own rows, so that writing it again would lose some
+    last: Mapping[str, float] = dict.fromkeys(BUDGETS, 0)  # the highest count in these columns
+
+
 class Log:
     """The checkpoint holds all of it, so a resume puts the files back as they were at that time.
 
@@ -49,19 +57,21 @@ class Log:
         self._folder = folder
         self.rows: list[Row] = []
         self._policies: dict[str, bytes] = {}
-        self._notes: Notes = {}
-        self._best, self._written = 0.0, b""
+        self._added: AddedColumns = {}
+        self._best = 0.0
+        self._written = b""
         self._render()
 
     def add(self, row: Row, policy: bytes) -> None:
         if self._is_changed(PROGRESS, self._written):
             found = self.on_disk()
-            self._notes = found.notes
+            self._added = found.added
             if found.holds_more:
                 self._set_aside([PROGRESS])
         self._policies[LATEST_POLICY] = policy
         if "success_rate" in row and row["success_rate"] >= self._best:
-            self._best, self._policies[BEST_POLICY] = row["success_rate"], policy
+            self._best = row["success_rate"]
+            self._policies[BEST_POLICY] = policy
         self.rows.append(row)
         if row.keys() <= set(self._columns):
             self._table += _csv([[row.get(name) for name in self._columns]])
@@ -71,7 +81,7 @@ class Log:
 
     def on_disk(self) -> Found:
         if self._is_changed(PROGRESS, self._table):
-            return compare_log(self._folder / PROGRESS, self.rows)
+            return _compare_log(self._folder / PROGRESS, self.rows)
         return Found({}, holds_more=False)
 
     def rewind(self, found: Found) -> None:
@@ -79,25 +89,26 @@ class Log:
         policies = (LATEST_POLICY, BEST_POLICY)
         replaced = [name for name in policies if self._is_changed(name, self._policies.get(name))]
         self._set_aside([PROGRESS] * found.holds_more + replaced)
-        self._notes = found.notes
+        self._added = found.added
         self._write()
 
     def state_dict(self) -> State:
-        policies = {name: np.frombuffer(one, np.uint8) for name, one in self._policies.items()}
+        policies = {name: np.frombuffer(file, np.uint8) for name, file in self._policies.items()}
         return {"table": np.frombuffer(self._table, np.uint8), "policies": policies}
 
     def load_state_dict(self, state: State) -> None:
         lines = csv.DictReader(io.StringIO(state["table"].tobytes().decode()))
-        self.rows = [{name: _value(cell) for name, cell in one.items() if cell} for one in lines]
-        self._policies = {name: one.tobytes() for name, one in state["policies"].items()}
+        self.rows = [{name: _value(cell) for name, cell in line.items() if cell} for line in lines]
+        self._policies = {name: file.tobytes() for name, file in state["policies"].items()}
         self._best = max((row.get("success_rate", 0.0) for row in self.rows), default=0.0)
         self._render()
 
     def _render(self) -> None:
-        self._columns, self._table = _columns_of(self.rows), table_of(self.rows)
+        self._columns = _columns_of(self.rows)
+        self._table = table_of(self.rows)
 
     def _write(self) -> None:
-        self._written = table_of(self._annotated()) if self._notes else self._table
+        self._written = table_of(self._annotated()) if self._added else self._table
         files = {**self._policies, PROGRESS: self._written} if self.rows else {}
         for name in (LATEST_POLICY, BEST_POLICY, PROGRESS):
             if name in files:
@@ -110,19 +121,21 @@ class Log:
 
         # A log that was ahead of the checkpoint had columns of her's that were unknown till now.
         own = set(map(column_key, self._columns))
-        notes = {name: one for name, one in self._notes.items() if column_key(name) not in own}
+        added = {name: texts for name, texts in self._added.items() if column_key(name) not in own}
         return [
-            row | {name: texts.get(epoch) for name, texts in notes.items()}
+            row | {name: texts.get(epoch) for name, texts in added.items()}
             for epoch, row in enumerate(self.rows, start=1)
         ]
 
     def _is_changed(self, name: str, content: bytes | None) -> bool:
-        return (path := self._folder / name).exists() and read_bytes(path) != content
+        path = self._folder / name
+        return path.exists() and read_bytes(path) != content
 
     def _set_aside(self, names: list[str]) -> None:
         if not names:
             return
-        (kept := self._folder / SUPERSEDED).mkdir(exist_ok=True)
+        kept = self._folder / SUPERSEDED
+        kept.mkdir(exist_ok=True)
         number = next(n for n in itertools.count(1) if not any(kept.glob(f"{n}-*")))
         for name in names:
             write_whole(kept / f"{number}-{name}", read_bytes(self._folder / name))
@@ -130,6 +143,67 @@ class Log:
             f"Kept {', '.join(names)} as {kept / f'{number}-*'} before writing anew: what was "
             "there had been edited, or was ahead of the checkpoint."
         )
+
+
+class Board:
+    """The log again, for TensorBoard."""
+
+    def __init__(self, folder: Path, rows: Iterable[Row]) -> None:
+        """It starts afresh from the rows, so that epochs lost in a kill do not show twice."""
+        from tensorboard.summary import Writer  # an extra
+
+        for stale in (folder / TENSORBOARD).glob("events.out.tfevents.*"):
+            stale.unlink()
+        self._writer = Writer(str(folder / TENSORBOARD))
+        for row in rows:
+            self.add(row)
+
+    def add(self, row: Row) -> None:
+        for name, value in row.items():
+            if not isinstance(value, str):
+                self._writer.add_scalar(name, value, step=row["env_steps"])
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _compare_log(path: Path, rows: Sequence[Row]) -> Found:
+    """Compare the file with the rows that her has. In doubt, it holds more."""
+    from her.base.tables import column_key, number, read_log  # few runs need pandas
+
+    try:
+        cells = read_log(path)
+        keyed = cells.rename(columns=column_key)
+        numbered = ((number(cell), line) for line, cell in keyed["epoch"].items())
+        line_of = {int(epoch): line for epoch, line in numbered if epoch}
+    except (InputError, KeyError, ValueError, OverflowError):
+        return Found({}, holds_more=True)
+    own_columns = {"epoch", "env_steps", *(name for row in rows for name in row)}
+    by_line = keyed.to_dict("index")
+
+    def is_unedited(epoch: int, name: str) -> bool:
+        cell = by_line[line_of[epoch]].get(column_key(name), "")
+        value = rows[epoch - 1].get(name, "")
+        return bool(cell == str(value) or number(cell) == value)
+
+    # Under a header on the first line, each of her's epochs is there once, with its values.
+    has_each_epoch_once = sorted(line_of) == [*range(1, len(by_line) + 1)]
+    is_whole = min(by_line, default=2) == 2 and has_each_epoch_once and len(line_of) == len(rows)
+    is_ours = is_whole and all(
+        is_unedited(epoch, name) for epoch in line_of for name in own_columns
+    )
+    added = {
+        name: {epoch: cells.at[line, name] for epoch, line in line_of.items()}
+        for name in cells.columns[~keyed.columns.isin([*map(column_key, own_columns)])]
+    }
+    last = {
+        name: max(
+            (number(by_line[line].get(name, "")) or 0 for line in line_of.values()), default=0
+        )
+        for name in BUDGETS
+    }
+    return Found(added, not is_ours, last)
 
 
 def table_of(rows: list[Row]) -> bytes:

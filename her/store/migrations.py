@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from her.base.arrays import State
-from her.base.errors import InputError
-from her.config.presets import DERIVED
 from her.config.settings import CAMERA_SHIFT, PAPER_UNITS, Config
 from her.envs.spaces.layout import ENTRIES
 from her.store.archive import load_state
@@ -25,59 +23,23 @@ def upgraded_manifest(content: State) -> State:
     if written_format == 1:
         content = PAPER_UNITS | content  # those that it does not name were constants
     if written_format <= 2:
-        # A command that began the run now asks for these, and must still resume it as it was.
-        newer = {"measure_units": True, "dead_end_cost": True, "truncation_cost": 1.0}
-        requested = newer | content.get("requested", {})
-        content = {"dead_end_cost": False, **content, "requested": requested}
+        content = {"dead_end_cost": False, **content}
         content["scales"] = _scales_from_2(content.get("scales", {}), content.get("gamma"))
-        if weight := _cloning_weight_from_2(content, content["scales"]):
-            content, requested["bc_weight"] = content | weight, "auto"
+        content |= _cloning_weight_from_2(content, content["scales"])
         with suppress(LookupError, TypeError):
             copies = content["sources"]["--demos"]
             copies[f"the run's copy of {content['demos']}"] = copies.pop("the run's copy")
-        outline = {
-            x: one for x, one in content.get("task", {}).items() if x in ("spaces", "horizon")
-        }
+        task = content.get("task", {})
+        outline = {name: task[name] for name in ("spaces", "horizon") if name in task}
         content["task"] = {**outline, "keys": ENTRIES}
     if written_format <= 3:
         content["scales"] = content.get("scales", {}) | _NETWORKS_OF_3
         task = content.setdefault("task", {})
         images = task.get("spaces", {}).get("images", {})
         task["image_axes"] = {name: _axes_from_3(shape) for name, shape in images.items()}
-    # These had no `auto` when the run began. Its command asks for one now, and still resumes.
-    usual = {"algorithm": "ddpg", "steps_per_cycle": 100} if written_format <= 2 else {}
-    usual |= {} if "anneal_after" in content else {"hidden_sizes": [128, 128, 128]}
-    usual |= {"image_shift": CAMERA_SHIFT} if written_format <= 3 else {}
-    names = [name for name, one in usual.items() if content.get(name) == one]
-    names += [name for name in DERIVED if name not in content]
-    return content | {"requested": dict.fromkeys(names, "auto") | content.get("requested", {})}
-
-
-def completed_facts(folder: Path, config: Config, facts: State) -> State:
-    """Add what a resume needs. Before format 3, only the networks showed a run's inputs."""
-    from her.store.checkpoint import has_checkpoint, read_part
-    from her.store.policy_file import read_policy
-
-    task, inputs = facts["task"], facts.get("inherited_inputs")
-    if (
-        "image_bytes" not in task
-        and (config.demos or task["image_axes"])
-        and has_checkpoint(folder)
-    ):
-        task |= _shown_by(read_part(folder, "worker-0")["buffer"])
-    if "sees_achieved_goal" in task:
-        return facts
-    with suppress(InputError):  # a resume rewrites a damaged policy
-        policy = read_policy(folder)
-        inputs = {"taken": policy.inputs.columns, "differences": policy.inputs.differences}
-        task = {"spaces": policy.layout.as_stored(), **task}
-    sees_achieved_goal = False
-    if not inputs and "spaces" in task and has_checkpoint(folder):
-        count = len(read_part(folder, "shared")["replica"]["normalizer"]["totals"]) // 2
-        blocks = 1 + (config.goal_offset and not config.offset_only)
-        sees_achieved_goal = count > task["spaces"]["observation"] + blocks * task["spaces"]["goal"]
-    task = {**task, "sees_achieved_goal": sees_achieved_goal}
-    return {**facts, "task": task, "inherited_inputs": inputs}
+        if not images and content.get("image_shift") == CAMERA_SHIFT:
+            content["image_shift"] = "auto"  # the same default, which has no effect here
+    return content
 
 
 def upgraded_policy(description: State, arrays: State) -> tuple[State, State]:
@@ -91,7 +53,8 @@ def upgraded_policy(description: State, arrays: State) -> tuple[State, State]:
     if description["format"] <= 3:
         description = {**description, "network_format": 3}
         description["architecture"].get("scales", {}).update(_NETWORKS_OF_3)
-        if isinstance(encoder := description["architecture"].get("encoder"), dict):
+        encoder = description["architecture"].get("encoder")
+        if isinstance(encoder, dict):
             encoder["scales"].update(_NETWORKS_OF_3)
         arrays = {
             **arrays,
@@ -108,6 +71,7 @@ def upgraded_part(name: str, state: State, written_format: int, snapshot: Path) 
         state = _shared_from_2(state, snapshot) if name == "shared" else _worker_from_2(state)
     if written_format <= 3 and name == "shared":
         state["replica"]["scales"] |= _NETWORKS_OF_3
+        state["experiment"].pop("image_shift", None)  # config.json has it, perhaps as auto
     if name == "shared":  # without annealing, every cycle has the same number of updates
         cycles = state["counters"]["position"][-1] // state["experiment"]["n_batches"]
         state["counters"].setdefault("cycles", cycles)
@@ -119,19 +83,12 @@ def _axes_from_3(shape: list[int]) -> str:
     return "HWC" if len(shape) > 2 and shape[-1] < shape[-3] else "HW"
 
 
-def _shown_by(buffer: State) -> State:
-    """The facts about a task that format 3 did not keep, from one of its replay buffers."""
-    residuals = np.asarray(buffer["notes"].get("reward residual", 0.0))
-    pixel_bytes = sum(np.asarray(chunk).nbytes for chunk in buffer.get("planes", ()))
-    return {
-        "residual_range": [float(residuals.min(initial=0)), float(residuals.max(initial=0))],
-        "image_bytes": pixel_bytes // max(buffer["counts"][-1], 1),
-    }
-
-
 def _scales_from_2(old: State, gamma: Any) -> State:
-    scales = {x: old[x] for x in old.keys() - {"goal_value", "ends_at_goal", "moving_steps"}}
-    if levels := old.get("hit_and_miss"):
+    scales = {
+        name: old[name] for name in old.keys() - {"goal_value", "ends_at_goal", "moving_steps"}
+    }
+    levels = old.get("hit_and_miss")
+    if levels:
         scales |= {"goal_reward": levels[0], "goal_is_absorbing": not old["ends_at_goal"]}
     if old.get("tolerances") and old["moving_steps"] <= 0.5:
         scales["idle_entries"] = list(range(len(old["tolerances"])))
@@ -150,18 +107,18 @@ def _upgrade_network(spec: State | None) -> None:
 
 
 def _shared_from_2(state: State, snapshot: Path) -> State:
-    replica, worker = state["replica"], load_state(snapshot / "worker-0.npz")["worker-0"]
+    replica = state["replica"]
+    worker = load_state(snapshot / "worker-0.npz")["worker-0"]
     scales = _scales_from_2(replica["scales"], state["experiment"]["gamma"])
-    _, _, ending, going_on, *_ = extremes = worker["reward_range"]["extremes"].tolist()
+    extremes = worker["reward_range"]["extremes"].tolist()
+    ending, going_on = extremes[2:4]
     miss = (scales.get("hit_and_miss") or [0, -math.inf])[1]
     endings = {"lowest_ending_in_success": ending, "highest_going_on": going_on}
     _upgrade_network(replica["own_critic"])
     state["experiment"] |= _cloning_weight_from_2(state["experiment"], scales)
     learner = replica["learner"]
-    learner["buffers"], learner["actor_frozen_for"] = (
-        learner["constants"],
-        learner["actor_rests_for"],
-    )
+    learner["buffers"] = learner["constants"]
+    learner["actor_frozen_for"] = learner["actor_rests_for"]
     replica |= {"scales": scales, "reward_range": _range_from_2(extremes)}
     return {**state, "replica": {**replica, "endings": {**endings, "lowest_going_on": miss}}}
 
@@ -176,7 +133,8 @@ def _range_from_2(extremes: list[float]) -> State:
 
 
 def _shared_from_1(state: State) -> State:
-    learner, normalizer = state["learner"], state["normalizer"]
+    learner = state["learner"]
+    normalizer = state["normalizer"]
     shapes = _stock_shapes(Config(**state["experiment"]), normalizer, len(learner["weights"]))
     optimizer = {**learner["optimizer"], "rates": {}}
     replica = {
@@ -213,7 +171,7 @@ def _worker_from_1(state: State) -> State:
 def _tagged(value: Any) -> Any:
     """A strategy's state, with the tags for types that a plugin's state has."""
     if isinstance(value, dict):
-        return {"dict": [[key, _tagged(one)] for key, one in value.items()]}
+        return {"dict": [[key, _tagged(item)] for key, item in value.items()]}
     if isinstance(value, list):
         return {"list": [*map(_tagged, value)]}
     return {"array": [value.ravel(), value.shape]} if isinstance(value, np.ndarray) else value
@@ -221,7 +179,8 @@ def _tagged(value: Any) -> Any:
 
 def _stock_shapes(config: Config, normalizer: State, n_weights: int) -> dict[str, Any]:
     """Format 1 has only the stock networks, and only the size of an action is not in the file."""
-    n_inputs, is_sac = len(normalizer["totals"]) // 2, config.algorithm == "sac"
+    n_inputs = len(normalizer["totals"]) // 2
+    is_sac = config.algorithm == "sac"
     critics = ["critic"] if config.algorithm == "ddpg" else ["critic.twins.0", "critic.twins.1"]
 
     def shapes_with(n_actions: int) -> dict[str, Any]:
@@ -235,5 +194,8 @@ def _stock_shapes(config: Config, normalizer: State, n_weights: int) -> dict[str
         }
         return shapes | ({"temperature.logarithm": ()} if is_sac else {})
 
-    one, two = (sum(map(math.prod, shapes_with(n).values())) for n in (1, 2))
-    return shapes_with(1 + (n_weights - one) // (two - one))
+    def size_with(n_actions: int) -> int:
+        return sum(map(math.prod, shapes_with(n_actions).values()))
+
+    per_action = size_with(2) - size_with(1)
+    return shapes_with(1 + (n_weights - size_with(1)) // per_action)

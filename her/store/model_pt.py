@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from her.agent.inputs import Inputs
+from her.agent.inputs import Inputs, Normalizer
 from her.agent.networks import Actor
-from her.agent.normalizer import Normalizer
 from her.agent.policy import Policy
 from her.base.errors import InputError
 from her.envs.building.make import announce_current_id

@@ -15,11 +15,10 @@ import safetensors
 import safetensors.numpy
 import torch
 
-from her.agent.dqn import QNetwork
+from her.agent.algorithms.dqn import QNetwork
 from her.agent.encoder import stock_encoder
-from her.agent.inputs import Inputs
+from her.agent.inputs import Inputs, Normalizer
 from her.agent.networks import Actor, Shapes
-from her.agent.normalizer import Normalizer
 from her.agent.policy import Policy
 from her.agent.restricted import Restricted
 from her.base.arrays import Array

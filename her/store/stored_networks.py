@@ -10,8 +10,7 @@ from her.base.arrays import Array, State
 from her.base.errors import InputError
 from her.base.files import read_bytes
 from her.config.settings import Config
-from her.envs.endings import Endings
-from her.envs.scales import Scales
+from her.envs.scales import Endings, Scales
 from her.store.checkpoint import has_checkpoint, read_part
 from her.store.folder import LATEST_POLICY
 from her.store.manifest import read_manifest
@@ -36,20 +35,20 @@ def read_networks(folder: Path) -> StoredNetworks:
         raise InputError(f"{folder} has no checkpoint, and only that holds the critic.")
     policy = read_policy(folder)
     replica = read_part(folder, "shared")["replica"]
-    learner, shapes = replica["learner"], replica["learner"]["shapes"]
+    learner = replica["learner"]
+    shapes = learner["shapes"]
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])
 
     def named(vector: Array) -> dict[str, Array]:
         parts = zip(shapes.items(), np.split(vector, ends[:-1]), strict=True)
-        buffers = {name: np.asarray(one) for name, one in learner["buffers"].items()}
+        buffers = {name: np.asarray(buffer) for name, buffer in learner["buffers"].items()}
         return {name: part.reshape(shape) for (name, shape), part in parts} | buffers
 
-    weights, targets = named(learner["weights"]), named(learner["target_weights"])
     return StoredNetworks(
         config,
         policy,
-        weights,
-        targets,
+        named(learner["weights"]),
+        named(learner["target_weights"]),
         replica["normalizer"],
         Scales(**replica["scales"]),
         facts["task"].get("horizon", 0),

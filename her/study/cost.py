@@ -8,21 +8,22 @@ from contextlib import closing, contextmanager, redirect_stderr, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from her.agent.products import has_native_bf16
+from her.agent.device import has_native_bf16
 from her.base.errors import InputError, NonFiniteError
-from her.config.schedule import usual_cycles, usual_steps_per_cycle, usual_updates
-from her.config.settings import Config, workers_of
+from her.config.settings import Config
+from her.config.values import Settings
 from her.envs.building.sharing import kept_open
 from her.job.dataset import logged_episodes, with_logged_task
+from her.job.estimates import usual_cycles, usual_steps_per_cycle, usual_updates
 from her.job.memory import check_memory
 from her.job.planning import Plan, make_plan
 from her.job.resources import compute_settings
 from her.job.resuming import resumed_config
+from her.job.settling import settled_as_stored
 from her.job.task_facts import declared_task
-from her.plugins.built_in.by_flag import specs_for
+from her.plugins.built_in.listing import specs_for
 from her.store.checkpoint import checkpoint_bytes, has_checkpoint
 from her.study.plan import Condition, PlannedRun
-from her.training.counters import Counters
 from her.training.cycle import Trainer
 from mpi_utils.world import World
 
@@ -52,11 +53,13 @@ class _Trial(NamedTuple):
 def costs_of(runs: Iterable[PlannedRun]) -> dict[str, Cost]:
     """Estimate each condition's cost. A wrong one is refused on the way, before any run."""
     trials: dict[str, _Trial | None] = {}
-    costs, said = {}, set[str]()
+    costs = {}
+    said: set[str] = set()
     for run in runs:
         try:
+            kind = _kind_of(run)
             with _without_repeats(said):
-                if (kind := _kind_of(run)) not in trials:
+                if kind not in trials:
                     trials[kind] = _trial_of(run)
             if run.condition.name not in costs:
                 specs_for(run.config)
@@ -84,7 +87,8 @@ def _trial_of(run: PlannedRun) -> _Trial | None:
 
     A task with one instance may be a real robot. It gets no trial, since even a plan takes steps.
     """
-    config, ranks = run.config, run.condition.ranks
+    config = run.config
+    ranks = run.condition.ranks
     if config.single_instance or declared_task(with_logged_task(config), keys=()).is_single:
         if ranks > 1 and not config.instance_per_rank:
             raise InputError(
@@ -93,13 +97,18 @@ def _trial_of(run: PlannedRun) -> _Trial | None:
             )
         return None
     # A resume no longer needs the source of its warm start, its demonstrations or its dataset.
-    if stored := run.folder if has_checkpoint(run.folder) else None:
+    stored = run.folder if has_checkpoint(run.folder) else None
+    if stored:
         config = resumed_config(stored, vars(config), allow_import=False)
     with compute_settings(1):
         config = replace(config, device="cpu")
         plan = make_plan(config, stored, ranks, bf16_is_native=has_native_bf16())
-        rank = _of_a_rank(plan.config, ranks), plan.task.cut_to(plan.config.train_horizon), World()
-        logged = [] if stored else logged_episodes(plan.config, plan.task)
+        rank = (
+            _of_a_rank(plan.settings, ranks),
+            plan.task.cut_to(plan.config.train_horizon),
+            World(),
+        )
+        logged = [] if stored else logged_episodes(plan.settings, plan.task)
         kept = checkpoint_bytes(stored) // ranks if stored and config.dataset else 0
         dataset_bytes = check_memory(*rank, logged, kept) - check_memory(*rank)
         return _Trial(run.condition.config, plan, dataset_bytes, _pace(plan))
@@ -107,28 +116,31 @@ def _trial_of(run: PlannedRun) -> _Trial | None:
 
 def _pace(plan: Plan) -> tuple[float, float] | None:
     """Time one short cycle. It is unknown for settings that diverge at once."""
-    config, task = plan.config, plan.task
-    batch_size = int(config.batch_size)
+    config = plan.settings
+    task = plan.task
+    batch_size = config.batch_size
     episodes = task.batch_rows or min(config.episodes_per_worker, _TIMED_EPISODES)
     # Workers share an update, so that small batches are slower alone.
-    workers = min(workers_of(config), math.ceil(_TIMED_ROWS / batch_size))
+    workers = min(config.num_workers, math.ceil(_TIMED_ROWS / batch_size))
     short = replace(
         config,
         num_workers=workers,
         episodes_per_worker=episodes,
         buffer_size=episodes * task.horizon,
-        n_batches=min(int(config.n_batches), _TIMED_UPDATES),
+        n_batches=min(config.n_batches, _TIMED_UPDATES),
         anneal_after=0,
         steps_per_cycle=None,
         dataset=None,
     )
     trainer = Trainer(short, task, World(), plan.plugins())
-    with closing(trainer.team), suppress(NonFiniteError):  # to diverge is a result, and no mistake
+    with closing(trainer), suppress(NonFiniteError):  # to diverge is a result, and no mistake
         trainer.run_cycle()  # to warm up
-        counters = trainer.counters = Counters()
+        counters = trainer.counters
+        warm_up = counters.close_epoch({}, "")
         trainer.run_cycle()
-        seconds, samples = counters.stopwatch.seconds, counters.updates * workers * batch_size
-        return seconds["collect"] / counters.env_steps, seconds["update"] / samples
+        steps = counters.env_steps - warm_up["env_steps"]
+        samples = (counters.updates - warm_up["updates"]) * workers * batch_size
+        return counters.seconds["collect"] / steps, counters.seconds["update"] / samples
     return None
 
 
@@ -136,9 +148,10 @@ def _scaled_up(condition: Condition, trial: _Trial | None) -> Cost:
     if trial is None:
         budget = condition.config.total_steps, condition.config.total_updates
         return Cost(*budget, core_seconds=None, memory=None, runs_alone=True)
-    asked, task = vars(trial.asked), trial.plan.task
+    asked = vars(trial.asked)
+    task = trial.plan.task
     own = {name: value for name, value in vars(condition.config).items() if value != asked[name]}
-    config = replace(trial.plan.config, **own)
+    config = settled_as_stored(replace(trial.plan.config, **own), task).settings
     trained = task.cut_to(config.train_horizon)
     cycles = usual_cycles(config, trained.horizon)
     steps = cycles * usual_steps_per_cycle(config, trained.horizon)
@@ -149,12 +162,12 @@ def _scaled_up(condition: Condition, trial: _Trial | None) -> Cost:
         return Cost(steps, updates, None, memory)
     per_step, per_sample = trial.pace
     evaluated = math.ceil(cycles / config.n_cycles) * config.n_test_rollouts * task.horizon
-    samples = updates * workers_of(config) * int(config.batch_size)
+    samples = updates * config.num_workers * config.batch_size
     return Cost(steps, updates, (steps + evaluated) * per_step + samples * per_sample, memory)
 
 
-def _of_a_rank(config: Config, ranks: int) -> Config:
-    return replace(config, num_workers=math.ceil(workers_of(config) / ranks))
+def _of_a_rank(config: Settings, ranks: int) -> Settings:
+    return replace(config, num_workers=math.ceil(config.num_workers / ranks))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import pandas as pd
 
 from her.analysis.labels import joined
 from her.config.settings import BUDGETS, WITHOUT_ENTROPY, Config, budget_of, experiment_of
-from her.config.units import per_reward_unit
+from her.config.values import Settings, Units
 from her.store.folder import holds_run
 from her.store.manifest import read_manifest
 from her.study.plan import Condition, PlannedRun
@@ -36,15 +36,17 @@ def values_in_use(runs: Iterable[PlannedRun]) -> InUse:
 def differing(conditions: Sequence[Condition], in_use: InUse) -> pd.DataFrame:
     """A row for each value of each setting that differs, with the conditions that have it."""
     # These two follow the reward unit even in a run that has no use for them.
-    is_idle = {
-        "bc_weight": not any(one.config.demos for one in conditions),
-        "initial_temperature": all(one.config.algorithm in WITHOUT_ENTROPY for one in conditions),
+    is_unused = {
+        "bc_weight": not any(condition.config.demos for condition in conditions),
+        "initial_temperature": all(
+            condition.config.algorithm in WITHOUT_ENTROPY for condition in conditions
+        ),
     }
     rows = []
-    for setting in (name for name in in_use[conditions[0].name] if not is_idle.get(name)):
+    for setting in (name for name in in_use[conditions[0].name] if not is_unused.get(name)):
         groups: dict[frozenset[str], list[Condition]] = defaultdict(list)
-        for one in conditions:
-            groups[frozenset(in_use[one.name][setting])].append(one)
+        for condition in conditions:
+            groups[frozenset(in_use[condition.name][setting])].append(condition)
         if len(groups) > 1:
             cells = zip(_texts_of(list(groups)), _names_of(list(groups.values())), strict=True)
             rows += [(setting, value, names) for value, names in cells]
@@ -72,9 +74,10 @@ def _measured(config: Config, scales: Mapping[str, Any]) -> dict[str, Any]:
     }
     unit = values.get("reward_unit", config.reward_unit)
     if "auto" not in (unit, config.relative_action_l2):
+        settings = Settings.of(config, Units(reward_unit=unit))
         for name in ("action_l2", "initial_temperature", "bc_weight"):
             if getattr(config, name) == "auto":
-                values[name] = per_reward_unit(config, name, unit) * unit
+                values[name] = getattr(settings, name)
         if config.action_l2 != "auto":
             values["relative_action_l2"] = config.action_l2 / unit
     return {name: _rounded(value) for name, value in values.items()}
@@ -89,7 +92,7 @@ def _rounded(measured: Any) -> Any:
 
 def _texts_of(groups: list[frozenset[str]]) -> list[str]:
     """Different values stay different, even if their summaries are alike."""
-    texts = [_text_of([json.loads(one) for one in sorted(group)]) for group in groups]
+    texts = [_text_of([json.loads(text) for text in sorted(group)]) for group in groups]
     return [
         text if texts.count(text) == 1 else f"{text} (variant {texts[: place + 1].count(text)})"
         for place, text in enumerate(texts)
@@ -97,9 +100,11 @@ def _texts_of(groups: list[frozenset[str]]) -> list[str]:
 
 
 def _text_of(by_seed: list[Any]) -> str:
-    entries = [entry for one in by_seed for entry in (one if isinstance(one, list) else [one])]
+    entries = [
+        entry for value in by_seed for entry in (value if isinstance(value, list) else [value])
+    ]
     are_many = len(by_seed) > 1 or len(entries) > _MOST_ENTRIES
-    if are_many and all(isinstance(one, float) for one in entries):
+    if are_many and all(isinstance(entry, float) for entry in entries):
         varies_by = "seed" if len(by_seed) > 1 else "entry"
         return f"{min(entries):.3g} to {max(entries):.3g}, by {varies_by}"
     return " or ".join(map(_as_typed, by_seed))
@@ -116,7 +121,7 @@ def _as_typed(value: Any) -> str:
 
 def _names_of(groups: list[list[Condition]]) -> Iterator[str]:
     """Name each group by only those parts of its conditions' names that tell the groups apart."""
-    places = set(range(max(len(one.parts) for group in groups for one in group)))
+    places = set(range(max(len(condition.parts) for group in groups for condition in group)))
     for place in sorted(places, reverse=True):
         shorter = [name for group in groups for name in _short_names(group, places - {place})]
         if len(shorter) == len(set(shorter)):
@@ -128,5 +133,8 @@ def _names_of(groups: list[list[Condition]]) -> Iterator[str]:
 
 
 def _short_names(group: list[Condition], places: set[int]) -> list[str]:
-    kept = ([part for place, part in enumerate(one.parts) if place in places] for one in group)
+    kept = (
+        [part for place, part in enumerate(condition.parts) if place in places]
+        for condition in group
+    )
     return list(dict.fromkeys(joined(*parts) for parts in kept))

@@ -11,9 +11,6 @@ from her.analysis.loading import condition_in
 from her.analysis.style import Style
 from her.base.ids import NO_TASK
 from her.config.settings import Config
-from her.config.units import has_no_auto, in_paper_units, needs_measuring
-from her.store.folder import MANIFEST
-from her.store.manifest import read_manifest
 
 REPORT = "report"
 _LONGEST_NAME = 255  # in bytes
@@ -84,49 +81,42 @@ class Study:
 
     @property
     def levels(self) -> dict[str, float]:
-        return {one.task: one.level for one in self.conditions}
+        return {condition.task: condition.level for condition in self.conditions}
 
     def runs(self, folder: Path) -> list[PlannedRun]:
         """List the runs seed by seed, so that a study which is cut short has every condition."""
-        folders = _folders([one.name for one in self.conditions], folder)
-        # New runs must be comparable with the stored ones on their task.
-        unmeasured = {
-            one.config.env_name
-            for one in self.conditions
-            if needs_measuring(one.config) and _has_the_papers_units(folders[one.name])
-        }
+        folders = _folders([condition.name for condition in self.conditions], folder)
         by_seed = defaultdict(list)
-        for one in self.conditions:
-            if one.config.env_name in unmeasured:
-                one = replace(one, config=in_paper_units(one.config))
-            for seed in one.seeds:
-                by_seed[seed].append((one, seed, folders[one.name] / f"seed{seed}"))
+        for condition in self.conditions:
+            for seed in condition.seeds:
+                by_seed[seed].append((condition, seed, folders[condition.name] / f"seed{seed}"))
         runs = [run for same_seed in by_seed.values() for run in same_seed]
         return [PlannedRun(number, *run) for number, run in enumerate(runs)]
 
     def quick(self) -> "Study":
         """Cut the study down to one seed and a few updates, to try the file out."""
         conditions = tuple(
-            replace(one, config=Config(**{**vars(one.config), **_QUICK}), seeds=one.seeds[:1])
-            for one in self.conditions
+            replace(
+                condition,
+                config=Config(**{**vars(condition.config), **_QUICK}),
+                seeds=condition.seeds[:1],
+            )
+            for condition in self.conditions
         )
         return replace(self, name=f"{self.name}-quick", conditions=conditions, budget=None)
 
 
 def _folders(names: list[str], study_folder: Path) -> dict[str, Path]:
     """Each name made plain, or with a hash if that is taken. A stored condition chooses first."""
-    stored = {one.name: condition_in(one) for one in study_folder.glob("*/")}
+    stored = {folder.name: condition_in(folder) for folder in study_folder.glob("*/")}
     plain = {name: re.sub(r"[^\w.=+-]+", "_", name).strip("._") for name in names}
-    folders, taken = {}, {"", REPORT}
+    folders = {}
+    taken = {"", REPORT}
     for name in sorted(names, key=lambda name: stored.get(plain[name]) != name):
-        short, digest = plain[name], hashlib.sha256(name.encode()).hexdigest()[:10]
+        short = plain[name]
+        digest = hashlib.sha256(name.encode()).hexdigest()[:10]
         hashed = f"{short[:50] or 'condition'}~{digest}"
         is_free = short.lower() not in taken and len(short.encode()) <= _LONGEST_NAME
         folders[name] = study_folder / (short if is_free and hashed not in stored else hashed)
         taken.add(folders[name].name.lower())  # some file systems ignore case
     return folders
-
-
-def _has_the_papers_units(folder: Path) -> bool:
-    manifest = next(folder.glob(f"seed*/{MANIFEST}"), None)
-    return manifest is not None and has_no_auto(read_manifest(manifest.parent)[0])

@@ -8,8 +8,7 @@ from itertools import takewhile
 
 import psutil
 
-from her.base.errors import InputError
-from her.base.notices import notice
+from her.base.errors import InputError, notice
 from her.job.resources import memory_limit
 from her.study import ranks
 from her.study.cost import costs_of

@@ -10,11 +10,12 @@ import pandas as pd
 from her.analysis.loading import read_progress
 from her.base.errors import InputError, NonFiniteError
 from her.base.files import read_text, write_whole
-from her.config.schedule import annealed
 from her.config.settings import Config, budget_of, experiment_of
+from her.config.values import Settings, Units
 from her.job.resuming import resumed_config
 from her.store.folder import MANIFEST, holds_run
 from her.study.plan import PlannedRun
+from her.training.counters import pace_after
 
 _ERROR_STARTS = ("error: ", "rank ")  # of the line in which `her train` says why it ends
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1)
@@ -33,13 +34,16 @@ class RunStatus(NamedTuple):
 
 def status_of(run: PlannedRun) -> RunStatus:
     """Read how far a run has come. A stored run with other settings is an error."""
-    config, done = run.config, 0.0
-    if has_started := holds_run(run.folder):
+    config = run.config
+    done = 0.0
+    has_started = holds_run(run.folder)
+    if has_started:
         try:
             config = resumed_config(run.folder, experiment_of(vars(config)), allow_import=False)
         except InputError as error:
             raise InputError(f"The study does not match its {run}. {error}") from error
-    if len(log := read_progress(run.folder)):
+    log = read_progress(run.folder)
+    if len(log):
         has_gaps = "success_rate" not in log or log["success_rate"].isna().any()
         if has_gaps and config.n_test_rollouts:
             raise InputError(f"The log of {run.folder} needs a success_rate in every row.")
@@ -47,15 +51,17 @@ def status_of(run: PlannedRun) -> RunStatus:
         spent = log[column] / length
         if column == "env_steps" and has_started and _owes_updates(run, config):
             cycles_due = math.ceil(length / int(config.steps_per_cycle or 0))
-            spent = spent.clip(upper=_cycles_in(log, config) / cycles_due)
-        log, done = log[spent.shift(fill_value=0) < 1], min(1.0, spent.max())
+            spent = spent.clip(upper=_cycles_in(log, Settings.of(config, Units())) / cycles_due)
+        log = log[spent.shift(fill_value=0) < 1]
+        done = min(1.0, spent.max())
     if done == 1:
         return RunStatus("done", done, log)
     if not run.failure_file.exists():
         return RunStatus("unfinished" if has_started else "not started", done, log)
     status, cause = _read_failure(run)
     # Python gives a signal as its negative, a shell adds 128, and MPICH gives it as it is.
-    if (number := abs(status) % 128) in _KILLS and not cause.startswith(_ERROR_STARTS):
+    number = abs(status) % 128
+    if number in _KILLS and not cause.startswith(_ERROR_STARTS):
         hint = ", as when memory runs out" if number == signal.SIGKILL else ""
         return RunStatus("unfinished", done, log, f"killed by {signal.Signals(number).name}{hint}")
     has_diverged = status == NonFiniteError.exit_status
@@ -69,10 +75,10 @@ def _owes_updates(run: PlannedRun, settled: Config) -> bool:
     return has_pace and written_format >= _FIRST_FORMAT_TO_OWE_UPDATES
 
 
-def _cycles_in(log: pd.DataFrame, settled: Config) -> pd.Series:
+def _cycles_in(log: pd.DataFrame, settled: Settings) -> pd.Series:
     """The cycles up to each row. An epoch is short where a budget, since raised, ended the run."""
     updates = log["updates"] - log["updates"].shift(fill_value=0)
-    fewest_a_cycle = log["env_steps"].map(lambda steps: annealed(settled, steps).n_batches)
+    fewest_a_cycle = log["env_steps"].map(lambda steps: pace_after(settled, steps).n_batches)
     epochs = log["epoch"] - log["epoch"].shift(fill_value=0)  # someone may have deleted rows
     return (updates // fewest_a_cycle).clip(upper=epochs * settled.n_cycles).cumsum()
 

@@ -1,20 +1,56 @@
-"""The counts of a run, over all workers, and the row of the log that they add up to."""
+"""The counts of a run over all workers, the pace that follows from them, and its row of the log."""
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from her.base.arrays import State
-from her.base.stopwatch import Stopwatch
-from her.config.settings import Config, budget_of
+from her.base.errors import InputError
+from her.config.settings import budget_of
+from her.config.values import Settings
 from her.store.log import Row
+
+_FEWEST_UPDATES = 1 / 4  # as a fraction of those at the start
+_FEWEST_RANDOM_ACTIONS = 1 / 10  # likewise
+
+
+class Pace(NamedTuple):
+    """The values of one cycle that `--anneal-after` lowers as the run goes on."""
+
+    n_batches: int
+    polyak: float
+    rate_factor: float = 1.0
+    random_factor: float = 1.0
+
+
+def pace_after(settings: Settings, env_steps: int) -> Pace:
+    """Return the values after this many steps. They ignore the budget, so a run can be extended."""
+    age = max(env_steps / settings.anneal_after, 1) if settings.anneal_after else 1
+    n_batches = max(round(settings.n_batches * max(age**-0.5, _FEWEST_UPDATES)), 1)
+    return Pace(
+        n_batches=n_batches,
+        polyak=settings.polyak ** (n_batches / settings.n_batches),  # the same lag in updates
+        rate_factor=age**-0.25,
+        random_factor=max(1 / age, _FEWEST_RANDOM_ACTIONS),
+    )
+
+
+class Collected(NamedTuple):
+    """The counts of one round of episodes."""
+
+    steps: int = 0
+    episodes: int = 0
+    successes: int = 0
+    goals_moved: int = 0
 
 
 class Counters:
     """Where a run stands. It may stop between any two cycles, so an epoch's sums are state too."""
 
     cycle: int  # finished ones, in this epoch
-    stopwatch: Stopwatch
+    seconds: dict[str, float]  # by phase, in this epoch
     _counts: Counter[str]
     _sums: dict[str, list[float]]  # for each column that is a mean: its total, and of how many
 
@@ -25,6 +61,7 @@ class Counters:
         self.updates = 0
         self.finished_updates = 0  # without those of a cycle that is still updating
         self._cycles = 0  # finished ones, in the whole run
+        self._columns_of_losses: set[str] = set()
         self._started = time.monotonic()
         self._start_epoch()
 
@@ -32,57 +69,64 @@ class Counters:
     def wall_time(self) -> float:
         return time.monotonic() - self._started
 
-    def rounds_due(self, config: Config) -> Iterator[None]:
+    def rounds_due(self, settings: Settings) -> Iterator[None]:
         """Yield once for each round of episodes that this cycle collects."""
-        if config.dataset:
+        if settings.dataset:
             return
-        if not config.steps_per_cycle:
+        if not settings.steps_per_cycle:
             yield
-        while self.env_steps < self._steps_due(config, self._cycles + 1):
+        while self.env_steps < (self._cycles + 1) * (settings.steps_per_cycle or 0):
             yield
 
-    def add_episodes(self, steps: int, episodes: int, successes: int, goals_moved: int) -> None:
-        self.env_steps += steps
-        self.episodes += episodes
-        self._counts.update(episodes=episodes, successes=successes, goals_moved=goals_moved)
+    def add_episodes(self, collected: Collected) -> None:
+        self.env_steps += collected.steps
+        self.episodes += collected.episodes
+        self._counts.update(collected._asdict())
 
     def add_update(self, losses: Mapping[str, float]) -> None:
         self.updates += 1
+        self._columns_of_losses.update(losses)
         self._add(losses)
 
-    def close_cycle(self, *columns: Mapping[str, float]) -> None:
+    def close_cycle(self, all_columns: Iterable[Mapping[str, float]]) -> None:
         self.cycle += 1
         self._cycles += 1
-        for some in columns:
-            self._add(some)
+        for columns in all_columns:
+            doubled = self._columns_of_losses.intersection(columns)
+            if doubled:
+                raise InputError(f"A loss and a hook both log {min(doubled)!r}. Rename one.")
+            self._add(columns)
 
-    def is_spent(self, config: Config) -> bool:
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        """Time in a phase that is nested in another counts for the inner one only."""
+        start = self._unassigned_clock()
+        yield
+        self.seconds[phase] += self._unassigned_clock() - start
+
+    def is_spent(self, settings: Settings) -> bool:
         """Whether the run has used up its budget of steps, updates or epochs."""
-        return self._used(config) >= budget_of(config)[1]
+        return self._used(settings) >= budget_of(settings)[1]
 
-    def is_epoch_over(self, config: Config) -> bool:
-        return self.cycle == config.n_cycles or (self.cycle > 0 and self.is_spent(config))
+    def is_epoch_over(self, settings: Settings) -> bool:
+        return self.cycle == settings.n_cycles or (self.cycle > 0 and self.is_spent(settings))
 
-    def is_finished(self, config: Config) -> bool:
-        return self.cycle == 0 and self.is_spent(config)
+    def is_finished(self, settings: Settings) -> bool:
+        return self.cycle == 0 and self.is_spent(settings)
 
-    def fraction_done(self, config: Config) -> float:
-        column, amount = budget_of(config)
-        return (self._used(config) + (column == "epoch") * self.cycle / config.n_cycles) / amount
+    def fraction_done(self, settings: Settings) -> float:
+        column, amount = budget_of(settings)
+        part_of_an_epoch = self.cycle / settings.n_cycles if column == "epoch" else 0
+        return (self._used(settings) + part_of_an_epoch) / amount
 
     def close_epoch(self, scores: Mapping[str, float], replica_hash: str) -> Row:
         self.epoch += 1
-        counts = self._counts
-        rates = {"train_success_rate": "successes", "goal_moved_rate": "goals_moved"}
-        means = {
-            **scores,
-            **{
-                x: counts[one] / counts["episodes"]
-                for x, one in rates.items()
-                if counts["episodes"]
-            },
-            **{name: total / count for name, (total, count) in self._sums.items()},
-        }
+        means = dict(scores)
+        episodes = self._counts["episodes"]
+        if episodes:
+            means["train_success_rate"] = self._counts["successes"] / episodes
+            means["goal_moved_rate"] = self._counts["goals_moved"] / episodes
+        means |= {name: total / count for name, (total, count) in self._sums.items()}
         row = {
             "epoch": self.epoch,
             "env_steps": self.env_steps,
@@ -90,7 +134,7 @@ class Counters:
             "updates": self.updates,
             **{name: float(f"{value:.6g}") for name, value in means.items()},
             "wall_time": round(self.wall_time, 4),
-            **{f"time_{phase}": round(one, 4) for phase, one in self.stopwatch.seconds.items()},
+            **{f"time_{phase}": round(seconds, 4) for phase, seconds in self.seconds.items()},
             "replica_hash": replica_hash,
         }
         self._start_epoch()
@@ -102,32 +146,32 @@ class Counters:
             "cycles": self._cycles,
             "counts": self._counts,
             "sums": self._sums,
-            "seconds": self.stopwatch.seconds,
+            "seconds": self.seconds,
             "wall_time": self.wall_time,
         }
 
     def load_state_dict(self, state: State) -> None:
         self.epoch, self.cycle, self.env_steps, self.episodes, self.updates = state["position"]
-        self.finished_updates, self._cycles = self.updates, state["cycles"]
+        self.finished_updates = self.updates
+        self._cycles = state["cycles"]
         self._counts = Counter(state["counts"])
         self._sums = state["sums"]
-        self.stopwatch.seconds = state["seconds"]
+        self.seconds = state["seconds"]
         self._started = time.monotonic() - state["wall_time"]
 
-    def _used(self, config: Config) -> int:
+    def _used(self, settings: Settings) -> int:
         """Of the budget. Steps count only once the cycles have made the updates that they owe."""
-        column, _ = budget_of(config)
-        if column == "env_steps" and config.steps_per_cycle:
-            return min(self.env_steps, self._steps_due(config, self._cycles))
+        column, _ = budget_of(settings)
+        if column == "env_steps" and settings.steps_per_cycle:
+            return min(self.env_steps, self._cycles * settings.steps_per_cycle)
         return int(getattr(self, column))
 
-    @staticmethod
-    def _steps_due(config: Config, cycles: int) -> int:
-        return cycles * int(config.steps_per_cycle or 0)
+    def _unassigned_clock(self) -> float:
+        return time.perf_counter() - sum(self.seconds.values())
 
     def _start_epoch(self) -> None:
         self.cycle = 0
-        self.stopwatch = Stopwatch()
+        self.seconds = dict.fromkeys(("collect", "update", "allreduce", "eval"), 0.0)
         self._counts = Counter()
         self._sums = {}
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from her.config.schedule import annealed
-from her.config.settings import Config
+from her.config.values import Settings
 from her.envs.task import Task
 from her.plugins.loading import PluginSpec
+from her.training.batches import Batcher
 from her.training.between_cycles import let_plugins_act
-from her.training.counters import Counters
+from her.training.counters import Counters, pace_after
 from her.training.replica import Replica
-from her.training.sampler import Sampler
-from her.training.team import Team
+from her.training.rollout import Rollout
+from her.training.worker import Worker, columns_of_plugins
 from mpi_utils.world import World
 
 
@@ -18,33 +18,54 @@ class Trainer:
     """One rank's workers, and its replica of the networks. Its methods are collective."""
 
     def __init__(
-        self, config: Config, task: Task, world: World, plugins: Sequence[PluginSpec]
+        self, settings: Settings, task: Task, world: World, plugins: Sequence[PluginSpec]
     ) -> None:
-        self.config, self.task, self.world = config, task, world
+        self.settings = settings
+        self.task = task
+        self.world = world
         self.counters = Counters()
-        self.replica = Replica(config, task, world, plugins, self.counters)
-        self.team = Team(config, task.cut_to(config.train_horizon), world, plugins, self.replica)
-        self.sampler = Sampler(self.team, self.replica, world, task)
+        self.replica = Replica(settings, task, world, plugins, self.counters)
+        training_task = task.cut_to(settings.train_horizon)
+        self.workers = [
+            Worker(index, training_task, self.replica)
+            for index in world.share(settings.num_workers)
+        ]
+        self.rollout = Rollout(self.workers, self.replica, world, training_task)
+        self.batcher = Batcher(self.workers, self.replica, world)
 
     def run_cycle(self) -> None:
-        team, sampler, counters = self.team, self.sampler, self.counters
+        counters = self.counters
         learner = self.replica.learner
-        with counters.stopwatch.timing("collect"):
-            for _ in counters.rounds_due(self.config):
-                episodes = team.roll_out()  # with the actor, and noise
-                counters.add_episodes(*team.store(episodes))  # in the buffers and the normaliser
-                team.raise_any_failure()
+        with counters.timing("collect"):
+            for _ in counters.rounds_due(self.settings):
+                episodes = self.rollout.run(counters.env_steps)  # with the actor, and noise
+                collected = self.rollout.store(episodes)  # in the buffers and the normaliser
+                counters.add_episodes(collected)
+                self.rollout.raise_any_failure()
 
-        with counters.stopwatch.timing("update"):
-            now = annealed(self.config, counters.env_steps)
-            learner.optimizer.rate_factor = now.rate_factor
-            for n_updates in sampler.sizes(now.n_batches):
-                sample = sampler.sample(n_updates)  # from the buffers, with hindsight goals
+        with counters.timing("update"):
+            pace = pace_after(self.settings, counters.env_steps)
+            learner.optimizer.rate_factor = pace.rate_factor
+            for n_updates in self.batcher.updates_per_sample(pace.n_batches):
+                sample = self.batcher.sample(n_updates)  # from the buffers, with hindsight goals
                 for batches in sample.updates:
-                    counters.add_update(learner.update(batches, counters.stopwatch))
-                sampler.report_errors(sample)
-            learner.move_targets(now.polyak)
+                    losses = learner.update(batches)
+                    counters.add_update(losses)
+                self.batcher.report_errors(sample)
+            learner.move_targets(pace.polyak)
             counters.finished_updates = counters.updates
 
-            columns = sampler.columns(), team.columns(), learner.columns()
-            counters.close_cycle(*columns, let_plugins_act(self.replica, team, sampler))
+            columns = [
+                self.batcher.columns(),
+                columns_of_plugins(self.workers, self.world),
+                learner.columns(),
+            ]
+            if self.replica.hooks.having["end_cycle"]:
+                columns.append(
+                    let_plugins_act(self.replica, self.workers, self.batcher, self.world)
+                )
+            counters.close_cycle(columns)
+
+    def close(self) -> None:
+        for worker in self.workers:
+            worker.close()

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from her.agent.policy import Policy
+from her.base.arrays import Array
 from her.envs.building.make import Env
-from her.envs.endings import Endings
 from her.envs.episodes import Episode, run_episodes
 from her.envs.reward_oracle import RewardOracle
+from her.envs.scales import Endings
 from her.envs.task import Task
 from mpi_utils.world import World
 
@@ -23,18 +24,22 @@ _NUMBERS = (int, float, np.generic, np.ndarray)
 
 class Evaluator:
     def __init__(self, task: Task, envs: list[Env], endings: Endings) -> None:
-        self._task, self._envs, self._endings = task, envs, endings
+        self._task = task
+        self._envs = envs
+        self._endings = endings
         self._oracle = RewardOracle(task, envs[0])
 
     def roll_out(
         self, policy: Policy, seeds: list[int], rank: int = 0, ranks: int = 1
     ) -> Iterator[Episode]:
         """Roll out this rank's rounds of episodes. A round has the same bits on any rank."""
+
+        def act(t: int, running: Array, states: Array) -> Array:
+            return policy.act(states)
+
         size = self._task.batch_rows or len(self._envs)
         for first in range(rank * size, len(seeds), ranks * size):
-            for episode in run_episodes(
-                self._task, self._envs, seeds[first : first + size], lambda _t, _, x: policy.act(x)
-            ):
+            for episode in run_episodes(self._task, self._envs, seeds[first : first + size], act):
                 yield self._oracle.with_successes(episode, self._endings)
 
     def close(self) -> None:
@@ -44,13 +49,15 @@ class Evaluator:
 
 def measures_of(episode: Episode, task: Task) -> dict[str, float]:
     """Return the metrics of one episode, under the names that their means have in the log."""
-    layout, states = task.layout, episode.states
+    layout = task.layout
+    states = episode.states
     measures = {
         "success_rate": float(episode.successes[-1]),
         "success_any": float(episode.successes.any()),
         "mean_return": float(episode.rewards.sum(dtype=np.float64)),
     }
-    if (is_number := ~layout.is_image[layout.desired]).any():
+    is_number = ~layout.is_image[layout.desired]
+    if is_number.any():
         # The goal of the last step, which is not the one that it may have revealed.
         miss = states[-1, layout.achieved] - states[-2, layout.desired]
         measures["final_distance"] = float(np.linalg.norm(miss[is_number]))
@@ -58,24 +65,28 @@ def measures_of(episode: Episode, task: Task) -> dict[str, float]:
     by_step = [dict(_numbers_in(info, "info")) for info in episode.infos]
     names = set().union(*by_step)
     for name in names - {"info_is_success" if "info_is_success" in names else "info_success"}:
-        values = [one[name] for one in by_step if name in one]
-        measures[name], measures[f"{name}_final"] = math.fsum(values) / len(values), values[-1]
+        values = [numbers[name] for numbers in by_step if name in numbers]
+        measures[name] = math.fsum(values) / len(values)
+        measures[f"{name}_final"] = values[-1]
     return measures
 
 
 def means_of(rows: Iterable[Mapping[str, float]], world: World | None = None) -> dict[str, float]:
     """Average each metric over the rows that have it, on all ranks. No row is kept."""
-    totals, counts = defaultdict[str, Fraction](Fraction), Counter[str]()
+    totals: defaultdict[str, Fraction] = defaultdict(Fraction)
+    counts: Counter[str] = Counter()
     for row in rows:
         counts.update(row.keys())
         for name, value in row.items():
             totals[name] += Fraction(value)  # exact, so that the order cannot matter
-    parts = (world or World()).gather((totals, counts))
-    names = dict.fromkeys(name for totals, _ in parts for name in totals)
-    return {
-        name: float(sum(x[name] for x, _ in parts) / sum(n[name] for _, n in parts))
-        for name in sorted(names, key=lambda name: name if name.startswith("info_") else "")
-    }
+    all_totals: defaultdict[str, Fraction] = defaultdict(Fraction)
+    all_counts: Counter[str] = Counter()
+    for totals_of_rank, counts_of_rank in (world or World()).gather((totals, counts)):
+        all_counts.update(counts_of_rank)
+        for name, total in totals_of_rank.items():
+            all_totals[name] += total
+    names = sorted(all_totals, key=lambda name: name if name.startswith("info_") else "")
+    return {name: float(all_totals[name] / all_counts[name]) for name in names}
 
 
 def _numbers_in(info: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:

@@ -9,20 +9,21 @@ import numpy as np
 import torch
 from torch import nn
 
-from her.agent.device import seeded_torch
+from her.agent.algorithm import over_heads
 from her.agent.inputs import Inputs
-from her.agent.losses import over_heads
 from her.agent.policy import Policy
 from her.base.arrays import Array, State
 from her.base.errors import InputError
 from her.base.files import PathLike, user_path
 from her.base.imports import Reference, name_in, require_consent_to_import
+from her.base.seeding import seeded_torch
 from her.config.settings import Config
+from her.config.values import Settings, Units
 from her.envs.scales import Scales
 from her.envs.spaces.layout import Layout
-from her.plugins import network_hooks
 from her.plugins.instances import Instance
 from her.plugins.loading import algorithm_spec, spec_for
+from her.plugins.network_checks import build_network
 from her.plugins.views import RunView
 from her.store.policy_file import read_policy
 from her.store.stored_networks import read_networks
@@ -54,9 +55,11 @@ class StoredCritic:
     _returns: Callable[[Array], Array]
 
     def __call__(self, observation: Mapping[str, Any], action: Any) -> Array:
-        layout, held = self._policy.layout, list[Array]()
+        layout = self._policy.layout
+        held: list[Array] = []
         states = self._policy.states_of(observation, held)
-        if np.shape(action) != (shape := (*states.shape[:-1], *layout.action_shape)):
+        shape = (*states.shape[:-1], *layout.action_shape)
+        if np.shape(action) != shape:
             raise InputError(f"The action needs the shape {shape}, not {np.shape(action)}.")
         inputs = self._policy.tensor_of(states.reshape(-1, layout.state_size))
         actions = layout.from_env_units(np.reshape(action, (-1, *layout.action_shape)))
@@ -75,8 +78,9 @@ def load_critic(
     """
     build = partial(_rebuilt, allow_import=allow_import, plugins=plugins)
     stored = read_networks(user_path(path))
-    config, policy = stored.config, stored.policy
-    weights = {name: torch.tensor(one) for name, one in stored.weights.items()}
+    config = stored.config
+    policy = stored.policy
+    weights = {name: torch.tensor(array) for name, array in stored.weights.items()}
     stock = {
         "plugin": config.algorithm,
         "settings": vars(config),
@@ -116,8 +120,9 @@ def _rebuilt(
     allow_import: bool,
     plugins: Iterable[Any],
 ) -> nn.Module:
-    config, stored = Config(**spec["settings"]), spec["plugin"]
-    named = [one for one in map(Reference.to, plugins) if name_in(one) == name_in(stored)]
+    config = Config(**spec["settings"])
+    stored = spec["plugin"]
+    named = [given for given in map(Reference.to, plugins) if name_in(given) == name_in(stored)]
     require_consent_to_import("--plugins", [stored], allow_import or bool(named))
     source = named[0] if named else stored
     builder = (
@@ -125,6 +130,8 @@ def _rebuilt(
         if stored == config.algorithm
         else spec_for(source, config.plugin_kwargs)
     )
-    run = RunView(config, layout, spec["horizon"], Scales(**spec["scales"]))
+    scales = Scales(**spec["scales"])
+    units = Units(scales.reward, scales.floors, scales.min_move, layout.action_size)
+    run = RunView(Settings.of(config, units), layout, spec["horizon"], scales)
     with seeded_torch(0):  # loading must not move the caller's random stream
-        return network_hooks.build(network, Instance(builder, run), inputs)
+        return build_network(network, Instance(builder, run), inputs)

@@ -2,125 +2,131 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from her.base.arrays import Array, State
-from her.base.notices import warn
-from her.base.seeding import Purpose, draw_seeds, stream
+from her.base.errors import warn
+from her.base.seeding import Purpose, stream
 from her.envs.checks.rewards import refuse_an_ignored_goal
-from her.envs.endings import Endings
 from her.envs.episodes import Episode
-from her.envs.goal_functions import Pairs
-from her.envs.reward_oracle import RewardOracle
+from her.envs.reward_oracle import Pairs, RewardOracle
+from her.envs.scales import Endings
 from her.envs.spaces.layout import Layout
 from her.envs.task import Task
-from her.plugins.loading import PluginSpec
 from her.plugins.views import WorkerView
 from her.plugins.worker_hooks import WorkerHooks
 from her.plugins.wrapper_state import restore_wrappers, saved_wrappers
 from her.replay.buffer import RESIDUAL, REWARD, ReplayBuffer, Steps
-from her.replay.relabel import Relabeller, Transitions
-from her.replay.rewards import Rewarder, RewardRange
-from her.training.exploration import Explorer
+from her.replay.sampling import Sampler
+from her.training.counters import Collected
 from her.training.replica import Replica
+from mpi_utils.world import World
 
 # More episodes a cycle are rolled out in rounds: each environment costs memory and start-up time.
 _MOST_ENVS = 4
 _EPISODES_TO_EXAMINE = 10
+_STEPS_TO_EXAMINE = 200
 _SMALLEST_REWARD_CHANGE = 1e-3  # in reward units
 
 
 class Worker:
-    def __init__(
-        self, index: int, task: Task, plugins: Sequence[PluginSpec], replica: Replica
-    ) -> None:
-        run = replica.run
-        self.index, self._task, self._endings, config = index, task, run.endings, run.config
+    def __init__(self, index: int, task: Task, replica: Replica) -> None:
+        settings = replica.run.config
+        self.index = index
+        self._task = task
+        self._settings = settings
+        self._endings = replica.run.endings
+        self.reset_rng = stream(settings.seed, Purpose.RESETS, index)
+        self.exploration_rng = stream(settings.seed, Purpose.EXPLORATION, index)
+        self.replay_rng = stream(settings.seed, Purpose.REPLAY, index)
         self.buffer = ReplayBuffer(
-            task.layout, config.buffer_size, task.horizon, dtype=task.scales.dtype
+            task.layout, settings.buffer_size, task.horizon, dtype=task.scales.dtype
         )
-        self._streams = {
-            purpose: stream(config.seed, purpose, index)
-            for purpose in (Purpose.RESETS, Purpose.EXPLORATION, Purpose.REPLAY)
-        }
-        self._is_unchecked = bool(config.init_from)  # a warm start has had no start-up check
-        self._has_logs = bool(config.dataset)
-        self.replay_rng = self._streams[Purpose.REPLAY]
-        self.hooks = hooks = WorkerHooks(plugins, run)
-        replica.hand_over(hooks)
-        self.envs = task.build_some(min(config.episodes_per_worker, config.num_envs or _MOST_ENVS))
-        hooks.attach(WorkerView(index, self.buffer, self.envs[0], self._rewards))
-        self.envs = [hooks.wrap(env) for env in self.envs]
-        self.oracle, self.reward_range = RewardOracle(task, self.envs[0]), RewardRange()
-        rewarder = Rewarder(
-            self.oracle, run.endings, config.dead_end_cost, hooks.reshape, self.reward_range
-        )
-        cut_return = hooks.cut_return if hooks.having["cut_return"] else None
-        self._relabel = Relabeller(
-            hooks.relabel,
-            rewarder,
-            config.replay_k,
-            int(config.n_step),
-            cut_return,
+        envs = task.build_some(min(settings.episodes_per_worker, settings.num_envs or _MOST_ENVS))
+        view = WorkerView(index, self.buffer, envs[0], self._rewards)
+        self.hooks = WorkerHooks(replica.hooks, replica.model.trained, view)
+        self.envs = [self.hooks.wrap(env) for env in envs]
+        self.oracle = RewardOracle(task, self.envs[0])
+        self.sampler = Sampler(
+            settings,
+            self.buffer,
+            self.hooks,
+            self.oracle,
+            self._endings,
             keeps_one_step=replica.hooks.needs_one_step,
         )
 
     @property
     def needs_infos(self) -> bool:
         """Keeping each step's `info` would take a batched simulator most of its time."""
-        has_own_hook = any(not one.spec.is_built_in for one in self.hooks.having["store"])
+        has_own_hook = any(not plugin.spec.is_built_in for plugin in self.hooks.having["store"])
         return self.oracle.reads_info or has_own_hook or bool(self.hooks.having["wrap"])
 
-    def plan_episodes(self, count: int) -> tuple[list[int], Explorer]:
-        """The reset seeds of the worker's next episodes, and where their noise comes from."""
-        explorer = self.hooks, self._streams[Purpose.EXPLORATION], count
-        return draw_seeds(self._streams[Purpose.RESETS], count), explorer
+    def store(self, episodes: list[Episode], new_endings: Endings) -> Collected:
+        """Put the episodes into the buffer, and what they show of endings into `new_endings`."""
+        oracle = self.oracle
+        layout = self._task.layout
+        first = Pairs.of(episodes[:1], layout)
+        oracle.examine(first)
+        if self._settings.init_from and not self.buffer.end:  # it has had no start-up check
+            refuse_an_ignored_goal(oracle, first)
 
-    def store(self, episodes: list[Episode], endings: Endings) -> list[Episode]:
-        """Keep the episodes, and add them to `endings`. Returns them with their successes."""
-        oracle, layout = self.oracle, self._task.layout
-        oracle.examine(pairs := Pairs.of(episodes[:1], layout))
-        if self._is_unchecked and not self.buffer.end:
-            refuse_an_ignored_goal(oracle, pairs)
         episodes = [oracle.with_successes(episode, self._endings) for episode in episodes]
         residuals = oracle.residuals_of(*episodes)
-        earned = np.concatenate([one.rewards for one in episodes]) - residuals
-        self.reward_range.include(earned)
-        if self._has_logs:  # they say which episodes failed, and not which ended in success
-            failures = np.array([one.terminated for one in episodes])
+        earned = np.concatenate([episode.rewards for episode in episodes]) - residuals
+        self.sampler.reward_range.include(earned)
+        if self._settings.dataset:  # it says which episodes failed, and not which ended in success
+            failures = [episode.terminated for episode in episodes]
         else:
-            oracle.learn_endings(endings, earned, episodes)
-            failures = np.array([*map(oracle.is_terminal_failure, episodes)])
-        episodes = [_as_pursued(one, layout) for one in episodes]
-        notes = {RESIDUAL: residuals} if residuals.any() else {}
-        notes |= self.hooks.store(episodes, self.replay_rng)
+            oracle.learn_endings(new_endings, earned, episodes)
+            failures = [oracle.is_terminal_failure(episode) for episode in episodes]
+
+        episodes = [_as_pursued(episode, layout) for episode in episodes]
+        step_data = {RESIDUAL: residuals} if residuals.any() else {}
+        step_data |= self.hooks.store(episodes, self.replay_rng)
         self.buffer.add_all(
-            np.concatenate([one.states for one in episodes]),
-            np.concatenate([one.actions for one in episodes]),
-            np.array([*map(len, episodes)]),
-            failures,
-            Pairs.of(episodes, layout).infos if oracle.reads_info else None,
-            notes,
+            states=np.concatenate([episode.states for episode in episodes]),
+            actions=np.concatenate([episode.actions for episode in episodes]),
+            lengths=np.array([len(episode) for episode in episodes]),
+            dead_ends=np.array(failures),
+            infos=Pairs.of(episodes, layout).infos if oracle.reads_info else None,
+            step_data=step_data,
         )
-        return episodes
+        return Collected(
+            steps=sum(map(len, episodes)),
+            episodes=len(episodes),
+            successes=sum(bool(episode.successes[-1]) for episode in episodes),
+            goals_moved=self._count_moved_goals(episodes),
+        )
 
     def examine_rewards(self, logged: list[Episode]) -> None:
-        self._prepare_oracle(Pairs.of(logged[:_EPISODES_TO_EXAMINE], self._task.layout))
+        self._examine(Pairs.of(logged[:_EPISODES_TO_EXAMINE], self._task.layout))
+
+    def examine_stored_steps(self) -> None:
+        """A resumed run may sample before it rolls out, so its buffer must inform the oracle."""
+        if not self.oracle.is_ready:
+            self._examine(_pairs(self.buffer.draw(_STEPS_TO_EXAMINE, np.random.default_rng(0))))
 
     def with_rewards(self, logged: list[Episode]) -> list[Episode]:
         """Logged episodes with the task's rewards, unless the recorded ones are the task's too."""
-        oracle, layout = self.oracle, self._task.layout
+        oracle = self.oracle
+        layout = self._task.layout
         is_recorded = not np.isnan(logged[0].rewards[0])
         if is_recorded and oracle.trusts(oracle.residuals_of(*logged), Pairs.of(logged, layout)):
             return logged
-        return [replace(x, rewards=oracle.rewards(*Pairs.of([x], layout))) for x in logged]
+        return [
+            replace(episode, rewards=oracle.rewards(*Pairs.of([episode], layout)))
+            for episode in logged
+        ]
 
     def find_residuals(self, demos: ReplayBuffer) -> None:
         """Store the goal-independent rewards of demonstrations whose rewards were recorded."""
-        if demos.has_note(REWARD):
+        if demos.has_step_data(REWARD):
             steps = demos.steps_since(0)
-            pairs, next_goals = _pairs(steps), steps.desired_at(steps.t + 1)
+            pairs = _pairs(steps)
+            next_goals = steps.desired_at(steps.t + 1)
             residuals = self.oracle.residuals(pairs, next_goals, steps.read(REWARD))
             if self.oracle.trusts(residuals, pairs):
                 steps.write(RESIDUAL, residuals)
@@ -130,27 +136,6 @@ class Worker:
                 "demonstrations have no `reward`, so they are replayed without that part."
             )
 
-    def sample(self, count: int) -> Transitions:
-        return self.replay(self.hooks.draw(self.buffer, count, self.replay_rng), self.replay_rng)
-
-    def replay(self, steps: Steps, rng: np.random.Generator) -> Transitions:
-        if not self.oracle.is_ready:  # a resumed run may sample before it rolls out
-            self._prepare_oracle(_pairs(self.buffer.draw(200, np.random.default_rng(0))))
-        transitions = self._relabel(steps, rng)
-        self.hooks.transform(transitions, rng)
-        return transitions
-
-    def count_moved_goals(self, episodes: list[Episode]) -> int:
-        """Count the episodes whose achieved goal moved far enough to change the reward."""
-        achieved = self._task.layout.achieved
-        start, end = (np.array([one.states[t, achieved] for one in episodes]) for t in (0, -1))
-        infos = np.array([one.infos[-1] for one in episodes if one.infos is not None], object)
-        before, after = (
-            self.oracle.rewards(end, x, infos if len(infos) else None) for x in (start, end)
-        )
-        least = _SMALLEST_REWARD_CHANGE * self._task.scales.reward
-        return int(np.count_nonzero(abs(after - before) > least))
-
     def close(self) -> None:
         self.buffer.release()
         for env in self.envs:
@@ -159,27 +144,60 @@ class Worker:
     def state_dict(self) -> State:
         return {
             "buffer": self.buffer.state_dict(),
-            "reward_range": vars(self.reward_range),
+            "reward_range": vars(self.sampler.reward_range),
             "plugins": self.hooks.state_dict(),
             "wrappers": [saved_wrappers(env) for env in self.envs],
-            "streams": {name.name: rng.bit_generator.state for name, rng in self._streams.items()},
+            "streams": {name: rng.bit_generator.state for name, rng in self._streams().items()},
         }
 
     def load_state_dict(self, state: State) -> None:
         self.buffer.load_state_dict(state["buffer"])
-        vars(self.reward_range).update(state["reward_range"])
+        vars(self.sampler.reward_range).update(state["reward_range"])
         self.hooks.load_state_dict(state["plugins"])
         for env, wrappers in zip(self.envs, state["wrappers"], strict=False):
             restore_wrappers(env, wrappers)
-        for purpose, rng in self._streams.items():
-            rng.bit_generator.state = state["streams"][purpose.name]
+        for name, rng in self._streams().items():
+            rng.bit_generator.state = state["streams"][name]
 
-    def _prepare_oracle(self, pairs: Pairs) -> None:
+    def _streams(self) -> dict[str, np.random.Generator]:
+        return {
+            "RESETS": self.reset_rng,
+            "EXPLORATION": self.exploration_rng,
+            "REPLAY": self.replay_rng,
+        }
+
+    def _count_moved_goals(self, episodes: list[Episode]) -> int:
+        """Count the episodes whose achieved goal moved far enough to change the reward."""
+        achieved = self._task.layout.achieved
+        start = np.array([episode.states[0, achieved] for episode in episodes])
+        end = np.array([episode.states[-1, achieved] for episode in episodes])
+        last_infos = [episode.infos[-1] for episode in episodes if episode.infos is not None]
+        infos = np.array(last_infos, object) if last_infos else None
+        for_the_start = self.oracle.rewards(end, start, infos)
+        for_the_end = self.oracle.rewards(end, end, infos)
+        least = _SMALLEST_REWARD_CHANGE * self._task.scales.reward
+        return int(np.count_nonzero(abs(for_the_end - for_the_start) > least))
+
+    def _examine(self, pairs: Pairs) -> None:
         self.envs[0].unwrapped.reset(seed=0)  # a reward may read what only a reset sets up
         self.oracle.examine(pairs)
 
     def _rewards(self, achieved: Array, desired: Array, infos: Array | None = None) -> Array:
         return self.oracle.rewards(achieved, desired, infos)
+
+
+def of_all_workers(own: list[Any], world: World) -> list[Any]:
+    """Gather a value from every worker, given those of this rank's workers. Collective."""
+    return [value for of_rank in world.gather(own) for value in of_rank]
+
+
+def columns_of_plugins(workers: Sequence[Worker], world: World) -> dict[str, float]:
+    """Return the mean of the metrics that the workers' plugins report. Collective."""
+    if not workers[0].hooks.having["columns"]:
+        return {}
+    rows = of_all_workers([worker.hooks.columns() for worker in workers], world)
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
 
 
 def _as_pursued(episode: Episode, layout: Layout) -> Episode:

@@ -5,7 +5,7 @@ import torch
 from support import some_observations, tiny, trainer_for
 
 import her
-from her.agent.metric_critic import MetricCritic
+from her.agent.critics import MetricCritic
 from her.store.stored_networks import read_networks
 
 

@@ -24,9 +24,9 @@ from support import (
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import her
+from her.agent.algorithms.sac import SAC
+from her.agent.algorithms.td3 import TD3
 from her.agent.networks import GaussianActor, Temperature
-from her.agent.sac import SAC
-from her.agent.td3 import TD3
 from her.store.policy_file import policy_bytes
 
 

@@ -13,8 +13,8 @@ from support import MPICH, timeless_log, tiny, trainer_for
 from torch.overrides import TorchFunctionMode
 
 import her
-from her.agent import recorded
 from her.agent.device import device_for
+from her.agent.speed import recorded
 from her.training import replica
 from mpi_utils.world import World
 

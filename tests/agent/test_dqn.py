@@ -9,7 +9,7 @@ import torch
 from support import collected, first_batches, log_of, python_example, tiny
 
 import her
-from her.agent.dqn import QNetwork
+from her.agent.algorithms.dqn import QNetwork
 
 STEPPED = "wide_tasks:Stepped-v0"
 

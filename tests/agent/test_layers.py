@@ -7,7 +7,6 @@ from made_up import INPUTS, joined_batch, learner_for
 from support import some_observations, tiny, trainer_for
 
 import her
-from her.base.stopwatch import Stopwatch
 from her.plugins.loading import PluginSpec
 
 
@@ -29,7 +28,7 @@ def test_running_statistics_move_once_an_update_by_the_mean_over_workers(exact):
     learner = learner_with(Normalising, num_workers=3, exact=exact)
     batches = [joined_batch([worker]) for worker in range(3)]
     for _ in range(2):
-        learner.update(batches, Stopwatch())
+        learner.update(batches)
     learner.move_targets(0.95)
     means = torch.stack([batch.inputs.mean(0) for batch in batches]).mean(0)
     variances = torch.stack([batch.inputs.var(0) for batch in batches]).mean(0)
@@ -52,7 +51,7 @@ def test_each_worker_and_update_has_its_own_random_numbers_and_the_callers_stay(
     for seed in (1, 2, 1):
         learner = learner_with(Drawing, num_workers=2, seed=seed, eager=True)
         for _ in range(2):
-            learner.update([joined_batch([0])] * 2, Stopwatch())
+            learner.update([joined_batch([0])] * 2)
     assert len({one.item() for one in drawn}) == 8
     assert drawn[:4] == drawn[8:]
     assert torch.equal(before, torch.get_rng_state())
@@ -69,7 +68,7 @@ def test_each_loss_starts_in_train_mode_and_all_else_is_in_eval_mode():
             return torch.tensor(float(networks.critic.training and networks.target.actor.training))
 
     learner = learner_with(Modes)
-    losses = learner.update([joined_batch([0])], Stopwatch())
+    losses = learner.update([joined_batch([0])])
     assert (losses["switched"], losses["in_training"]) == (0, 1)
     everything = (
         learner.model.trained,

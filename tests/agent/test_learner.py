@@ -9,13 +9,11 @@ import torch
 from made_up import BATCH, NETWORKS, algorithm_with, joined_batch, learner_for
 from support import collected, tiny, trainer_for
 
-from her.agent.ddpg import DDPG
-from her.agent.inputs import Inputs
-from her.agent.losses import Networks
-from her.agent.normalizer import Normalizer
-from her.agent.precision import settled_precision
-from her.base.stopwatch import Stopwatch
+from her.agent.algorithm import Networks
+from her.agent.algorithms.ddpg import DDPG
+from her.agent.inputs import Inputs, Normalizer
 from her.envs.scales import Scales
+from her.job.settling import _choose_precision
 
 
 def test_critic_loss():
@@ -53,7 +51,7 @@ def test_updates_equal_those_of_torchs_own_optimisers(name, stock):
     ddpg = algorithm_with(DDPG, action_l2=1)
     optimisers = [stock(twin.actor.parameters(), lr=0.01), stock(twin.critic.parameters(), lr=0.02)]
     for _ in range(3):
-        learner.update([batch], Stopwatch())
+        learner.update([batch])
         for loss, network in ((ddpg.actor_loss, twin.actor), (ddpg.critic_loss, twin.critic)):
             network.zero_grad()
             loss(twin, batch).backward()
@@ -79,7 +77,7 @@ def test_targets_move_once_a_cycle_by_one_minus_polyak():
 )
 def test_auto_takes_bf16_only_where_it_is_faster(width, native, expected):
     config = tiny(precision="auto", batch_size=256, hidden_sizes=(width, width))
-    assert settled_precision(config, bf16_is_native=native) == expected
+    assert _choose_precision(config, bf16_is_native=native).precision == expected
 
 
 def test_the_normaliser_scales_floors_and_clips():

@@ -11,9 +11,8 @@ from support import ROOT, timeless_log, tiny
 from torch import nn
 
 import her
-from her.agent import products, recorded, tape
-from her.agent.recorded import Checked, Recorded
-from her.base.stopwatch import Stopwatch
+from her.agent.speed import recorded, tape
+from her.agent.speed.recorded import Checked, Recorded
 from her.plugins.loading import PluginSpec
 
 IDEAS = [
@@ -80,7 +79,7 @@ def updated_with(function, **settings):
     )
     losses = []
     for workers in ([0, 1, 2], [3, 2, 0]):
-        losses += [learner.update([joined_batch([x])], Stopwatch()) for x in workers]
+        losses += [learner.update([joined_batch([x])]) for x in workers]
         learner.move_targets(0.95)
     return losses, learner.model.weights.tolist()
 
@@ -129,7 +128,7 @@ def test_a_wrong_record_is_found_by_the_comparison_and_reported_once(capsys, fir
         learner = learner_for(tiny(**settings), plugins=[PluginSpec(kind, {}, "a:Idea")])
         for learner.model.networks.actor.cycles in range(3):
             for worker in range(3):
-                learner.update([joined_batch([worker])], Stopwatch())
+                learner.update([joined_batch([worker])])
             learner.move_targets(0.95)
         return learner.model.weights
 
@@ -231,12 +230,12 @@ def test_a_schedule_takes_effect_in_the_next_cycle():
 @pytest.fixture
 def onednn_products(monkeypatch):
     """Makes oneDNN the routine for all products, and lists those that it is given."""
-    if not products._has_onednn():
+    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         pytest.skip("needs oneDNN")
-    steps, faster = [], products.faster_product
-    monkeypatch.setattr(products, "_SMALLEST_ONEDNN_PRODUCT", 1)
-    monkeypatch.setattr(products, "onednn_is_faster", lambda: True)
-    monkeypatch.setattr(tape, "faster_product", lambda *x: steps.append(faster(*x)) or steps[-1])
+    steps, faster = [], tape._faster_product
+    monkeypatch.setattr(tape, "_SMALLEST_ONEDNN_PRODUCT", 1)
+    monkeypatch.setattr(tape, "onednn_is_faster", lambda: True)
+    monkeypatch.setattr(tape, "_faster_product", lambda *x: steps.append(faster(*x)) or steps[-1])
     return steps
 
 
@@ -245,7 +244,7 @@ def test_the_other_routine_for_products_gives_the_same_gradient(onednn_products)
     for eager in (True, False):
         learner = learner_for(tiny(optimizer="sgd", eager=eager))
         for worker in range(2):
-            learner.update([joined_batch([worker, 3])], Stopwatch())
+            learner.update([joined_batch([worker, 3])])
         gradients.append(learner.gradient)
     assert sum(map(callable, onednn_products)) > 10
     torch.testing.assert_close(*gradients)
@@ -265,6 +264,6 @@ def test_bf16_is_close_to_fp32():
     gradients = []
     for precision in ("fp32", "bf16"):
         learner = learner_for(tiny(precision=precision))
-        learner.update([joined_batch(range(4))], Stopwatch())
+        learner.update([joined_batch(range(4))])
         gradients.append(learner.gradient)
     assert 0 < (gradients[0] - gradients[1]).norm() < 0.1 * gradients[0].norm()

@@ -14,7 +14,7 @@ from support import HER, ROOT, TESTS, files_of, python_example, tiny, tiny_flags
 
 import her
 from her.config.file import read_config_file
-from her.config.units import in_paper_units
+from her.config.values import in_paper_units
 from her.store.folder import run_name
 
 PLAPPERT_2018 = {

@@ -28,7 +28,7 @@ def test_each_row_stores_its_episode_up_to_its_true_end(name, mode, library):
     np.testing.assert_array_equal(steps.achieved_at(steps.t + 1)[:, 0], steps.t + 1)
     np.testing.assert_array_equal(steps.desired_at(steps.t + 1)[:, 0], steps.length)
     assert not steps.is_dead_end.any()
-    assert not buffer.has_note("reward residual")
+    assert not buffer.has_step_data("reward residual")
 
 
 def test_the_ended_rows_of_a_batch_that_cannot_reset_them_alone_wait():

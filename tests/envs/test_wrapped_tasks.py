@@ -73,7 +73,7 @@ def test_a_frame_stack_keeps_the_newest_goals_in_training_acting_and_export(cli)
     frames = steps.observation_at(steps.t + 1).reshape(-1, 3, 2)
     np.testing.assert_array_equal(steps.achieved_at(steps.t + 1), frames[:, 2])
     np.testing.assert_array_equal(steps.achieved_at(steps.t), frames[:, 1])
-    assert not buffer.has_note(RESIDUAL)
+    assert not buffer.has_step_data(RESIDUAL)
 
     folder = her.train(config)
     env = her.make_env(config.env_name, env_wrappers=[stacked])

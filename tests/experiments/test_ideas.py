@@ -13,7 +13,6 @@ from support import ROOT, collected, first_batches, log_of, tiny, tiny_flags
 
 import her
 from her.base.imports import find
-from her.base.stopwatch import Stopwatch
 
 IDEAS = ROOT / "experiments/ideas"
 
@@ -127,7 +126,7 @@ def test_crossq_reads_no_target_network():
     learner.model.target_weights.fill_(torch.nan)
     batch = joined_batch([0])
     batch = replace(batch, inputs=torch.rand(8, 6), next_inputs=torch.rand(8, 6))
-    losses = [learner.update([batch], Stopwatch()) for _ in range(3)]
+    losses = [learner.update([batch]) for _ in range(3)]
     assert [len(one) for one in losses] == [1, 1, 3]
     assert learner.model.trained["critic"].twins[0].body[0].num_batches_tracked == 3
 

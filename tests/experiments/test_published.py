@@ -15,9 +15,8 @@ from support import ROOT, run
 
 import her
 from her.config.fields import about
-from her.config.presets import DERIVED
-from her.config.settings import EXTRAS, FETCH, FIELDS, experiment_of
-from her.config.units import in_paper_units
+from her.config.settings import DERIVED, EXTRAS, FETCH, FIELDS, experiment_of
+from her.config.values import in_paper_units
 from her.job.planning import make_plan
 from her.store.manifest import read_manifest
 from her.study.file import read_study

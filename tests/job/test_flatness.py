@@ -49,6 +49,6 @@ def test_runs_that_learn_hear_nothing():
 
 
 def test_it_is_said_once_a_job(cli, monkeypatch):
-    monkeypatch.setattr("her.job.epochs.why_flat", lambda rows, *_: f"flat for {len(rows)}")
+    monkeypatch.setattr("her.job.run.why_flat", lambda rows, *_: f"flat for {len(rows)}")
     status, _, err = cli("train", *tiny_flags())
     assert (status, err.count("flat for"), "warning: flat for 1" in err) == (0, 1, True)

@@ -54,7 +54,7 @@ def test_summary_and_manifest_state_the_job(job):
     assert summary["an epoch"].startswith("270 steps")
     assert summary["learning rates"].startswith("actor 0.003, critic 0.003")
     manifest = json.loads((job.folder / "config.json").read_text())
-    assert (manifest["format"], manifest["ranks"], manifest["num_workers"]) == (3, 2, 3)
+    assert (manifest["format"], manifest["ranks"], manifest["num_workers"]) == (4, 2, 3)
     assert manifest["effective_learning_rates"] == {"actor": 0.003, "critic": 0.003}
     assert manifest["hosts"] == [summary["hosts"]]
 

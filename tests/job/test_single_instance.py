@@ -68,7 +68,7 @@ def test_what_was_collected_is_saved_when_it_raises(finished_run, fails_at, save
 
         def spying(buffer, state):
             load(buffer, state)
-            stored.append((len(buffer), buffer.has_note("truncated early")))
+            stored.append((len(buffer), buffer.has_step_data("truncated early")))
 
         patch.setattr(her.ReplayBuffer, "load_state_dict", spying)
         assert len(log_of(her.resume("arm", allow_import=True))) == 2

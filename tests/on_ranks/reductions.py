@@ -7,7 +7,6 @@ import numpy as np
 from made_up import WORKERS, joined_batch, learner_for
 from support import tiny
 
-from her.base.stopwatch import Stopwatch
 from mpi_utils.world import World
 
 ALGORITHMS = {"ddpg": {}, "td3": {"policy_delay": 1}, "sac": {}, "tqc": {}}
@@ -33,10 +32,10 @@ if __name__ == "__main__":
         learner = learner_for(config, world)
         groups = [[worker] for worker in share] if config.exact else [share]
         batches = [joined_batch(group) for group in groups]
-        losses = learner.update(batches, Stopwatch())
+        losses = learner.update(batches)
         results[f"{name} losses"] = list(losses.values())
         results[f"{name} gradient"] = learner.gradient.numpy().copy()
-        learner.update(batches, Stopwatch())
+        learner.update(batches)
         results[name] = learner.model.weights.numpy()
     if world.is_root:
         np.savez(sys.argv[1], **results)

@@ -12,8 +12,8 @@ import her
 from her.base.seeding import Purpose, draw_seeds, stream
 from her.envs.episodes import run_episodes
 from her.envs.scales import Scales
-from her.plugins.built_in.fetch.leash import Leash
-from her.plugins.built_in.wanted_share import WantedShare
+from her.plugins.built_in.draws import WantedShare
+from her.plugins.built_in.fetch import Leash
 from her.store.archive import load_state
 
 

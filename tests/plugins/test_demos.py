@@ -12,7 +12,7 @@ from made_up import BATCH, NETWORKS, write_demos
 from support import check_task, log_of, python_example, timeless_log, tiny, tiny_flags
 
 import her
-from her.plugins.built_in.demonstrations import Demonstrations
+from her.plugins.built_in.losses import Demonstrations
 from her.store.demos import demos_buffer
 
 

@@ -9,7 +9,7 @@ from support import check_task, collected, tiny, trainer_for
 import her
 from her.envs.episodes import run_episodes
 from her.job.startup import open_run
-from her.plugins.built_in.fetch.coasting import Coasting, has_left
+from her.plugins.built_in.fetch import Coasting, has_left
 from mpi_utils.world import World
 
 SLIDE = "FetchSlide-v4"

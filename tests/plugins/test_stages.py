@@ -99,7 +99,7 @@ def test_reshaped_rewards_reach_the_bounds_of_the_targets(discount, highest):
 
     trainer = collected(tiny(plugins=[Bonus], gamma=0.9))
     assert first_batches(trainer)[0].return_bounds == pytest.approx((-10, highest), rel=1e-5)
-    assert 0 < trainer.metrics()["goal_unreached_rate"] < 1
+    assert 0 < trainer.sample_metrics()["goal_unreached_rate"] < 1
 
 
 def test_the_networks_know_which_inputs_are_goal():

@@ -10,12 +10,11 @@ from made_up import Fakes, filled, write_demos
 from support import collected, log_of, timeless_log, tiny, tiny_flags, trainer_for
 
 import her
-from her.config.presets import DERIVED
-from her.config.settings import PAPER_UNITS
+from her.config.settings import DERIVED, PAPER_UNITS
 from her.envs.scales import UNNOTICED, Scales
-from her.plugins.built_in.desired_goals import DesiredGoals
-from her.plugins.built_in.patience import Patience
-from her.plugins.built_in.wanted_share import WantedShare, _density
+from her.plugins.built_in.draws import WantedShare, _density
+from her.plugins.built_in.endings import Patience
+from her.plugins.built_in.goals import DesiredGoals
 
 BRIEF = {"n_epochs": 1, "n_cycles": 2, "n_batches": 2, "n_test_rollouts": 2, "buffer_size": 5000}
 

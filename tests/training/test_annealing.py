@@ -5,7 +5,8 @@ import pytest
 from support import log_of, tiny, trainer_for
 
 import her
-from her.config.schedule import annealed, usual_cycles, usual_updates
+from her.job.estimates import usual_cycles, usual_updates
+from her.training.counters import pace_after
 
 ONE_EPISODE = {"num_workers": 1, "episodes_per_worker": 1, "n_cycles": 1}  # of 15 steps, an epoch
 
@@ -21,8 +22,8 @@ ONE_EPISODE = {"num_workers": 1, "episodes_per_worker": 1, "n_cycles": 1}  # of 
 )
 def test_the_values_at_an_age(steps, expected):
     config = her.Config(anneal_after=1000, n_batches=100, polyak=0.7)
-    assert annealed(config, steps) == pytest.approx(expected)
-    assert annealed(her.Config(n_batches=100, polyak=0.7), steps) == (100, 0.7, 1, 1)
+    assert pace_after(config, steps) == pytest.approx(expected)
+    assert pace_after(her.Config(n_batches=100, polyak=0.7), steps) == (100, 0.7, 1, 1)
 
 
 def test_a_run_makes_those_updates_at_those_learning_rates():

@@ -10,7 +10,6 @@ from support import ROOT, log_of, run, tiny
 
 import her
 from her.agent.optimizer import FlatOptimizer
-from her.base.stopwatch import Stopwatch
 from her.store.policy_file import policy_bytes
 
 
@@ -19,7 +18,7 @@ def test_norms_are_those_of_the_gradient_and_of_the_change_in_the_weights(optimi
     learner = learner_for(tiny(optimizer=optimizer, lr_actor=0.1))
     for worker in range(3):
         before = learner.model.weights.clone()
-        learner.update([joined_batch([worker])], Stopwatch())
+        learner.update([joined_batch([worker])])
     n_actor, found = (
         sum(map(torch.numel, learner.model.trained["actor"].parameters())),
         learner.columns(),

@@ -9,10 +9,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 
-from her.base.errors import InputError, did_you_mean
+from her.base.errors import InputError, did_you_mean, notice
 from her.base.ids import NO_TASK, current_id
 from her.base.imports import Reference, find, import_user_module
-from her.base.notices import notice
 from her.envs.building.failures import failures_explained, refuse_a_broken_normaliser
 from her.envs.building.fetch_stepping import speed_up_fetch
 from her.envs.building.layers import KINDS, layers_of, refuse_a_batch_in_disguise

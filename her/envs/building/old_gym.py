@@ -9,8 +9,8 @@ from typing import Any
 from gymnasium.utils.step_api_compatibility import convert_to_terminated_truncated_step_api
 from gymnasium.wrappers import TimeLimit
 
+from her.base.errors import notice
 from her.base.imports import find, require_extra
-from her.base.notices import notice
 
 _notice_once = functools.cache(notice)
 

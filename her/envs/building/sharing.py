@@ -57,7 +57,7 @@ def key_of(arguments: object) -> str:
     return json.dumps(arguments, sort_keys=True)
 
 
-class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
+class SharedInstance(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Stands for the shared instance with these arguments. A job closes it only at its end."""
 
     def __init__(self, arguments: object, build: Callable[[], Env]) -> None:

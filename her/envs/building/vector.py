@@ -25,7 +25,7 @@ from her.envs.building.nests import (
     plain_outcome,
     row_of,
 )
-from her.envs.building.sharing import Borrowed
+from her.envs.building.sharing import SharedInstance
 
 Outcome = tuple[Any, Array, Array, Array, dict[str, Any]]
 
@@ -165,7 +165,7 @@ def _autoreset_mode(envs: VectorEnv) -> AutoresetMode:
 
 
 def batched_in(env: Env) -> Batched | None:
-    env = env.env if isinstance(env, Borrowed) else env
+    env = env.env if isinstance(env, SharedInstance) else env
     return env if isinstance(env, Batched) else None
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from her.base.arrays import Array
 from her.envs.episodes import Episode
-from her.envs.goal_functions import Pairs
-from her.envs.reward_oracle import RewardOracle
+from her.envs.reward_oracle import Pairs, RewardOracle
 from her.envs.scales import UNNOTICED, Scales
 from her.envs.task import Task
 

@@ -8,12 +8,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from her.base.notices import warn
+from her.base.errors import warn
 from her.envs.building.make import Env
 from her.envs.building.sharing import kept_open
 from her.envs.checks.rollouts import random_episode
-from her.envs.goal_functions import Pairs
-from her.envs.reward_oracle import RewardOracle
+from her.envs.reward_oracle import Pairs, RewardOracle
 from her.envs.task import Task
 
 _STEPS_TO_COMPARE, _STEPS_OF_A_DIGEST = 25, 100

@@ -7,15 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from her.base.errors import InputError
-from her.base.notices import warn
+from her.base.errors import InputError, warn
 from her.envs.building.make import Env
 from her.envs.checks.measuring import measure_scales
 from her.envs.checks.rollouts import resting_episode
 from her.envs.checks.startup import with_needs_of_info
 from her.envs.checks.wrappers import refuse_converted_rewards, refuse_running_statistics
-from her.envs.goal_functions import Pairs
-from her.envs.reward_oracle import RewardOracle
+from her.envs.reward_oracle import Pairs, RewardOracle
 from her.envs.scales import Scales
 from her.envs.task import Task
 

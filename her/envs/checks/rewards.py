@@ -17,8 +17,7 @@ from her.envs.checks.wrappers import (
     refuse_running_statistics,
 )
 from her.envs.episodes import Episode
-from her.envs.goal_functions import Pairs, agree
-from her.envs.reward_oracle import RewardOracle
+from her.envs.reward_oracle import Pairs, RewardOracle, agree
 from her.envs.task import Task
 
 _FEWEST_EPISODES, _FEWEST_STEPS = 6, 200

@@ -10,9 +10,8 @@ import numpy as np
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.seeding import Purpose, draw_seeds, stream
-from her.envs.batches import plain_info
 from her.envs.building.make import Env
-from her.envs.episodes import Episode, run_episodes
+from her.envs.episodes import Episode, plain_info, run_episodes
 from her.envs.spaces.forms import flatten
 from her.envs.task import Task
 

@@ -4,14 +4,13 @@ import pickle
 from contextlib import suppress
 from dataclasses import replace
 
-from her.base.notices import notice, warn
+from her.base.errors import notice, warn
 from her.envs.building.make import Env
 from her.envs.checks.goal_copies import VALUES_FOR_A_PROOF, goal_copies
 from her.envs.checks.measuring import measure_scales
 from her.envs.checks.rewards import check_rewards, most_random_steps
-from her.envs.endings import Endings
-from her.envs.goal_functions import MissingInfoError, Pairs
-from her.envs.reward_oracle import RewardOracle
+from her.envs.reward_oracle import MissingInfoError, Pairs, RewardOracle
+from her.envs.scales import Endings
 from her.envs.task import DEFAULT_HORIZON, SET_HORIZON, Task
 
 _LONGEST_WAIT_FOR_AN_END = 10_000

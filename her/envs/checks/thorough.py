@@ -11,9 +11,8 @@ from her.envs.checks.goal_copies import goal_copies
 from her.envs.checks.rewards import refuse_live_state, watch_answers
 from her.envs.checks.rollouts import random_episode, roll_out
 from her.envs.episodes import Episode, run_episodes
-from her.envs.goal_functions import Pairs
 from her.envs.playback.chosen_goals import ChosenGoals, goal_setter
-from her.envs.reward_oracle import RewardOracle
+from her.envs.reward_oracle import Pairs, RewardOracle
 from her.envs.task import SET_HORIZON, Task
 
 _LONGEST_EPISODE, _STEERED_EPISODES = 200, 6

@@ -17,8 +17,7 @@ from her.envs.building.make import is_batch
 from her.envs.building.nests import as_numpy, row_of
 from her.envs.building.vector import Batched, wrappers_above_the_reward, wrappers_of
 from her.envs.checks.rollouts import random_episode
-from her.envs.goal_functions import Pairs
-from her.envs.reward_oracle import POINTS_IN_AN_OCTAVE, RewardOracle
+from her.envs.reward_oracle import POINTS_IN_AN_OCTAVE, Pairs, RewardOracle
 from her.envs.spaces.reading import layout_of
 from her.envs.task import Task
 

@@ -9,8 +9,7 @@ import gymnasium
 import imageio.v2 as imageio
 import numpy as np
 
-from her.base.errors import InputError
-from her.base.notices import notice
+from her.base.errors import InputError, notice
 
 _USUAL_FRAMES_PER_SECOND = 25
 

@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation
 
-from her.base.errors import InputError
-from her.base.notices import warn
+from her.base.errors import InputError, warn
 from her.envs.building.make import Env
 from her.envs.building.vector import wrappers_above_the_reward
 from her.envs.spaces.forms import Form, leaves_of, size_of

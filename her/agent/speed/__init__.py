@@ -1,0 +1,1 @@
+"""Speed beneath the learner. Nothing here changes what is learnt."""

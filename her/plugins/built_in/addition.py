@@ -1,0 +1,44 @@
+"""What an addition is: a plugin that a flag switches on, with its `auto` and its needs."""
+
+from typing import Any, ClassVar, NamedTuple
+
+from her.config.settings import Config
+from her.envs.task import Task
+from her.plugins.plugin import Plugin
+
+
+class Profile(NamedTuple):
+    """What an `auto` is derived from. It never holds the name of a task."""
+
+    config: Config
+    task: Task
+    horizon: int  # of training episodes
+    lookahead: float  # how far ahead the agent must look, in units of 50 steps
+    has_object: bool  # random actions leave some entry of the goal at rest
+    users_methods: frozenset[str]  # the hooks of the user's plugins, and the user's losses
+
+
+class Addition(Plugin):
+    """It reads its settings from `self.run.config`. `listing.py` says where it applies."""
+
+    flag: ClassVar[str]  # the setting that switches it on
+    needs_tolerance: ClassVar[bool] = False  # it measures distances between goals
+
+    @classmethod
+    def is_on(cls, config: Config) -> bool:
+        value = getattr(config, cls.flag)
+        return bool(value) and value != "auto"
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        """Refuse settings that it cannot work with. The task is not built yet."""
+
+    @classmethod
+    def fitted(cls, config: Config, task: Task) -> Config:
+        """Return the settings that it needs on this task, or refuse the task."""
+        return config
+
+    @classmethod
+    def derive(cls, profile: Profile) -> Any:
+        """Return what `auto` stands for in its flag, if that takes one."""
+        raise NotImplementedError
