@@ -15,22 +15,24 @@ _MOST_SETTINGS_IN_A_LABEL = 3
 
 def conditions(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The rows of each line. One `condition` is split where more than the seed differs."""
-    table = pd.concat(described(table).values())  # in the order of their settings
-    names = table["condition"].fillna("").map(str) if "condition" in table else lambda _: ""
-    return {
-        joined(name, label): rows
-        for name, named in table.groupby(names, sort=False)
-        for label, rows in described(named).items()
-    }
+    table = pd.concat(described(table).values())  # This sorts the runs by their settings.
+    if "condition" not in table:
+        return described(table)
+    names = table["condition"].fillna("").map(str)
+    lines = {}
+    for name, condition_rows in table.groupby(names, sort=False):
+        for label, rows in described(condition_rows).items():
+            lines[joined(name, label)] = rows
+    return lines
 
 
 def described(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The runs that differ only in their seed, each group under a label that sets it apart."""
-    return {
-        joined(label, version): rows
-        for label, alike in _by_settings(table).items()
-        for version, rows in _by_version(alike).items()
-    }
+    groups = {}
+    for label, same_settings in _by_settings(table).items():
+        for version, rows in _by_version(same_settings).items():
+            groups[joined(label, version)] = rows
+    return groups
 
 
 def joined(*parts: str) -> str:
@@ -38,37 +40,61 @@ def joined(*parts: str) -> str:
 
 
 def assignment(name: str, value: Any) -> str:
-    if isinstance(value, list | tuple) and all(isinstance(one, str) for one in value):
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         value = "+".join(value) or "none"
     return f"{name}={value}"
 
 
 def _by_settings(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Label each group by the settings that vary, or by its folder if those are too many."""
     settings = table.filter(experiment_of(FIELDS)).drop(columns="seed")
-    if not (varying := list(settings.columns[settings.nunique(dropna=False) > 1])):
+    varying = list(settings.columns[settings.nunique(dropna=False) > 1])
+    if not varying:
         return {"": table}
     groups = [rows for _, rows in table.groupby(varying, dropna=False)]
     if len(varying) > _MOST_SETTINGS_IN_A_LABEL:
-        paths = ([Path(run).absolute() for run in rows["run"].unique()] for rows in groups)
-        names = [Path(os.path.commonpath(runs)).name for runs in paths]
-        if len(set(names)) == len(groups):
-            return dict(zip(names, groups, strict=True))
-    return {joined(*(assignment(x, rows[x].iloc[0]) for x in varying)): rows for rows in groups}
+        folder_names = [_common_folder(rows).name for rows in groups]
+        if len(set(folder_names)) == len(groups):
+            return dict(zip(folder_names, groups, strict=True))
+    by_label = {}
+    for rows in groups:
+        assignments = [assignment(name, rows[name].iloc[0]) for name in varying]
+        by_label[joined(*assignments)] = rows
+    return by_label
+
+
+def _common_folder(rows: pd.DataFrame) -> Path:
+    folders = [Path(run).absolute() for run in rows["run"].unique()]
+    return Path(os.path.commonpath(folders))
 
 
 def _by_version(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Split by the user's code and data. Runs with no digests stand apart if there are several."""
+    if "sources" not in table:
+        return {"": table}
     versions: list[Sources] = []
-    names = {}
-    for text in table["sources"].dropna().unique() if "sources" in table else ():
-        if sources := json.loads(text):
-            fitting = (n for n, known in enumerate(versions) if not edited(known, sources))
-            if (number := next(fitting, len(versions))) == len(versions):
-                versions.append({})
-            versions[number] = merged(versions[number], sources)
-            names[text] = f"version {number + 1}"
+    version_names = {}
+    for text in table["sources"].dropna().unique():
+        sources = json.loads(text)
+        if sources:
+            number = _add_to_versions(sources, versions)
+            version_names[text] = f"version {number + 1}"
     if len(versions) < 2:
         return {"": table}
-    what = joined(*dict.fromkeys(name for one in versions for name in edited(versions[0], one)))
-    groups = table.groupby(table["sources"].map(names).fillna("unknown version"))
+
+    edited_names: list[str] = []
+    for version in versions:
+        edited_names += edited(versions[0], version)
+    what = joined(*dict.fromkeys(edited_names))
+    groups = table.groupby(table["sources"].map(version_names).fillna("unknown version"))
     return {f"{name} of {what}": rows for name, rows in groups}
+
+
+def _add_to_versions(sources: Sources, versions: list[Sources]) -> int:
+    """Merge the digests into the first version that agrees, or a new one, and return its index."""
+    for number, version in enumerate(versions):
+        if not edited(version, sources):
+            versions[number] = merged(version, sources)
+            return number
+    versions.append(merged({}, sources))
+    return len(versions) - 1

@@ -30,38 +30,36 @@ def load_runs(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
     A path is a run folder, or a folder with run folders anywhere below it.
     """
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    folders = {folder.resolve(): folder for path in given for folder in _find(user_path(path))}
+    folders = {}  # The key is the real path, so that a run that is named twice is read once.
+    for path in given:
+        for folder in _find(user_path(path)):
+            folders[folder.resolve()] = folder
     tables = {folder: _load(folder) for folder in folders.values()}
     if all(table.empty for table in tables.values()):
         raise InputError(f"No run has finished an epoch in: {', '.join(map(str, given))}")
-    for folder in [folder for folder in tables if tables[folder].empty]:
-        warnings.warn(f"{folder} has finished no epoch, so it has no rows.", stacklevel=2)
-        del tables[folder]
+    for folder in folders.values():
+        if tables[folder].empty:
+            warnings.warn(f"{folder} has finished no epoch, so it has no rows.", stacklevel=2)
+            del tables[folder]
     table = pd.concat(tables.values(), ignore_index=True)
-    for _, unnamed in table[table["condition"] == ""].groupby("env_name"):
-        for label, rows in described(unnamed).items():
-            table.loc[rows.index, "condition"] = label
+    _name_conditions_by_settings(table)
     return table
 
 
 def read_progress(folder: Path) -> pd.DataFrame:
     """A run's log in order of epochs, as her wrote it or as a spreadsheet saved it again."""
-    if not (path := folder / PROGRESS).exists():
+    path = folder / PROGRESS
+    if not path.exists():
         return pd.DataFrame()
     cells = read_log(path).rename(columns=column_key)
-    if missing := [name for name in (*_COUNTS, "wall_time") if name not in cells]:
-        raise InputError(f"{path} has no column {missing[0]}.")
-    own = as_numbers(path, cells[list(filter(is_metric, cells))], _COUNTS)
-    require(path, cells, own[["wall_time"]].notna(), "is empty")
-    require(path, cells, own[_COUNTS] % 1 == 0, "is not a whole number")
-    require(path, cells, ~own[["epoch"]].apply(pd.Series.duplicated), "is there twice")
-    fractions = own.filter(regex=FRACTIONS).fillna(0)
-    require(path, cells, (fractions >= 0) & (fractions <= 1), "is not between 0 and 1")
-    log = cells.assign(**own)
-    for name in cells.columns.difference([*own, "replica_hash"]):
-        with suppress(InputError):  # it holds a plugin's numbers, or else someone's remarks
+    metrics = _checked_metrics(path, cells)
+    log = cells.assign(**metrics)
+    # Any other column holds a plugin's numbers, or else someone's remarks, which stay text.
+    for name in cells.columns.difference([*metrics, "replica_hash"]):
+        with suppress(InputError):
             log[name] = as_numbers(path, cells[["wall_time", name]])[name]
-    return log.astype(dict.fromkeys(_COUNTS, int)).sort_values("epoch", ignore_index=True)
+    log = log.astype(dict.fromkeys(_COUNTS, int))
+    return log.sort_values("epoch", ignore_index=True)
 
 
 def condition_in(folder: Path) -> str:
@@ -70,26 +68,58 @@ def condition_in(folder: Path) -> str:
     return read_text(file).removesuffix("\n") if file.is_file() else folder.name
 
 
+def _checked_metrics(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+    """The columns that her itself logs, as numbers."""
+    for name in (*_COUNTS, "wall_time"):
+        if name not in cells:
+            raise InputError(f"{path} has no column {name}.")
+    names = [name for name in cells if is_metric(name)]
+    metrics = as_numbers(path, cells[names], _COUNTS)
+    require(path, cells, metrics[["wall_time"]].notna(), "is empty")
+    require(path, cells, metrics[_COUNTS] % 1 == 0, "is not a whole number")
+    require(path, cells, ~metrics[["epoch"]].apply(pd.Series.duplicated), "is there twice")
+    fractions = metrics.filter(regex=FRACTIONS).fillna(0)
+    require(path, cells, (fractions >= 0) & (fractions <= 1), "is not between 0 and 1")
+    return metrics
+
+
+def _name_conditions_by_settings(table: pd.DataFrame) -> None:
+    """A run from no study is named by what sets it apart from the others on its task."""
+    unnamed = table[table["condition"] == ""]
+    for _, same_task in unnamed.groupby("env_name"):
+        for label, rows in described(same_task).items():
+            table.loc[rows.index, "condition"] = label
+
+
 def _find(path: Path) -> list[Path]:
+    """The run folders at or below the path. Runs of --quick count only if there are no others."""
     if path.name in (PROGRESS, MANIFEST) and path.is_file():
         path = path.parent
     if holds_run(path):
         return [path]
     # A log with no settings beside it counts, so that it is reported and not silently left out.
-    found = sorted({file.parent for name in (MANIFEST, PROGRESS) for file in path.rglob(name)})
-    if not found:
+    files = [*path.rglob(MANIFEST), *path.rglob(PROGRESS)]
+    folders = sorted({file.parent for file in files})
+    if not folders:
         raise InputError(f"There is no run in {path}, or below it: no {MANIFEST} was found.")
-    return [one for one in found if QUICK not in one.relative_to(path).parts] or found
+    full_runs = [folder for folder in folders if QUICK not in folder.relative_to(path).parts]
+    return full_runs or folders
 
 
 def _load(folder: Path) -> pd.DataFrame:
+    """A run's log, with its names and its settings repeated in every row."""
     config, facts = read_manifest(folder)
-    real = folder.resolve()
-    condition = condition_in(real.parent) if re.fullmatch(r"seed\d+", real.name) else ""
-    about = {**vars(config), "ranks": facts.get("ranks"), "sources": sources_in(facts)}
-    for name in [name for name in about if isinstance(about[name], dict)]:
-        about[name] = json.dumps(about[name], sort_keys=True, ensure_ascii=False)  # to group by
-    names, settings = map(pd.DataFrame, ([{"run": str(folder), "condition": condition}], [about]))
+    real_folder = folder.resolve()
+    is_of_a_study = re.fullmatch(r"seed\d+", real_folder.name)
+    condition = condition_in(real_folder.parent) if is_of_a_study else ""
+    names = pd.DataFrame([{"run": str(folder), "condition": condition}])
+
+    values = {**vars(config), "ranks": facts.get("ranks"), "sources": sources_in(facts)}
+    for name, value in values.items():
+        if isinstance(value, dict):  # pandas can group by text, but not by a dict.
+            values[name] = json.dumps(value, sort_keys=True, ensure_ascii=False)
+    settings = pd.DataFrame([values])
+
     # A table that was saved from here has these columns already.
     log = read_progress(folder).drop(columns=[*names, *settings], errors="ignore")
     return names.join(log, how="cross").join(settings, how="cross")

@@ -9,7 +9,8 @@ import pandas as pd
 
 def first_success(log: pd.DataFrame, level: float, column: str) -> float:
     """The column at the first epoch that reaches the level, or infinity if none does."""
-    return float(min(log[column][log["success_rate"] >= level], default=math.inf))
+    is_solved = log["success_rate"] >= level
+    return float(min(log[column][is_solved], default=math.inf))
 
 
 def value_at(log: pd.DataFrame, x: str, y: str, places: Any) -> Any:
@@ -26,6 +27,9 @@ def area(log: pd.DataFrame, x: str, first: float, last: float) -> float:
     """The area under the success curve over the width of the range, so from 0 to 1."""
     if first > last:
         return math.nan
-    grid = np.unique([first, *log[x][log[x].between(first, last)], last])
+    inside = log[x][log[x].between(first, last)]
+    grid = np.unique([first, *inside, last])
     values = value_at(log, x, "success_rate", grid)
-    return float(np.trapezoid(values, grid) / (last - first) if first < last else values[0])
+    if first < last:
+        return float(np.trapezoid(values, grid) / (last - first))
+    return float(values[0])

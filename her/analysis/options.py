@@ -14,7 +14,9 @@ def validated(model: type[Model], options: Mapping[str, Any], owner: str) -> Mod
     try:
         return model.model_validate(options)
     except ValidationError as errors:
-        name, known = str(errors.errors()[0]["loc"][0]), model.model_fields
+        first_error = errors.errors()[0]
+        name = str(first_error["loc"][0])
+        known = model.model_fields
         if name in known:
             raise InputError(
                 f"{name} takes {known[name].description}, not {options[name]!r}."

@@ -33,18 +33,22 @@ _AXIS_LABELS = {
     "success_rate": "evaluation success rate",
 }
 _NOT_EVALUATED = " Runs with --n-test-rollouts 0 do not log it: plot -y train_success_rate instead."
-_COLOURS, _DASHES = 10, ("-", "--", ":", "-.")
+_BAND_CAPTIONS = {"error": "band: ±1 standard error", "range": "band: range of the runs"}
+_COLOURS = 10
+_DASHES = ("-", "--", ":", "-.")
 _LEGEND: dict[str, Any] = {"fontsize": 8, "title_fontsize": 8, "frameon": False}
-_MOST_POINTS = 2000  # of a line, since runs that evaluate at different steps each add their own
+# Runs that evaluate at different steps each add their own points to a line.
+_MOST_POINTS = 2000
 _PLAIN = Style.of({}, ())
-_DPI, _MOST_PIXELS_A_SIDE = 130, 30_000
+_DPI = 130
+_MOST_PIXELS_A_SIDE = 30_000
 
 
 class Panel(NamedTuple):
     title: str
     x: str
     y: str
-    lines: Mapping[str, pd.DataFrame]  # by condition, the rows of its runs
+    lines: Mapping[str, pd.DataFrame]  # The rows of each condition's runs.
 
 
 def plot_runs(
@@ -72,16 +76,19 @@ def plot_runs(
     if style.size:
         raise InputError("size is for a new figure. With ax, size the figure that holds it.")
     # The lines that are there already have the first colours.
-    labels = [None] * max(len(axes.lines) for axes in all_axes) + style.labels_of(names_in(panels))
+    colours_taken = max(len(axes.lines) for axes in all_axes)
+    labels = [None] * colours_taken + style.labels_of(names_in(panels))
     for axes, panel in zip(all_axes, panels, strict=False):
-        _legend_below(axes, _draw_panel(axes, panel, style, labels), _caption([panel], style))
+        lines = _draw_panel(axes, panel, style, labels)
+        _legend_below(axes, lines, _caption([panel], style))
     return ax
 
 
 def panels_of(table: pd.DataFrame, x: str, y: str, *, by_task: bool = True) -> list[Panel]:
     if not isinstance(table, pd.DataFrame) or not {"run", "env_name", "seed"} <= set(table):
         raise InputError("Give the table of her.load_runs, with its run, env_name and seed.")
-    x, numeric = _X_COLUMNS.get(x, x), list(table.select_dtypes("number"))
+    x = _X_COLUMNS.get(x, x)
+    numeric = list(table.select_dtypes("number"))
     for name in (x, y):
         if name not in numeric:
             hint = _NOT_EVALUATED if name == "success_rate" else did_you_mean(str(name), numeric)
@@ -95,42 +102,48 @@ def panels_of(table: pd.DataFrame, x: str, y: str, *, by_task: bool = True) -> l
 
 
 def names_in(panels: Iterable[Panel]) -> list[str]:
-    return list(dict.fromkeys(name for panel in panels for name in panel.lines))
+    """The names of the panels' conditions, once each."""
+    names: list[str] = []
+    for panel in panels:
+        names.extend(panel.lines)
+    return list(dict.fromkeys(names))
 
 
 def plot_panels(
     panels: Sequence[Panel], style: Style = _PLAIN, figure: Figure | None = None
 ) -> Figure:
     """A label has one colour in all panels. With more labels than colours, each has a legend."""
-    labels, caption = style.labels_of(names_in(panels)), _caption(panels, style)
-    is_shared = len(labels) <= _COLOURS
-    # Rows of 4 where that fills them, so that a grid of settings keeps its shape.
-    columns = 4 if len(panels) % 4 == 0 else min(len(panels), 3)
-    rows = math.ceil(len(panels) / columns)
-    legends = 0.17 * (1 + max(len(one.lines) for one in panels)) * (1 if is_shared else rows)
-    width, height = (4.2 * columns, 3.1 * rows) if len(panels) > 1 else (5.6, 3.6)
-    figure = figure or Figure()  # without pyplot, which would look for a screen
-    figure.set(size_inches=style.size or (width, height + legends), layout_engine="constrained")
-    lines: dict[str, Line2D] = {}
+    labels = style.labels_of(names_in(panels))
+    caption = _caption(panels, style)
+    shares_legend = len(labels) <= _COLOURS
+    rows, columns = _grid_shape(len(panels))
+    figure = figure or Figure()  # pyplot would look for a screen.
+    size = style.size or _figure_size(panels, shares_legend)
+    figure.set(size_inches=size, layout_engine="constrained")
+
+    all_lines: dict[str, Line2D] = {}
     for number, panel in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, number)
-        own = _draw_panel(axes, panel, style, labels if is_shared else style.labels_of(panel.lines))
-        lines |= own
-        if not is_shared:
-            _legend_below(axes, own, caption)
-    if is_shared and lines:
+        if shares_legend:
+            all_lines |= _draw_panel(axes, panel, style, labels)
+        else:
+            lines = _draw_panel(axes, panel, style, style.labels_of(panel.lines))
+            _legend_below(axes, lines, caption)
+
+    if all_lines:
         by_panel = [_rows_by_label(panel, style) for panel in panels]
-        entries = {_counted(one, by_panel): lines[one] for one in labels if one in lines}
-        widest = 0.6 + 0.065 * max(map(len, entries))  # in inches
-        look = {"title": caption, "ncols": max(1, int(figure.get_figwidth() / widest)), **_LEGEND}
-        legend = figure.legend(entries.values(), entries, loc="outside lower center", **look)
-        _show_as_typed(legend.get_texts())
+        entries = {}
+        for label in labels:
+            if label in all_lines:
+                entries[_with_run_count(label, by_panel)] = all_lines[label]
+        _shared_legend(figure, entries, caption)
     return figure
 
 
 def figure_bytes(figure: Figure, kind: str) -> bytes:
     """The figure at its own size, unless that would cut off a long label."""
-    file, dpi = io.BytesIO(), min(_DPI, _MOST_PIXELS_A_SIDE / max(figure.get_size_inches()))
+    file = io.BytesIO()
+    dpi = min(_DPI, _MOST_PIXELS_A_SIDE / max(figure.get_size_inches()))
     # Journals refuse the Type 3 fonts that matplotlib embeds by default.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
         figure.draw_without_rendering()
@@ -148,35 +161,62 @@ def save_figure(figure: Figure, path: Path) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
+def _grid_shape(n_panels: int) -> tuple[int, int]:
+    """Rows hold 4 panels where that fills them, so that a grid of settings keeps its shape."""
+    columns = 4 if n_panels % 4 == 0 else min(n_panels, 3)
+    return math.ceil(n_panels / columns), columns
+
+
+def _figure_size(panels: Sequence[Panel], shares_legend: bool) -> tuple[float, float]:
+    """The width and the height in inches, with room for the legends."""
+    rows, columns = _grid_shape(len(panels))
+    most_lines = max(len(panel.lines) for panel in panels)
+    legend_height = 0.17 * (1 + most_lines)
+    if not shares_legend:
+        legend_height *= rows
+    if len(panels) == 1:
+        return 5.6, 3.6 + legend_height
+    return 4.2 * columns, 3.1 * rows + legend_height
+
+
 def _rows_by_label(panel: Panel, style: Style) -> dict[str, pd.DataFrame]:
-    """Only some runs have a plugin's column, and one that diverged has none after that."""
-    found = {}
+    """The rows that can be drawn. A run may lack a plugin's column, or may have diverged."""
+    finite = {}
     for name, rows in panel.lines.items():
-        if (label := style.labels.get(name, name)) in found:
+        label = style.labels.get(name, name)
+        if label in finite:
             raise InputError(f"Two conditions of one panel have the label {label!r}.")
-        found[label] = rows[np.isfinite(rows[[panel.x, panel.y]]).all(axis=1)]
-    return {label: found[label] for label in style.labels_of(panel.lines) if len(found[label])}
+        is_finite = np.isfinite(rows[[panel.x, panel.y]]).all(axis=1)
+        finite[label] = rows[is_finite]
+    return {label: finite[label] for label in style.labels_of(panel.lines) if len(finite[label])}
 
 
 def _draw_panel(axes: Axes, panel: Panel, style: Style, labels: list[Any]) -> dict[str, Line2D]:
     """A line's place in `labels` gives its colour and its dashes."""
-    title, x, y, _ = panel
-    colours = {style.labels.get(name, name): colour for name, colour in style.colors.items()}
-    lines, by_label = {}, _rows_by_label(panel, style)
+    chosen_colours = {style.labels.get(name, name): colour for name, colour in style.colors.items()}
+    by_label = _rows_by_label(panel, style)
+    lines = {}
     for label, rows in by_label.items():
-        turn, place = divmod(labels.index(label), _COLOURS)
-        lines[label] = _draw_line(axes, rows, x, y, style, colours.get(label, f"C{place}"))
-        lines[label].set(label=_counted(label, [by_label]), linestyle=_DASHES[turn % len(_DASHES)])
-    axes.set_title(axes.get_title() or textwrap.fill(title, 36))
-    axes.set(xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS.get(y, y))
-    if re.search(FRACTIONS, y):
+        dash_number, colour_number = divmod(labels.index(label), _COLOURS)
+        colour = chosen_colours.get(label, f"C{colour_number}")
+        dashes = _DASHES[dash_number % len(_DASHES)]
+        line = _draw_line(axes, rows, panel.x, panel.y, style, colour)
+        line.set(label=_with_run_count(label, [by_label]), linestyle=dashes)
+        lines[label] = line
+    _format_axes(axes, panel)
+    return lines
+
+
+def _format_axes(axes: Axes, panel: Panel) -> None:
+    axes.set_title(axes.get_title() or textwrap.fill(panel.title, 36))
+    axes.set(xlabel=_AXIS_LABELS.get(panel.x, panel.x), ylabel=_AXIS_LABELS.get(panel.y, panel.y))
+    if re.search(FRACTIONS, panel.y):
         axes.set_ylim(-0.02, 1.02)
-    axes.update_datalim([(0, 0)], updatey=False)  # a curve starts where training did
+    axes.update_datalim([(0, 0)], updatey=False)  # The x axis starts where training did.
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     _show_as_typed([axes.title, axes.xaxis.label, axes.yaxis.label])
-    return lines
 
 
 def _draw_line(axes: Axes, rows: pd.DataFrame, x: str, y: str, style: Style, colour: Any) -> Line2D:
@@ -184,51 +224,106 @@ def _draw_line(axes: Axes, rows: pd.DataFrame, x: str, y: str, style: Style, col
     by_epoch = rows.sort_values("epoch", kind="stable") if "epoch" in rows else rows
     in_order = by_epoch.sort_values(x, kind="stable")
     curves = [_curve_of(log, x, y, style.smooth) for _, log in in_order.groupby("run")]
-    first, last = max(one[0, 0] for one in curves), min(one[-1, 0] for one in curves)
-    grid = np.unique(rows[x][rows[x].between(first, last)])
-    grid = np.linspace(first, last, _MOST_POINTS) if len(grid) > _MOST_POINTS else grid
-    values = pd.DataFrame([np.interp(grid, *one.T) for one in curves])
-    mean, error = values.mean(), values.sem()
+    grid = _common_grid(curves, rows[x])
+    values = pd.DataFrame([np.interp(grid, curve[:, 0], curve[:, 1]) for curve in curves])
     if len(curves) > 1 and style.band != "none":
-        band = (
-            (values.min(), values.max()) if style.band == "range" else (mean - error, mean + error)
-        )
-        axes.fill_between(grid, *band, color=colour, alpha=0.18, linewidth=0)
+        low, high = _band(values, style)
+        axes.fill_between(grid, low, high, color=colour, alpha=0.18, linewidth=0)
     if len(curves) > 1 and style.each_run:
         alpha = min(0.3, 3 / len(curves))
         axes.add_collection(LineCollection(curves, color=colour, alpha=alpha, linewidth=0.6))
-    return axes.plot(grid, mean, marker="o" if len(grid) == 1 else "", color=colour)[0]
+    marker = "o" if len(grid) == 1 else ""
+    return axes.plot(grid, values.mean(), marker=marker, color=colour)[0]
+
+
+def _common_grid(curves: list[Array], logged_x: pd.Series) -> Array:
+    """The places on the x axis that lie within every curve."""
+    first = max(curve[0, 0] for curve in curves)
+    last = min(curve[-1, 0] for curve in curves)
+    grid: Array = np.unique(logged_x[logged_x.between(first, last)])
+    if len(grid) > _MOST_POINTS:
+        grid = np.linspace(first, last, _MOST_POINTS)
+    return grid
+
+
+def _band(values: pd.DataFrame, style: Style) -> tuple[pd.Series, pd.Series]:
+    """The lower and the upper edge of the band, from a table with a row for each run."""
+    if style.band == "range":
+        return values.min(), values.max()
+    mean = values.mean()
+    error = values.sem()
+    return mean - error, mean + error
 
 
 def _curve_of(log: pd.DataFrame, x: str, y: str, smooth: int) -> Array:
     """Of several epochs at one `x`, the last counts, as it does in a study's measures."""
-    points = np.column_stack([log[x], log[y].rolling(smooth, 1, center=True).mean()])
-    kept: Array = points[~log[x].duplicated(keep="last").to_numpy()]
+    smoothed = log[y].rolling(smooth, min_periods=1, center=True).mean()
+    points = np.column_stack([log[x], smoothed])
+    is_last = ~log[x].duplicated(keep="last").to_numpy()
+    kept: Array = points[is_last]
     return kept
 
 
-def _counted(label: str, by_panel: Sequence[Mapping[str, pd.DataFrame]]) -> str:
+def _with_run_count(label: str, by_panel: Sequence[Mapping[str, pd.DataFrame]]) -> str:
+    """A legend's entry, such as "mean (3 runs)", or "mean (3 to 5 runs)" where panels differ."""
     counts = [lines[label]["run"].nunique() for lines in by_panel if label in lines]
-    number = " to ".join(map(str, sorted({min(counts), max(counts)})))
-    runs = f"{number} run{'s' * (max(counts) > 1)}"
+    fewest = min(counts)
+    most = max(counts)
+    number = f"{most}" if fewest == most else f"{fewest} to {most}"
+    runs = f"{number} runs" if most > 1 else f"{number} run"
     return f"{label} ({runs})" if label else runs
 
 
 def _caption(panels: Sequence[Panel], style: Style) -> str | None:
-    parts = [f"smoothed over {style.smooth} epochs"] if style.smooth > 1 else []
-    if any(rows["run"].nunique() > 1 for panel in panels for rows in panel.lines.values()):
-        band = {"error": "band: ±1 standard error", "range": "band: range of the runs", "none": ""}
-        parts = ["line: mean", band[style.band], "faint: each run" * style.each_run, *parts]
-    return "; ".join(filter(None, parts)) or None if style.caption else None
+    if not style.caption:
+        return None
+    parts = []
+    if any(_has_several_runs(panel) for panel in panels):
+        parts.append("line: mean")
+        if style.band != "none":
+            parts.append(_BAND_CAPTIONS[style.band])
+        if style.each_run:
+            parts.append("faint: each run")
+    if style.smooth > 1:
+        parts.append(f"smoothed over {style.smooth} epochs")
+    return "; ".join(parts) or None
 
 
-def _legend_below(axes: Axes, own: Mapping[str, Line2D], caption: str | None) -> None:
+def _has_several_runs(panel: Panel) -> bool:
+    return any(rows["run"].nunique() > 1 for rows in panel.lines.values())
+
+
+def _shared_legend(figure: Figure, entries: Mapping[str, Line2D], caption: str | None) -> None:
+    entry_inches = 0.6 + 0.065 * max(map(len, entries))
+    columns = max(1, int(figure.get_figwidth() / entry_inches))
+    legend = figure.legend(
+        entries.values(),
+        entries.keys(),
+        loc="outside lower center",
+        title=caption,
+        ncols=columns,
+        **_LEGEND,
+    )
+    _show_as_typed(legend.get_texts())
+
+
+def _legend_below(axes: Axes, lines: Mapping[str, Line2D], caption: str | None) -> None:
     """Left to itself, matplotlib would leave out a label that starts with an underscore."""
-    if handles := list(dict.fromkeys([*own.values(), *axes.get_legend_handles_labels()[0]])):
-        # The pad is in font sizes, and puts the legend below the ticks and the axis label.
-        look = {"title": caption, "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.8, **_LEGEND}
-        texts = axes.legend(handles=handles, loc="upper center", **look).get_texts()
-        _show_as_typed(one for one in texts if re.search(r"\d runs?\)$", one.get_text()))
+    labelled, _ = axes.get_legend_handles_labels()
+    handles = list(dict.fromkeys([*lines.values(), *labelled]))
+    if not handles:
+        return
+    legend = axes.legend(
+        handles=handles,
+        loc="upper center",
+        title=caption,
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=4.8,  # This is in font sizes, and clears the ticks and the axis label.
+        **_LEGEND,
+    )
+    # The labels of the user's own lines have no count of runs, and may be meant as formulas.
+    our_texts = [text for text in legend.get_texts() if re.search(r"\d runs?\)$", text.get_text())]
+    _show_as_typed(our_texts)
 
 
 def _show_as_typed(texts: Iterable[Text]) -> None:

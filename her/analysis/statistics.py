@@ -41,14 +41,17 @@ def are_known(*samples: Array) -> bool:
 def bounded_mean(values: Array) -> Interval:
     if not are_known(values):
         return Interval()
-    return _between(np.mean(values), *_mean_draws(values, np.random.default_rng(0)))
+    lows, highs = _mean_draws(values, np.random.default_rng(0))
+    return _between(np.mean(values), lows, highs)
 
 
 def bounded_difference(first: Array, second: Array) -> Interval:
     """The difference between the means of two independent sets of runs."""
     rng = np.random.default_rng(0)
-    (low, high), (other_low, other_high) = _mean_draws(first, rng), _mean_draws(second, rng)
-    return _between(np.mean(first) - np.mean(second), low - other_high, high - other_low)
+    first_lows, first_highs = _mean_draws(first, rng)
+    second_lows, second_highs = _mean_draws(second, rng)
+    difference = np.mean(first) - np.mean(second)
+    return _between(difference, first_lows - second_highs, first_highs - second_lows)
 
 
 def paired_difference(first: Array, second: Array) -> Interval:
@@ -64,22 +67,32 @@ def interquartile_mean(by_task: Sequence[Array]) -> Interval:
     """The mean of the middle half of all runs. Each task weighs the same, whatever its seeds."""
     if not are_known(*by_task):
         return Interval()
-    fewest, values = min(map(len, by_task)), np.concatenate(by_task)
-    weights = np.concatenate([np.full(len(one), fewest / len(one)) for one in by_task])
-    drawn = np.random.default_rng(0).gamma([*weights, 1], size=(_DRAWS, len(values) + 1))
-    bounds = (_middle_half(np.append(values, end), drawn) for end in (0, 1))
-    return _between(_middle_half(values, weights[None])[0], *bounds)
+    values = np.concatenate(by_task)
+    fewest_runs = min(map(len, by_task))
+    weights = np.concatenate([np.full(len(runs), fewest_runs / len(runs)) for runs in by_task])
+    estimate = _middle_half(values, weights[None])[0]
+    # The last weight of each draw belongs to one more run, at 0 or at 1.
+    drawn_weights = np.random.default_rng(0).gamma([*weights, 1], size=(_DRAWS, len(values) + 1))
+    lows = _middle_half(np.append(values, 0), drawn_weights)
+    highs = _middle_half(np.append(values, 1), drawn_weights)
+    return _between(estimate, lows, highs)
 
 
 def permutation_p(first: Array, second: Array) -> Array:
     """SciPy's test is too slow to repeat thousands of times, as a simulation of its power does."""
-    gaps = np.abs(np.concatenate([first, second], -1) @ _splits(first.shape[-1], second.shape[-1]))
-    return np.asarray(np.mean(gaps >= gaps[..., :1] - _ROUNDING, axis=-1))
+    pooled = np.concatenate([first, second], -1)
+    gaps = np.abs(pooled @ _splits(first.shape[-1], second.shape[-1]))
+    observed_gap = gaps[..., :1]
+    return np.asarray(np.mean(gaps >= observed_gap - _ROUNDING, axis=-1))
 
 
 def fisher_p(first: Array, second: Array) -> Array:
-    solved, other = first.sum(-1).astype(int), second.sum(-1).astype(int)
-    return np.asarray(_fisher_p(solved, first.shape[-1] - solved, other, second.shape[-1] - other))
+    """Fisher's exact test, for runs that are 1 if they solved the task and otherwise 0."""
+    first_solved = first.sum(-1).astype(int)
+    first_unsolved = first.shape[-1] - first_solved
+    second_solved = second.sum(-1).astype(int)
+    second_unsolved = second.shape[-1] - second_solved
+    return np.asarray(_fisher_p(first_solved, first_unsolved, second_solved, second_unsolved))
 
 
 def paired_p(first: Array, second: Array) -> Array:
@@ -99,9 +112,10 @@ def equivalence_p(test: Test, first: Array, second: Array, margin: float) -> flo
 
 def holm(p_values: Array) -> Array:
     """Holm's correction. A comparison that has no p-value yet still counts."""
-    order = np.argsort(p_values)  # NaN comes last
+    order = np.argsort(p_values)  # NaN comes last.
+    factors = np.arange(len(order), 0, -1)
     corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    corrected[order] = np.maximum.accumulate(p_values[order] * factors)
     return corrected.clip(max=1)
 
 
@@ -119,7 +133,9 @@ def _splits(first: int, second: int) -> Array:
         is_first = [np.isin(runs, group) for group in itertools.combinations(runs, first)]
     else:
         rng = np.random.default_rng(0)
-        is_first = [runs < first, *(rng.permutation(runs) < first for _ in range(_MOST_SPLITS - 1))]
+        is_first = [runs < first]
+        for _ in range(_MOST_SPLITS - 1):
+            is_first.append(rng.permutation(runs) < first)
     return np.where(is_first, 1 / first, -1 / second).T
 
 
@@ -135,10 +151,12 @@ def _middle_half(values: Array, weights: Array) -> Array:
     """For each row of weights, the mean between the quartiles."""
     order = np.argsort(values)
     fractions = weights[:, order].cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
-    means: Array = 2 * np.diff(fractions.clip(0.25, 0.75), prepend=0.25) @ values[order]
+    middle_weights = 2 * np.diff(fractions.clip(0.25, 0.75), prepend=0.25)
+    means: Array = middle_weights @ values[order]
     return means
 
 
 def _between(estimate: SupportsFloat, lows: Array, highs: Array) -> Interval:
-    low, high = np.quantile(lows, ALPHA / 2), np.quantile(highs, 1 - ALPHA / 2)
+    low = np.quantile(lows, ALPHA / 2)
+    high = np.quantile(highs, 1 - ALPHA / 2)
     return Interval(float(estimate), float(low), float(high))

@@ -13,7 +13,7 @@ _Inches = Annotated[float, Field(ge=1, le=100)]
 
 
 class Style(BaseModel):
-    """Conditions go by their names, not their labels."""
+    """The options refer to a condition by its name, and not by its label."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
