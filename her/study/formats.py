@@ -8,10 +8,12 @@ import pandas as pd
 Escape = Callable[[str], str]
 
 _USERS_COLUMNS = ("task", "tasks", "condition", "conditions", "minus", "cause", "value")
-# pandas would leave several of these, and LaTeX would then set another sign or fail.
+# pandas leaves several of these unescaped, and LaTeX would then print another sign or fail.
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"{{{character}}}" for character in "[*"},  # or the \\ before takes them
+    # Without braces, the \\ that ends the row before would take these two as its argument.
+    "[": "{[}",
+    "*": "{*}",
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -45,12 +47,13 @@ def latex_table(table: pd.DataFrame) -> bytes:
 def csv_table(table: pd.DataFrame) -> bytes:
     safe = _escaped(table, _for_spreadsheets)
     text: str = safe.to_csv(index=False, float_format="%.10g", lineterminator="\n")
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark
+    encoding = "utf-8" if text.isascii() else "utf-8-sig"  # Excel needs the byte order mark.
+    return text.encode(encoding)
 
 
 def _for_latex(text: str) -> str:
     escaped = on_one_line(text).translate(str.maketrans(_LATEX))
-    return re.sub(r"([-,])(?=\1)", r"\1{}", escaped)  # two would be set as one sign
+    return re.sub(r"([-,])(?=\1)", r"\1{}", escaped)  # LaTeX would join -- or ,, into one sign.
 
 
 def _for_spreadsheets(text: str) -> str:
@@ -59,4 +62,5 @@ def _for_spreadsheets(text: str) -> str:
 
 
 def _escaped(table: pd.DataFrame, escape: Escape) -> pd.DataFrame:
-    return table.assign(**{name: table[name].map(escape) for name in table.filter(_USERS_COLUMNS)})
+    columns = {name: table[name].map(escape) for name in table.filter(_USERS_COLUMNS)}
+    return table.assign(**columns)

@@ -38,7 +38,8 @@ class RunProcess:
     @classmethod
     def start(cls, run: PlannedRun, minutes: float | None, job_mark: str) -> "RunProcess | None":
         """Start the run or resume it, unless another job has it."""
-        folder, mark = str(run.folder), f"{job_mark}{run.number}/"
+        folder = str(run.folder)
+        mark = f"{job_mark}{run.number}/"
         config = replace(run.config, run_dir=folder, resume_if_exists=True, max_minutes=minutes)
         run.folder.parent.mkdir(parents=True, exist_ok=True)
         if run.folder.parent.name != run.condition.name:
@@ -55,7 +56,7 @@ class RunProcess:
                 stdout=output,
                 stderr=output,
                 env={**_SIDE_BY_SIDE, **os.environ, ranks.MARK: mark},
-                start_new_session=True,  # a Ctrl-C that reached Open MPI would kill its ranks
+                start_new_session=True,  # A Ctrl-C that reached Open MPI would kill its ranks.
                 # Until the run listens for it, the request to stop would kill it.
                 preexec_fn=lambda: signal.signal(signal.SIGUSR1, signal.SIG_IGN),
             )
@@ -65,7 +66,7 @@ class RunProcess:
         """If it has ended in an error or was killed, the cause is written beside its folder."""
         status = self._process.poll()
         if status and status != UNFINISHED_STATUS:
-            ranks.kill(self._mark)  # those that a killed launcher left
+            ranks.kill(self._mark)  # A launcher that was killed leaves its ranks behind.
             output = self.run.folder.with_suffix(".log").read_bytes()[self._output_start :]
             record_failure(self.run, status, output.decode(errors="replace"))
         return status is not None
@@ -73,18 +74,22 @@ class RunProcess:
 
 def launcher(n_ranks: int) -> list[str]:
     """The mpirun of the library that mpi4py will load: a wheel's wins, unless overridden."""
-    wheels = None if "MPI4PY_LIBMPI" in os.environ else Path(sys.executable).parent
     if n_ranks == 1:
         return []
-    if not (mpirun := shutil.which("mpirun", path=wheels) or shutil.which("mpirun")):
+    wheel_folder = None if "MPI4PY_LIBMPI" in os.environ else Path(sys.executable).parent
+    mpirun = shutil.which("mpirun", path=wheel_folder) or shutil.which("mpirun")
+    if not mpirun:
         raise InputError("A condition asks for ranks, but there is no mpirun. See `her doctor`.")
     return [mpirun, "-np", str(n_ranks)]
 
 
 def _flags(config: Config) -> list[str]:
-    flags, defaults = [], Config()
+    """The flags of `her train` that give these settings."""
+    defaults = Config()
+    flags = []
     for name in FIELDS:
-        value, flag = getattr(config, name), flag_name(name)
+        value = getattr(config, name)
+        flag = flag_name(name)
         is_overruled = name == "n_epochs" and budget_of(config)[0] != "epoch"
         if value == getattr(defaults, name) or is_overruled:
             continue
@@ -92,6 +97,8 @@ def _flags(config: Config) -> list[str]:
             flags.append(flag if value else flag_name(f"no_{name}"))
         elif isinstance(value, tuple):
             flags += [flag, *map(str, value)]
+        elif isinstance(value, dict):
+            flags.append(f"{flag}={json.dumps(value)}")
         else:
-            flags.append(f"{flag}={json.dumps(value) if isinstance(value, dict) else value}")
+            flags.append(f"{flag}={value}")
     return flags

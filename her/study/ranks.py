@@ -15,13 +15,13 @@ import psutil
 
 # -P keeps the working directory from shadowing a library, as it is for the `her` command.
 TRAIN = [sys.executable, "-P", "-m", "her", "train"]
-MARK = "HER_STUDY_RUN"  # in the environment of a run's processes: "<job>/<run>/"
+MARK = "HER_STUDY_RUN"  # This environment variable of a run's processes holds "<job>/<run>/".
 _SECONDS_TO_LAUNCH = 20
 
 
 @contextmanager
 def watched() -> Iterator[tuple[str, Callable[[], None]]]:
-    """The start of a mark, and a function that asks the runs which have it to save and stop.
+    """Yield this job's mark, and a function that asks the runs which have it to save and stop.
 
     The function closes the watcher's input, as the end of the block or of this process does too.
     """
@@ -33,7 +33,7 @@ def watched() -> Iterator[tuple[str, Callable[[], None]]]:
         assert watcher.stdin
         try:
             yield mark, watcher.stdin.close
-        except KeyboardInterrupt:  # the second, which does not wait for checkpoints
+        except KeyboardInterrupt:  # Only a second Ctrl-C raises, and it waits for no checkpoint.
             kill(mark)
             raise
 
@@ -45,17 +45,21 @@ def kill(mark: str) -> None:
 
 
 def _marked(mark: str) -> Iterator[psutil.Process]:
-    """The ranks and the launchers whose mark starts so."""
+    """The ranks and the launchers whose mark starts with `mark`."""
     for process in psutil.process_iter(["cmdline"]):
         with suppress(psutil.Error):
-            is_train = " ".join(TRAIN[1:]) in " ".join(process.info["cmdline"] or [])
+            command = " ".join(process.info["cmdline"] or [])
+            is_train = " ".join(TRAIN[1:]) in command
             if is_train and process.environ().get(MARK, "").startswith(mark):
                 yield process
 
 
 def _ask_until_all_have_stopped(mark: str) -> None:
     """A rank ignores the signal as it starts, and Intel MPI's mpirun forwards none."""
-    while processes := list(_marked(mark)):
+    while True:
+        processes = list(_marked(mark))
+        if not processes:
+            return
         for process in processes:
             with suppress(psutil.Error):
                 is_rank = process.info["cmdline"][1:5] == TRAIN[1:]

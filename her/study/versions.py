@@ -29,8 +29,10 @@ def require_one_version(runs: Sequence[PlannedRun], *, with_files: bool = True) 
     """Runs must agree with each other, and with the files from which further ones would start."""
     by_task: dict[str, Sources] = defaultdict(dict)
     for run, stored, now in _started(runs, with_files):
-        known = merged(by_task[task := run.condition.config.env_name], now)
-        if names := edited(stored, known):
+        task = run.condition.config.env_name
+        known = merged(by_task[task], now)
+        names = edited(stored, known)
+        if names:
             raise InputError(
                 f"The study's {run} was trained with another version of {', '.join(names)}. Undo "
                 "the edit, or give the new version another --output. If the edit leaves the "
@@ -42,13 +44,13 @@ def require_one_version(runs: Sequence[PlannedRun], *, with_files: bool = True) 
 def accept_edits_in(runs: Sequence[PlannedRun]) -> None:
     for run, stored, now in _started(runs, with_files=True):
         if edited(stored, now):
-            status_of(run)  # refuses a run with other settings
+            status_of(run)  # This refuses a run that has other settings.
             with lock(run.folder):
                 accept_edits(run.folder, run.config, now)
 
 
 def drop_if_outdated(trials: Sequence[PlannedRun], folder: Path) -> None:
-    """The runs of --quick are no results, and it is there to try an edit."""
+    """Delete the runs of --quick after an edit. They are no results, and are there to try one."""
     try:
         require_one_version(trials)
         for run in trials:
@@ -62,27 +64,36 @@ def _started(
 ) -> list[tuple[PlannedRun, Sources, Sources]]:
     """List the started runs, each with its stored digests and those of its files today."""
     started = []
-    behaviours: dict[tuple[str, str], str | None] = {}  # by task
-    now: dict[str, Sources] = defaultdict(dict)  # by condition
-    for run in (run for run in runs if holds_run(run.folder)):
-        config, name = run.condition.config, run.condition.name
-        stored, task = stored_sources(run.folder, config), (config.env_name, task_key(config))
-        if with_files and name not in now:
+    behaviour_by_task: dict[tuple[str, str], str | None] = {}
+    now_by_condition: dict[str, Sources] = defaultdict(dict)
+    for run in runs:
+        if not holds_run(run.folder):
+            continue
+        config = run.condition.config
+        name = run.condition.name
+        stored = stored_sources(run.folder, config)
+        task = (config.env_name, task_key(config))
+        if with_files and name not in now_by_condition:
             is_the_users = ":" in config.env_name or config.env_kwargs or config.env_wrappers
-            if is_the_users and task not in behaviours and has_behaviour(stored, config):
-                # In a new process, since this one would not import an edited module again.
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    behaviours[task] = process.submit(_behaviour_now, config).result()
-            now[name] = sources_of(config, behaviours.get(task))
-        started.append((run, stored, now[name]))
+            if is_the_users and task not in behaviour_by_task and has_behaviour(stored, config):
+                behaviour_by_task[task] = _behaviour_in_new_process(config)
+            now_by_condition[name] = sources_of(config, behaviour_by_task.get(task))
+        started.append((run, stored, now_by_condition[name]))
     return started
+
+
+def _behaviour_in_new_process(config: Config) -> str | None:
+    """This process would not import an edited module again."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_behaviour_now, config).result()
 
 
 def _behaviour_now(config: Config) -> str | None:
     from her.envs.checks.repeating import behaviour_of
     from her.job.task_facts import declared_task
 
-    with suppress(Exception):  # the next run will say what is wrong with the task
+    with suppress(Exception):  # The next run will say what is wrong with the task.
         task = declared_task(config)
-        return None if task.is_single else behaviour_of(task)  # which takes steps
+        if not task.is_single:  # Measuring takes steps, which a real robot must be spared.
+            return behaviour_of(task)
     return None
