@@ -25,5 +25,6 @@ def run(arguments: argparse.Namespace) -> int:
         with task.opened() as env:
             for verdict, topic, text in examine(task, env):
                 print(f"{verdict:<5} {topic:<12} {text}")
-                has_failed |= verdict == "FAIL"
-    return int(has_failed)
+                if verdict == "FAIL":
+                    has_failed = True
+    return 1 if has_failed else 0

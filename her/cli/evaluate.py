@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from itertools import cycle, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from her.base.errors import InputError
 from her.base.files import output_path, replacing, user_path, write_whole
@@ -22,10 +22,20 @@ from her.store.outputs import require_harmless
 
 if TYPE_CHECKING:
     from her.agent.policy import Policy
+    from her.base.arrays import Array
     from her.envs.episodes import Episode
     from her.envs.spaces.layout import Layout
 
-_EPISODES, _WATCHED_EPISODES = 100, 5
+_EPISODES = 100
+_WATCHED_EPISODES = 5
+
+
+class _Outputs(NamedTuple):
+    """The files that the flags ask for."""
+
+    record: Path | None
+    table: Path | None
+    video: Path | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,96 +81,130 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if (arguments.episodes or 0) > MOST_EPISODES:
         raise InputError(f"--episodes must be at most {MOST_EPISODES}, not {arguments.episodes}.")
-
     if arguments.failures_only and not arguments.video:
         raise InputError("--failures-only chooses what to film, so it needs --video.")
+    outputs = _Outputs(
+        record=_checked_output(arguments, arguments.record, ".npz"),
+        table=_checked_output(arguments, arguments.csv, ".csv"),
+        video=_checked_output(arguments, arguments.video, ".gif", ".mp4"),
+    )
+    # MuJoCo reads MUJOCO_GL as it is imported, so this comes before the imports below.
+    render_mode = _prepare_rendering(outputs.video, arguments.render)
 
-    def output(path: str | None, *suffixes: str) -> Path | None:
-        if path is None:
-            return None
-        require_harmless(path, filter(None, [arguments.path, arguments.goals]))
-        return output_path(path, *suffixes)
-
-    record, table = output(arguments.record, ".npz"), output(arguments.csv, ".csv")
-    video = output(arguments.video, ".gif", ".mp4")
-    if video:
-        require_extra("imageio", "video", "--video")
-        if video.suffix.lower() == ".mp4":
-            require_extra("imageio_ffmpeg", "video", "An MP4")
-    if is_watched := bool(video or arguments.render):
-        os.environ["MUJOCO_GL"] = offscreen_backend() if video else window_backend()
-
-    from her.base.seeding import Purpose, draw_seeds, stream
     from her.envs.building.sharing import kept_open
     from her.job.playback import episodes_of, on_its_task
     from her.store.demos import demos_bytes, require_room_for
     from her.training.evaluation import means_of, measures_of
 
-    recorded, goals, seeds = [], None, None
+    recorded = []
     with _task_output_to_stderr(), kept_open(), ExitStack() as cleanup:
         policy = _policy_naming_its_task(arguments)
-        count = _WATCHED_EPISODES if is_watched and not arguments.failures_only else _EPISODES
-        if arguments.goals is not None:
-            from her.base.tables import read_goals
-
-            if policy.layout.has_goal_image:
-                raise InputError("--goals takes numbers, and these goals are images. Use --seed.")
-            goals, seeds = read_goals(user_path(arguments.goals), policy.layout.goal_size)
-            count = len(goals)
-        count = arguments.episodes or count
-        seeds = seeds or draw_seeds(stream(arguments.seed, Purpose.SCORING), count)
-        render_mode = "rgb_array" if video else "human" if arguments.render else None
+        goals, seeds = _goals_and_seeds(arguments, policy.layout)
         policy, task = on_its_task(policy, arguments.goal_tolerance, render_mode)
-        if record:
-            require_room_for(count, task.horizon, policy.layout)
-        add_row = cleanup.enter_context(_episode_table(table, policy.layout)) if table else None
+        if outputs.record:
+            require_room_for(len(seeds), task.horizon, policy.layout)
+        add_row = None
+        if outputs.table:
+            add_row = cleanup.enter_context(_episode_table(outputs.table, policy.layout))
 
         def measured(episode: "Episode") -> dict[str, float]:
             measures = measures_of(episode, task)
             if add_row:
                 add_row(episode, measures)
-            if record:
+            if outputs.record:
                 recorded.append(dataclasses.replace(episode, infos=None))
             return measures
 
-        seeds = list(islice(cycle(seeds), count))
         episodes = episodes_of(
-            policy, task, seeds, goals, video, films_failures_only=arguments.failures_only
+            policy, task, seeds, goals, outputs.video, films_failures_only=arguments.failures_only
         )
-        means = means_of(map(measured, cleanup.enter_context(closing(episodes))))
-    if record:
-        write_whole(record, demos_bytes(recorded, policy.layout))
-    if arguments.json:
-        named = {"env_name": policy.env_name, "env_kwargs": policy.env_kwargs}
-        print(json.dumps({**named, "seed": arguments.seed, "episodes": count, **means}))
-    else:
-        distance = (
-            f", final distance {means['final_distance']:.3g}" if "final_distance" in means else ""
-        )
-        print(
-            f"{policy.env_name}: success rate {means['success_rate']:.3f} over {count} episodes "
-            f"({means['success_any']:.3f} at any step, mean return {means['mean_return']:.2f}"
-            f"{distance})"
-        )
-        if arguments.env_kwargs is not None:
-            print(f"The task's arguments were {json.dumps(policy.env_kwargs)}.")
+        cleanup.enter_context(closing(episodes))
+        means = means_of(map(measured, episodes))
+    if outputs.record:
+        write_whole(outputs.record, demos_bytes(recorded, policy.layout))
+    _print_means(arguments, policy, len(seeds), means)
     return 0
 
 
+def _checked_output(arguments: argparse.Namespace, path: str | None, *suffixes: str) -> Path | None:
+    if path is None:
+        return None
+    inputs = [given for given in (arguments.path, arguments.goals) if given]
+    require_harmless(path, inputs)
+    return output_path(path, *suffixes)
+
+
+def _prepare_rendering(video: Path | None, in_window: bool) -> str | None:
+    """Choose MuJoCo's OpenGL backend, and return the task's render mode."""
+    if video:
+        require_extra("imageio", "video", "--video")
+        if video.suffix.lower() == ".mp4":
+            require_extra("imageio_ffmpeg", "video", "An MP4")
+        os.environ["MUJOCO_GL"] = offscreen_backend()
+        return "rgb_array"
+    if in_window:
+        os.environ["MUJOCO_GL"] = window_backend()
+        return "human"
+    return None
+
+
+def _goals_and_seeds(
+    arguments: argparse.Namespace, layout: "Layout"
+) -> tuple["Array | None", list[int]]:
+    """The goals of --goals, if any, and a reset seed for each episode."""
+    from her.base.seeding import Purpose, draw_seeds, stream
+
+    goals = None
+    seeds = None
+    if arguments.goals is not None:
+        from her.base.tables import read_goals
+
+        if layout.has_goal_image:
+            raise InputError("--goals takes numbers, and these goals are images. Use --seed.")
+        goals, seeds = read_goals(user_path(arguments.goals), layout.goal_size)
+        default_count = len(goals)
+    elif (arguments.video or arguments.render) and not arguments.failures_only:
+        default_count = _WATCHED_EPISODES
+    else:
+        default_count = _EPISODES
+    count = arguments.episodes or default_count
+    if not seeds:
+        seeds = draw_seeds(stream(arguments.seed, Purpose.SCORING), count)
+    return goals, list(islice(cycle(seeds), count))
+
+
+def _print_means(
+    arguments: argparse.Namespace, policy: "Policy", count: int, means: dict[str, float]
+) -> None:
+    if arguments.json:
+        task = {"env_name": policy.env_name, "env_kwargs": policy.env_kwargs}
+        print(json.dumps({**task, "seed": arguments.seed, "episodes": count, **means}))
+        return
+    details = f"{means['success_any']:.3f} at any step, mean return {means['mean_return']:.2f}"
+    if "final_distance" in means:
+        details += f", final distance {means['final_distance']:.3g}"
+    success = f"success rate {means['success_rate']:.3f} over {count} episodes"
+    print(f"{policy.env_name}: {success} ({details})")
+    if arguments.env_kwargs is not None:
+        print(f"The task's arguments were {json.dumps(policy.env_kwargs)}.")
+
+
 def _policy_naming_its_task(arguments: argparse.Namespace) -> "Policy":
-    """With the flags' task in place of the stored one, where they give one."""
+    """Load the policy, with the task that the flags give in place of the stored one."""
     from her.envs.building.make import announce_current_id
 
     name = arguments.env_name and announce_current_id(arguments.env_name)
     policy = policy_from(arguments, name)
     if not name:
         require_consent_to_import("--env-name", [policy.env_name], arguments.allow_import)
-    if (wrappers := arguments.env_wrappers) is None:
+    wrappers = arguments.env_wrappers
+    if wrappers is None:
         wrappers = policy.env_wrappers
         require_consent_to_import("--env-wrappers", wrappers, arguments.allow_import)
     kwargs = policy.env_kwargs | (arguments.env_kwargs or {})
-    if name and name_in(name) != name_in(policy.env_name) and arguments.env_kwargs is not None:
-        kwargs = arguments.env_kwargs  # the stored ones are another task's
+    is_another_task = name and name_in(name) != name_in(policy.env_name)
+    if is_another_task and arguments.env_kwargs is not None:
+        kwargs = arguments.env_kwargs  # The stored arguments belong to the stored task.
     return dataclasses.replace(
         policy,
         env_name=name or announce_current_id(policy.env_name),
@@ -171,18 +215,22 @@ def _policy_naming_its_task(arguments: argparse.Namespace) -> "Policy":
 
 @contextmanager
 def _episode_table(path: Path, layout: "Layout") -> Iterator[Callable[..., None]]:
-    def write(cells: Iterable[object]) -> None:
-        file.write(f"{','.join(map(str, cells))}\n".encode())
-
-    def add_row(episode: "Episode", measures: dict[str, float]) -> None:
-        outcome = (int(measures["success_rate"]), measures["mean_return"], len(episode))
-        goal = episode.states[0, layout.desired][is_number].tolist()
-        write([episode.seed, *goal, *outcome, measures.get("final_distance", "")])
-
+    """Yield a function that adds an episode's row to the file of --csv."""
     is_number = ~layout.is_image[layout.desired]
     with replacing(path) as file:
-        goals = (f"goal_{entry}" for entry in range(is_number.sum()))
-        write(["seed", *goals, "success", "return", "length", "final_distance"])
+
+        def write(cells: Iterable[object]) -> None:
+            line = ",".join(map(str, cells))
+            file.write(f"{line}\n".encode())
+
+        def add_row(episode: "Episode", measures: dict[str, float]) -> None:
+            goal = episode.states[0, layout.desired][is_number].tolist()
+            success = int(measures["success_rate"])
+            distance = measures.get("final_distance", "")
+            write([episode.seed, *goal, success, measures["mean_return"], len(episode), distance])
+
+        goal_columns = [f"goal_{entry}" for entry in range(is_number.sum())]
+        write(["seed", *goal_columns, "success", "return", "length", "final_distance"])
         yield add_row
 
 

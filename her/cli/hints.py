@@ -43,10 +43,14 @@ TRAIN_FLAGS_ELSEWHERE = {
 
 def refusal_of(command: str, unknown: Sequence[str], flags: Collection[str]) -> str:
     words = [word.partition("=")[0] for word in unknown]
-    known = TRAIN_FLAGS_ELSEWHERE if command == "train" else {}
-    hints = [f" For {word}, {known[word.lower()]}." for word in words if word.lower() in known]
-    if words[0] in ("0", "1"):
-        hints.insert(0, " A switch takes no value: write --q-filter or --no-q-filter, say.")
-    elif words[0].lower() not in known:
-        hints.insert(0, did_you_mean(words[0], flags))
-    return f"her {command} takes no {words[0]}.{''.join(hints)}"
+    advice = TRAIN_FLAGS_ELSEWHERE if command == "train" else {}
+    first = words[0]
+    message = f"her {command} takes no {first}."
+    if first in ("0", "1"):
+        message += " A switch takes no value: write --q-filter or --no-q-filter, say."
+    elif first.lower() not in advice:
+        message += did_you_mean(first, flags)
+    for word in words:
+        if word.lower() in advice:
+            message += f" For {word}, {advice[word.lower()]}."
+    return message

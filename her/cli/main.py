@@ -13,14 +13,14 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
-# Only light modules: until `main` runs, a SIGUSR1 kills the process.
+# Import only light modules here, since a SIGUSR1 kills the process until `main` runs.
 from her.base.errors import InputError
 from her.base.notices import report_error, warn
 from her.cli.hints import refusal_of
 from her.cli.streams import forgiving_streams
 from mpi_utils import launcher
 
-# Before NumPy and torch are imported: each would open a thread pool as large as the machine.
+# This must precede NumPy and torch, which would each open a thread pool as large as the machine.
 for _pool in ("OMP", "OPENBLAS", "MKL"):
     os.environ.setdefault(f"{_pool}_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
 
@@ -65,10 +65,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     """Only rank 0 reports: launchers pass its status on, and the user reads each message once."""
+    status = 0
     try:
         arguments = _parse(argv)
-        takes_part = arguments.command in _COMMANDS_FOR_ALL_RANKS or launcher.is_first_process()
-        status: int = _command(arguments.command).run(arguments) if takes_part else 0
+        if arguments.command in _COMMANDS_FOR_ALL_RANKS or launcher.is_first_process():
+            status = _command(arguments.command).run(arguments)
     except InputError as error:
         status = WRONG_INPUT_STATUS
         report_error(str(error))
@@ -90,9 +91,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for name in _MODULES:
         command = _command(name)
         about = command.__doc__
-        command.add_arguments(
-            subparsers.add_parser(name, help=about, description=about, allow_abbrev=False)
-        )
+        subparser = subparsers.add_parser(name, help=about, description=about, allow_abbrev=False)
+        command.add_arguments(subparser)
     arguments, unknown = parser.parse_known_args([_with_hyphens(word) for word in argv])
     if unknown:
         flags = subparsers.choices[arguments.command]._option_string_actions
@@ -102,8 +102,10 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def _with_hyphens(word: str) -> str:
     """Let --lr_actor stand for --lr-actor."""
+    if not word.startswith("--"):
+        return word
     flag, equals, value = word.partition("=")
-    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
+    return flag.replace("_", "-") + equals + value
 
 
 def _leave_broken_job(error: launcher.LauncherError) -> int:

@@ -18,15 +18,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-y", "--y", default="success_rate", metavar="COLUMN", help="The default is success_rate."
     )
     look = parser.add_argument_group("Appearance", argument_default=argparse.SUPPRESS)
-    for flag, name, value in (("--label", "labels", "TEXT"), ("--color", "colors", "COLOUR")):
-        look.add_argument(
-            flag,
-            dest=name,
-            nargs=2,
-            action="append",
-            metavar=("CONDITION", value),
-            help=f"Set a condition's {flag[2:]}. Repeat the flag for others.",
-        )
+    look.add_argument(
+        "--label",
+        dest="labels",
+        nargs=2,
+        action="append",
+        metavar=("CONDITION", "TEXT"),
+        help="Set a condition's label. Repeat the flag for others.",
+    )
+    look.add_argument(
+        "--color",
+        dest="colors",
+        nargs=2,
+        action="append",
+        metavar=("CONDITION", "COLOUR"),
+        help="Set a condition's color. Repeat the flag for others.",
+    )
     look.add_argument(
         "--order", nargs="+", metavar="CONDITION", help="List these conditions first."
     )
@@ -45,11 +52,15 @@ def run(arguments: argparse.Namespace) -> int:
     from her.analysis.plotting import names_in, panels_of, plot_panels, save_figure
     from her.analysis.style import Style
 
-    options = {name: one for name, one in vars(arguments).items() if name in Style.model_fields}
-    options |= {name: dict(options[name]) for name in ("labels", "colors") if name in options}
+    options = {name: value for name, value in vars(arguments).items() if name in Style.model_fields}
+    for name in ("labels", "colors"):
+        if name in options:
+            options[name] = dict(options[name])  # The flags give a list of pairs.
     require_harmless(arguments.output, arguments.paths)
-    panels = panels_of(load_runs(arguments.paths), arguments.x, arguments.y)
-    figure = plot_panels(panels, Style.of(options, names_in(panels)))
+    table = load_runs(arguments.paths)
+    panels = panels_of(table, arguments.x, arguments.y)
+    style = Style.of(options, names_in(panels))
+    figure = plot_panels(panels, style)
     save_figure(figure, user_path(arguments.output))
     print(f"Wrote {arguments.output}")
     return 0

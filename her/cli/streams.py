@@ -13,8 +13,9 @@ from typing import Any, TextIO
 @contextmanager
 def forgiving_streams() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # batch jobs often have an ASCII locale
-    out, err = _Forgiving(sys.stdout), _Forgiving(sys.stderr)
+        sys.stdout.reconfigure(errors="backslashreplace")  # Batch jobs often have an ASCII locale.
+    out = _Forgiving(sys.stdout)
+    err = _Forgiving(sys.stderr)
     with redirect_stdout(out), redirect_stderr(err):
         try:
             yield
@@ -23,7 +24,7 @@ def forgiving_streams() -> Iterator[None]:
 
 
 class _Forgiving:
-    """Takes a lost reader for a hang-up: a command that listens for one saves and stops."""
+    """Turns a lost reader into a SIGHUP, on which a command that listens saves and stops."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -40,7 +41,7 @@ class _Forgiving:
 
     def _attempt(self, action: Callable[[], object]) -> None:
         try:
-            if self._stream:  # it is None where the command was started with it closed
+            if self._stream:  # It is None if the command was started with it closed.
                 action()
         except OSError as error:
             if error.errno not in (errno.EPIPE, errno.EIO):

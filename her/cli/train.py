@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Collection
+from typing import Any
 
 from her.base.errors import InputError, NonFiniteError
 from her.base.files import user_path
@@ -26,34 +27,45 @@ _EXAMPLES = """
     her train --resume runs/push --total-steps 200000
 """
 _MAIN_SETTINGS = (
-    *("env_name", "env_kwargs", "seed", "plugins", "num_workers", "algorithm", "demos"),
-    *("n_epochs", "total_steps", "run_dir", "device", "tensorboard"),
+    "env_name",
+    "env_kwargs",
+    "seed",
+    "plugins",
+    "num_workers",
+    "algorithm",
+    "demos",
+    "n_epochs",
+    "total_steps",
+    "run_dir",
+    "device",
+    "tensorboard",
 )
 
 
 class _HelpAll(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        add_arguments(whole := type(parser)(parser.prog), shown=())
-        whole.parse_args(["--help"])
+        full_parser = type(parser)(parser.prog)
+        add_arguments(full_parser, shown=())
+        full_parser.parse_args(["--help"])
 
 
 def add_arguments(parser: argparse.ArgumentParser, shown: Collection[str] = _MAIN_SETTINGS) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.usage, parser.description = "her train [flags]", f"Examples:{_EXAMPLES}"
+    parser.usage = "her train [flags]"
+    parser.description = f"Examples:{_EXAMPLES}"
     add = parser.add_argument
     add("--help-all", action=_HelpAll, nargs=0, help="Show every setting.")
     add("--preset", metavar="NAME", help=f"Start from a preset: {', '.join(PRESET_NAMES)}.")
     add("--config", metavar="FILE", help="Read settings from a TOML file. Flags override it.")
     add("--resume", metavar="DIR", help="Resume or extend the run in this folder.")
     add("--allow-import", action="store_true", help="Import the code that a resumed run names.")
-    cuda = argparse.SUPPRESS if shown else "The same as --device cuda."
     add(
         "--cuda",
         dest="device",
         action="store_const",
         const="cuda",
         default=argparse.SUPPRESS,
-        help=cuda,
+        help=argparse.SUPPRESS if shown else "The same as --device cuda.",
     )
     add_setting_flags(parser, shown=shown)
 
@@ -62,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     with StopSignals().listening(then_ignore=True) as signals:
         try:
             outcome = run_job(lambda: config_from(arguments), signals)
-        except NonFiniteError as error:  # of a lone process; several ranks abort
+        except NonFiniteError as error:  # Only a lone process gets here, as several ranks abort.
             print(f"rank 0 of 1 failed: {error}", file=sys.stderr)
             return error.exit_status
     return 0 if outcome.finished else UNFINISHED_STATUS
@@ -70,11 +82,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 def config_from(arguments: argparse.Namespace) -> Config:
     flags = typed_settings(arguments)
-    if len(budgets := [flag_name(name) for name in BUDGETS.values() if name in flags]) > 1:
+    budgets = [flag_name(name) for name in BUDGETS.values() if name in flags]
+    if len(budgets) > 1:
         raise InputError(f"Give {budgets[0]} or {budgets[1]}, not both.")
-    path = arguments.config
-    preset, from_file = (None, {}) if path is None else read_config_file(user_path(path))
-    preset = preset if arguments.preset is None else arguments.preset
+    preset = None
+    from_file: dict[str, Any] = {}
+    if arguments.config is not None:
+        preset, from_file = read_config_file(user_path(arguments.config))
+    if arguments.preset is not None:
+        preset = arguments.preset
     changes = overlay(from_file, flags)
     if arguments.resume is None:
         return Config.from_preset("reference" if preset is None else preset, **changes)
