@@ -76,9 +76,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Replace the file atomically, unless it has this content already."""
-    if not (path.is_file() and path.read_bytes() == content):
-        with replacing(path) as file:
-            file.write(content)
+    if path.is_file() and path.read_bytes() == content:
+        return
+    with replacing(path) as file:
+        file.write(content)
 
 
 def try_lock(file: BinaryIO) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-NO_TASK = "none"  # of a run that has only a dataset
+NO_TASK = "none"  # This is the env_name of a run that has only a dataset.
 _LIBRARY_PREFIX = "gymnasium_robotics:"
 _FETCH_ID = re.compile(r"(Fetch(Reach|Push|PickAndPlace|Slide)(?:Dense)?)(?:-v[0-4])?")
 _HAND_ID = re.compile(r"Hand(Reach|Manipulate(Block|Egg|Pen))\w*(-v\d)?")
@@ -10,7 +10,8 @@ _HAND_ID = re.compile(r"Hand(Reach|Manipulate(Block|Egg|Pen))\w*(-v\d)?")
 
 def current_id(env_name: str) -> str:
     """The id to run: v4 for an older Fetch id, and any other id as it is."""
-    if env_name.startswith(_LIBRARY_PREFIX):  # `removeprefix` makes a plain str of a Reference
+    # Without this check, `removeprefix` would turn every Reference into a plain str.
+    if env_name.startswith(_LIBRARY_PREFIX):
         env_name = env_name.removeprefix(_LIBRARY_PREFIX)
     fetch = _FETCH_ID.fullmatch(env_name)
     return f"{fetch[1]}-v4" if fetch else env_name

@@ -23,7 +23,8 @@ class Reference(str):
         if isinstance(named, cls):
             return named
         if isinstance(named, str):
-            if not all(named.rpartition(":")):
+            module, _, name = named.rpartition(":")
+            if not module or not name:
                 raise InputError(f"{named!r} is not a name such as my_file:Name.")
             return cls(named)
         if not hasattr(named, "__qualname__"):
@@ -33,11 +34,12 @@ class Reference(str):
         return reference
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reference, (str(self),)  # another rank looks the name up for itself
+        return Reference, (str(self),)  # Another rank looks the name up for itself.
 
 
 def find(reference: str) -> Any:
-    if target := Reference.to(reference).target:
+    target = Reference.to(reference).target
+    if target:
         return target
     module, _, name = reference.rpartition(":")
     holder = import_user_module(module)
@@ -54,8 +56,8 @@ def find(reference: str) -> Any:
 
 def import_user_module(module: str) -> ModuleType:
     """An installed module, one in the working directory, or the file at a path."""
-    if module.endswith(".py") or os.sep in module:
-        return _import_file(Path(module).expanduser().with_suffix(".py").resolve())
+    if _is_path(module):
+        return _import_file(_file_at(module).resolve())
     if not all(part.isidentifier() for part in module.split(".")):
         raise InputError(f"{module!r} is not a module name. Write my_file:Name for my_file.py.")
     _search_last(Path.cwd())
@@ -69,17 +71,11 @@ def import_user_module(module: str) -> ModuleType:
 
 def files_of_module(module: str) -> list[Path]:
     """Its source file, or all those of a package. The list is empty if it cannot be found."""
-    if module.endswith(".py") or os.sep in module:
-        files = [Path(module).expanduser().with_suffix(".py")]
-    else:
-        _search_last(Path.cwd())
-        try:
-            spec = importlib.util.find_spec(module)
-        except (ImportError, ValueError):
-            spec = None
-        files = [Path(spec.origin)] if spec and spec.origin else []
-    if files and files[0].stem == "__init__":
-        files = sorted(files[0].parent.rglob("*.py"))
+    source = _file_at(module) if _is_path(module) else _source_of(module)
+    if source is None:
+        return []
+    is_package = source.stem == "__init__"
+    files = sorted(source.parent.rglob("*.py")) if is_package else [source]
     return [file for file in files if file.is_file()]
 
 
@@ -108,12 +104,29 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
         ) from error
 
 
+def _is_path(module: str) -> bool:
+    return module.endswith(".py") or os.sep in module
+
+
+def _file_at(path: str) -> Path:
+    return Path(path).expanduser().with_suffix(".py")
+
+
+def _source_of(module: str) -> Path | None:
+    _search_last(Path.cwd())
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ImportError, ValueError):
+        return None
+    return Path(spec.origin) if spec and spec.origin else None
+
+
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise InputError(f"Cannot import {path}: there is no such file.")
-    _search_last(path.parent)  # for the files beside it that it imports
+    _search_last(path.parent)  # It may import the files beside it.
     name = path.stem.replace(".", "_")
-    # Under its own name where that leads to it, so that both ways of naming it give one module.
+    # Import it by name where that finds this file, so that both ways of naming it give one module.
     known = importlib.util.find_spec(name)
     if known and known.origin and Path(known.origin).resolve() == path:
         return importlib.import_module(name)
@@ -127,4 +140,4 @@ def _import_file(path: Path) -> ModuleType:
 
 def _search_last(folder: Path) -> None:
     if str(folder) not in sys.path:
-        sys.path.append(str(folder))  # last, so that no stray file shadows a library
+        sys.path.append(str(folder))  # It comes last, so that no stray file shadows a library.

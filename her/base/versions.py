@@ -17,7 +17,8 @@ _PACKAGES = ("her-mpi", "torch", "numpy", "mpi4py", *_SIMULATORS)
 
 
 def package_versions() -> dict[str, str | None]:
-    return {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}}
+    packages = {name: _version(name) for name in _PACKAGES}
+    return {"python": platform.python_version(), **packages}
 
 
 def simulator_versions() -> dict[str, str | None]:
@@ -26,12 +27,13 @@ def simulator_versions() -> dict[str, str | None]:
 
 def simulator_mismatch(stored: Mapping[str, Any], path: Path) -> str | None:
     """A warning, if a file was made with other simulator versions than the installed ones."""
-    changes = [
-        f"{name} {stored[name]} (now {installed})"
-        for name, installed in simulator_versions().items()
-        if installed and stored.get(name) not in (None, installed)
-    ]
-    return f"{path} was made with {', '.join(changes)}; the task may differ." if changes else None
+    changes = []
+    for name, installed in simulator_versions().items():
+        if installed and stored.get(name) not in (None, installed):
+            changes.append(f"{name} {stored[name]} (now {installed})")
+    if not changes:
+        return None
+    return f"{path} was made with {', '.join(changes)}; the task may differ."
 
 
 def require_known_format(content: Any, path: Path) -> None:
