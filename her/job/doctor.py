@@ -22,37 +22,56 @@ assert World.start().size == 2, "each process ran alone"
 
 
 class Finding(NamedTuple):
-    verdict: str  # ok, note or FAIL
+    verdict: str  # It is ok, note or FAIL.
     text: str
 
 
 def examine() -> bool:
     """Print a line for each check, and return whether training can work. Collective."""
     world = World.start()
-    checks: dict[str, Callable[[], Finding]] = {
+    is_healthy = True
+    with abort_on_failure(world):
+        for name, check in _checks(world).items():
+            findings = world.gather(check())
+            if any(finding.verdict == "FAIL" for finding in findings):
+                is_healthy = False
+            if world.is_root:
+                _print_findings(name, findings)
+    return is_healthy
+
+
+def _checks(world: World) -> dict[str, Callable[[], Finding]]:
+    if world.size > 1:
+        return {
+            "packages": _packages,
+            "MPI library": _library,
+            "ranks": lambda: _running_ranks(world),
+            "simulator": _simulator,
+        }
+    return {
         "packages": _packages,
         "MPI library": _library,
-        "ranks": (lambda: _running_ranks(world)) if world.size > 1 else _launcher_on_path,
+        "ranks": _launcher_on_path,
         "simulator": _simulator,
-        **({"rendering": _rendering} if world.size == 1 else {}),
+        "rendering": _rendering,
     }
-    healthy = True
-    with abort_on_failure(world):
-        for name, check in checks.items():
-            findings = world.gather(check())
-            healthy &= all(finding.verdict != "FAIL" for finding in findings)
-            for finding in dict.fromkeys(findings) if world.is_root else ():
-                ranks = [str(rank) for rank, other in enumerate(findings) if other == finding]
-                where = f" (rank {', '.join(ranks)})" if len(ranks) < world.size else ""
-                print(f"{finding.verdict:<5} {name:<12} {finding.text}{where}", flush=True)
-    return healthy
+
+
+def _print_findings(name: str, by_rank: list[Finding]) -> None:
+    """Print each finding once, and name its ranks unless all have it."""
+    for finding in dict.fromkeys(by_rank):
+        ranks = [str(rank) for rank, other in enumerate(by_rank) if other == finding]
+        where = f" (rank {', '.join(ranks)})" if len(ranks) < len(by_rank) else ""
+        print(f"{finding.verdict:<5} {name:<12} {finding.text}{where}", flush=True)
 
 
 def _packages() -> Finding:
     versions = package_versions()
-    if missing := [name for name, found in versions.items() if not found and name != "her-mpi"]:
+    missing = [name for name, version in versions.items() if not version and name != "her-mpi"]
+    if missing:
         return Finding("FAIL", f"missing. Run: pip install {' '.join(missing)}")
-    return Finding("ok", ", ".join(f"{name} {found}" for name, found in versions.items() if found))
+    installed = [f"{name} {version}" for name, version in versions.items() if version]
+    return Finding("ok", ", ".join(installed))
 
 
 def _library() -> Finding:
@@ -65,8 +84,9 @@ def _library() -> Finding:
 def _running_ranks(world: World) -> Finding:
     from her.job.resources import crowding
 
-    if crowded := crowding(world, threads=1):
-        return Finding("note", crowded)
+    warning = crowding(world, threads=1)
+    if warning:
+        return Finding("note", warning)
     return Finding("ok", f"{world.size} find each other, on {', '.join(world.distinct_hosts)}")
 
 
@@ -78,7 +98,8 @@ def _launcher_on_path() -> Finding:
             "there is no mpirun on the PATH. Activate the environment that has the mpich wheel, "
             "or load your cluster's MPI module.",
         )
-    if failure := failure_of([mpirun, "-np", "2", sys.executable, "-c", _JOIN_TWO_RANKS], {}):
+    failure = failure_of([mpirun, "-np", "2", sys.executable, "-c", _JOIN_TWO_RANKS], {})
+    if failure:
         return Finding("FAIL", f"{mpirun} cannot start 2 ranks: {failure}")
     return Finding("ok", f"{mpirun} starts 2 ranks that find each other")
 
@@ -90,7 +111,7 @@ def _simulator() -> Finding:
         with make_env("FetchPush-v4") as env:
             env.reset(seed=0)
             env.step(np.zeros(4, np.float32))
-    except Exception as error:  # whatever it is, the report should go on
+    except Exception as error:  # Whatever it is, the report should go on.
         fix = "Run: pip install --force-reinstall mujoco gymnasium-robotics"
         return Finding("FAIL", f"FetchPush-v4 raises {error!r}. Check MUJOCO_GL, if set. {fix}")
     return Finding("ok", "FetchPush-v4 builds and steps")

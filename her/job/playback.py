@@ -25,15 +25,39 @@ def on_its_task(
     """The policy, carried over to the task that it names, and that task. It takes no step."""
     if policy.env_name == NO_TASK:
         raise InputError("The policy was learnt with no task. Name one with --env-name.")
-    kwargs = policy.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
-    named, facts = (policy.env_name, kwargs, policy.env_wrappers), policy.facts
-    cannot_show = f"{policy.env_name} cannot be shown: it has no render mode {render_mode!r}."
+    facts = policy.facts
+    task = _declared_task(policy, tolerance or facts.get("goal_tolerance"), render_mode)
+    # A log shows only the actions that were taken. Other bounds than a task's suggest other units.
+    if task.layout != policy.layout and not policy.is_from_a_log:
+        raise unfit(policy, task.layout, task.name)
+    policy = carried_over(policy, task.layout, task.name)
+    if not task.declares_horizon:
+        trained_horizon = facts.get("task", {}).get("horizon", 0)
+        task = replace(task, horizon=max(task.horizon, trained_horizon))
+    task = replace(
+        task,
+        layout=policy.layout,
+        batch_rows=0,  # Episodes run one at a time, so that each has a seed of its own.
+        scales=Scales(**facts.get("scales", {})),
+        endings=Endings(**facts.get("endings", {})),
+    )
+    return policy, task
+
+
+def _declared_task(policy: Policy, tolerance: list[float] | None, render_mode: str | None) -> Task:
+    """Build the task that the policy names, and check that it has the render mode."""
+    name = policy.env_name
+    wrappers = policy.env_wrappers
+    kwargs = dict(policy.env_kwargs)
+    if render_mode:
+        kwargs["render_mode"] = render_mode
+    cannot_show = f"{name} cannot be shown: it has no render mode {render_mode!r}."
     try:
-        with shared_env(*named, num_envs=1) as env:
+        with shared_env(name, kwargs, wrappers, num_envs=1) as env:
             offered = getattr(env.observation_space, "spaces", ())
             keys = offered if policy.is_from_a_log else policy.layout.forms
-            tolerance = tolerance or facts.get("goal_tolerance")
-            task = Task.declared_by(env, *named, tolerance, keys, 1, policy.layout.image_axes)
+            image_axes = policy.layout.image_axes
+            task = Task.declared_by(env, name, kwargs, wrappers, tolerance, keys, 1, image_axes)
             modes = env.metadata.get("render_modes", ())
     except InputError as error:
         if render_mode and "render_mode" in str(error):
@@ -41,19 +65,7 @@ def on_its_task(
         raise
     if render_mode and render_mode not in modes:
         raise InputError(cannot_show)
-    # A log shows only the actions that were taken. Other bounds than a task's suggest other units.
-    if task.layout != policy.layout and not policy.is_from_a_log:
-        raise unfit(policy, task.layout, task.name)
-    policy = carried_over(policy, task.layout, task.name)
-    if not task.declares_horizon:
-        task = replace(task, horizon=max(task.horizon, facts.get("task", {}).get("horizon", 0)))
-    return policy, replace(
-        task,
-        layout=policy.layout,
-        batch_rows=0,  # one episode at a time, so that each has a seed of its own
-        scales=Scales(**facts.get("scales", {})),
-        endings=Endings(**facts.get("endings", {})),
-    )
+    return task
 
 
 def episodes_of(
@@ -65,7 +77,7 @@ def episodes_of(
     *,
     films_failures_only: bool,
 ) -> Generator[Episode]:
-    """One for each seed. The goals are taken in turn."""
+    """Yield an episode for each seed. The goals are taken in turn."""
     with ExitStack() as cleanup:
         env = cleanup.enter_context(task.opened())
         if goals is not None:
@@ -73,8 +85,10 @@ def episodes_of(
         if video:
             from her.envs.playback.video import Filmed, video_of
 
-            add_to_video = cleanup.enter_context(video_of(env := Filmed(env), video))
-        for episode in Evaluator(task, [env], task.endings).roll_out(policy, seeds):
+            env = Filmed(env)
+            add_to_video = cleanup.enter_context(video_of(env, video))
+        evaluator = Evaluator(task, [env], task.endings)
+        for episode in evaluator.roll_out(policy, seeds):
             if video and not (films_failures_only and episode.successes[-1]):
                 add_to_video()
             yield episode

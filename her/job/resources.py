@@ -13,7 +13,8 @@ import torch
 
 from mpi_utils.world import World
 
-_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 @contextlib.contextmanager
@@ -35,29 +36,33 @@ def compute_settings(threads: int) -> Iterator[None]:
 def _repeatable_cudnn() -> Iterator[None]:
     """By default, cuDNN may add in any order, and rounds fp32 to the 10 bits of TF32."""
     cudnn: Any = torch.backends.cudnn
-    choice_before = cudnn.deterministic, cudnn.benchmark
+    deterministic_before = cudnn.deterministic
+    benchmark_before = cudnn.benchmark
     # Reading `allow_tf32` raises in a program that has set these, and so does `cudnn.flags`.
-    precisions_before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
-    cudnn.deterministic, cudnn.benchmark = True, False
+    conv_precision_before = cudnn.conv.fp32_precision
+    rnn_precision_before = cudnn.rnn.fp32_precision
+    cudnn.deterministic = True
+    cudnn.benchmark = False
     cudnn.allow_tf32 = False
-    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    cudnn.conv.fp32_precision = "ieee"
+    cudnn.rnn.fp32_precision = "ieee"
     try:
         yield
     finally:
-        cudnn.deterministic, cudnn.benchmark = choice_before
-        cudnn.allow_tf32 = "tf32" in precisions_before
-        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = precisions_before
+        cudnn.deterministic = deterministic_before
+        cudnn.benchmark = benchmark_before
+        cudnn.allow_tf32 = "tf32" in (conv_precision_before, rnn_precision_before)
+        cudnn.conv.fp32_precision = conv_precision_before
+        cudnn.rnn.fp32_precision = rnn_precision_before
 
 
 def crowding(world: World, threads: int) -> str | None:
     """A warning, if some host's ranks have fewer cores than threads. Collective."""
-    cores, quotas = world.gather(allowed_cores()), world.gather(_cpu_quotas())
+    cores = world.gather(allowed_cores())
+    quotas = world.gather(_cpu_quotas())
     for host in world.distinct_hosts:
         ranks = [rank for rank, name in enumerate(world.hosts) if name == host]
-        limits = [(len(ranks), len(set().union(*(cores[rank] for rank in ranks))))]
-        ranks_under = Counter(quota for rank in ranks for quota in quotas[rank].items())
-        limits += [(n_ranks, n_cores) for (_, n_cores), n_ranks in ranks_under.items()]
-        n_ranks, n_cores = max(limits, key=lambda limit: limit[0] / limit[1])
+        n_ranks, n_cores = _tightest_limit(ranks, cores, quotas)
         if n_ranks * threads > n_cores:
             return (
                 f"{n_ranks} ranks of {threads} thread(s) share {n_cores} cores on {host}, which "
@@ -66,9 +71,25 @@ def crowding(world: World, threads: int) -> str | None:
     return None
 
 
+def _tightest_limit(
+    ranks: list[int], cores: list[set[int]], quotas: list[dict[int, int]]
+) -> tuple[int, int]:
+    """How many ranks share how many cores, in the most crowded of a host and its cgroups."""
+    host_cores: set[int] = set()
+    ranks_by_quota: Counter[tuple[int, int]] = Counter()
+    for rank in ranks:
+        host_cores |= cores[rank]
+        for cgroup, n_cores in quotas[rank].items():
+            ranks_by_quota[cgroup, n_cores] += 1
+    limits = [(len(ranks), len(host_cores))]
+    for (_, n_cores), n_ranks in ranks_by_quota.items():
+        limits.append((n_ranks, n_cores))
+    return max(limits, key=lambda limit: limit[0] / limit[1])
+
+
 def release_freed_memory() -> None:
     """Building a simulator leaves tens of MB behind, which glibc would keep."""
-    with contextlib.suppress(AttributeError):  # another C library
+    with contextlib.suppress(AttributeError):  # Other C libraries have no malloc_trim.
         ctypes.CDLL(None).malloc_trim(0)
 
 
@@ -79,8 +100,11 @@ def usable_cores() -> int:
 
 def memory_limit() -> int:
     """The host's bytes of memory, or fewer where a container or a scheduler limits this process."""
-    limits = _cgroup_numbers("", "memory.max") | _cgroup_numbers("memory", "memory.limit_in_bytes")
-    return min([int(psutil.virtual_memory().total), *(limit for (limit,) in limits.values())])
+    by_cgroup = _cgroup_numbers("", "memory.max")
+    by_cgroup |= _cgroup_numbers("memory", "memory.limit_in_bytes")
+    limits = [limit for (limit,) in by_cgroup.values()]
+    limits.append(int(psutil.virtual_memory().total))
+    return min(limits)
 
 
 def allowed_cores() -> set[int]:
@@ -97,18 +121,22 @@ def _cpu_quotas() -> dict[int, int]:
 
 
 def _cgroup_numbers(controller: str, *files: str) -> dict[int, list[int]]:
-    """What the files hold in this process's cgroup and each above it. In v2, no controller.
+    """What the files hold in this process's cgroup and each above it. For v2, `controller` is "".
 
     A cgroup is known by its inode, since each container calls its own "/".
     """
+    if not _OWN_CGROUPS.exists():
+        return {}
     found = {}
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+    for line in _OWN_CGROUPS.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         if controller not in controllers.split(","):
             continue
         for level in (Path(group), *Path(group).parents):
             folder = _CGROUP_ROOT / controller / level.relative_to("/")
-            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                words = [word for name in files for word in (folder / name).read_text().split()]
+            with contextlib.suppress(OSError, ValueError):  # A file may be absent, or say "max".
+                words = []
+                for name in files:
+                    words += (folder / name).read_text().split()
                 found[folder.stat().st_ino] = [int(word) for word in words]
     return found

@@ -8,18 +8,22 @@ from contextlib import contextmanager
 from her.base.notices import notice
 
 PATIENCE_SECONDS = 600.0
-_TIMES_THE_LONGEST_WAIT = 3  # so that a run with long cycles or evaluations gets only one stack
-_STDERR = 2  # sys.stderr has no descriptor in a notebook
+# The patience grows, so that a run with long cycles or evaluations gets only one stack.
+_TIMES_THE_LONGEST_WAIT = 3
+_STDERR = 2  # In a notebook, sys.stderr has no descriptor.
 
 
 @contextmanager
 def watchdog() -> Iterator[Callable[[], None]]:
     """Yield a function to call after each cycle. The timer also fires while C code has the GIL."""
-    patience, last_progress = PATIENCE_SECONDS, time.monotonic()
+    patience = PATIENCE_SECONDS
+    last_progress = time.monotonic()
 
     def note_progress() -> None:
         nonlocal patience, last_progress
-        waited, last_progress = time.monotonic() - last_progress, time.monotonic()
+        now = time.monotonic()
+        waited = now - last_progress
+        last_progress = now
         if waited > patience:
             notice(
                 f"A stack was printed, as no cycle ended for {waited:.0f} s. Training continues."
