@@ -49,10 +49,13 @@ def agree_on(kind: type[Exception], world: World) -> Iterator[None]:
         caught = error
     messages = world.gather(None if caught is None else str(caught))
     for rank, message in enumerate(messages):
-        if message is not None:
-            shared = caught or kind(f"on rank {rank}: {message}" if rank else message)
-            shared.raised_on_all_ranks = True  # type: ignore[attr-defined]
-            raise shared
+        if message is None:
+            continue
+        if rank > 0:
+            message = f"on rank {rank}: {message}"
+        shared = caught or kind(message)
+        shared.raised_on_all_ranks = True  # type: ignore[attr-defined]
+        raise shared
 
 
 def check_replicas(world: World, digest: str) -> None:
@@ -79,22 +82,25 @@ class StopSignals:
             yield self
             return
         numbers = [*_STOP_SIGNALS]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup, it stays ignored.
             numbers.append(signal.SIGHUP)
         previous = {number: signal.signal(number, self._note) for number in numbers}
         _handle_one_sigint(self._note)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)  # any that the program has held back
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)  # The program may have held some back.
         try:
             yield self
         finally:
             for number, handler in previous.items():
-                signal.signal(number, signal.SIG_IGN if then_ignore else handler or signal.SIG_DFL)
+                if then_ignore:
+                    signal.signal(number, signal.SIG_IGN)
+                else:
+                    signal.signal(number, handler or signal.SIG_DFL)
 
     def _note(self, number: int, _frame: FrameType | None) -> None:
         if number == signal.SIGINT:
             _handle_one_sigint(self._note)
-        if number == signal.SIGINT == self.received:
-            raise KeyboardInterrupt  # a second Ctrl-C does not wait for the checkpoint
+            if self.received == signal.SIGINT:
+                raise KeyboardInterrupt  # A second Ctrl-C does not wait for the checkpoint.
         self.received = signal.Signals(number)
 
 
@@ -106,5 +112,6 @@ def _handle_one_sigint(handler: Callable[[int, FrameType | None], None]) -> None
     signal.signal(signal.SIGINT, handler)
     symbols = ctypes.PyDLL(None)
     symbols.PyOS_getsig.restype = ctypes.c_void_p
-    with suppress(AttributeError):  # only glibc has it
-        symbols.sysv_signal(signal.SIGINT, ctypes.c_void_p(symbols.PyOS_getsig(signal.SIGINT)))
+    c_handler = ctypes.c_void_p(symbols.PyOS_getsig(signal.SIGINT))
+    with suppress(AttributeError):  # Only glibc has sysv_signal, whose handlers fire once.
+        symbols.sysv_signal(signal.SIGINT, c_handler)

@@ -12,7 +12,7 @@ import psutil
 
 # MPICH's launcher can drop what a rank printed just before it aborts.
 OUTPUT_FLUSH_SECONDS = 0.3
-# In order: mpirun inside a SLURM job inherits SLURM's variables, which then describe its daemons.
+# SLURM is last, since an mpirun in its job inherits its variables, which then describe daemons.
 _LAUNCHERS = (
     ("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("MPICH's mpirun -pmi-port", "PMI_ID", "MPI_LOCALNRANKS"),
@@ -39,17 +39,18 @@ class Launch:
 
     launcher: str
     rank: int
-    size: int  # at the least: -pmi-port tells only of the ranks on this host
+    size: int  # This is a lower bound, since -pmi-port tells only of the ranks on this host.
 
 
 def detect_launch() -> Launch | None:
     """Read the launcher's variables, without starting MPI."""
     if _is_typed_in_a_slurm_shell():
         return None
-    for name, rank, size in _LAUNCHERS:
-        if os.environ.get(rank, "").isdigit() and os.environ.get(size, "").isdigit():
-            number = int(os.environ[rank])
-            return Launch(name, number, max(number + 1, int(os.environ[size])))
+    for name, rank_variable, size_variable in _LAUNCHERS:
+        rank = os.environ.get(rank_variable, "")
+        size = os.environ.get(size_variable, "")
+        if rank.isdigit() and size.isdigit():
+            return Launch(name, int(rank), max(int(rank) + 1, int(size)))
     return None
 
 
@@ -61,10 +62,11 @@ def launcher_processes() -> list[psutil.Process]:
     if not detect_launch():
         return []
     found: list[psutil.Process] = []
-    with contextlib.suppress(psutil.Error):  # a cluster may hide the processes of other users
-        for one in psutil.Process().parents():
-            if not found or any(map(_MPIRUN_PATH.fullmatch, one.cmdline()[:2])):
-                found.append(one)
+    with contextlib.suppress(psutil.Error):  # A cluster may hide the processes of other users.
+        for ancestor in psutil.Process().parents():
+            is_parent = not found
+            if is_parent or _is_mpirun(ancestor):
+                found.append(ancestor)
     return found
 
 
@@ -83,7 +85,8 @@ def is_first_process() -> bool:
 
 def needs_mpi() -> bool:
     """Whether other ranks may be waiting for this process."""
-    if launch := detect_launch():
+    launch = detect_launch()
+    if launch:
         return launch.size > 1 or "PMI_PORT" in os.environ
     under_pmix = "PMIX_RANK" in os.environ and not _is_typed_in_a_slurm_shell()
     return under_pmix or "mpi4py.MPI" in sys.modules
@@ -111,7 +114,9 @@ def library_name() -> str:
 
 def start_library() -> ModuleType:
     """Start MPI, and check that it sees the job that the launcher made."""
-    mpi, launch, library = load_library(), detect_launch(), library_name()
+    mpi = load_library()
+    launch = detect_launch()
+    library = library_name()
     if not mpi.Is_initialized():
         if library.startswith("MPICH") and "PMIX_RANK" in os.environ:
             if {"PMI_FD", "PMI_PORT"} & os.environ.keys():
@@ -133,6 +138,11 @@ def end_job_before_start(status: int) -> None:
     time.sleep(OUTPUT_FLUSH_SECONDS)
     with contextlib.suppress(KeyError, ValueError, OSError):
         os.write(int(os.environ["PMI_FD"]), f"cmd=abort exitcode={status}\n".encode())
+
+
+def _is_mpirun(process: psutil.Process) -> bool:
+    """A script's name is the second word of its command, after the shell's."""
+    return any(_MPIRUN_PATH.fullmatch(word) for word in process.cmdline()[:2])
 
 
 def _is_typed_in_a_slurm_shell() -> bool:

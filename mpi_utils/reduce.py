@@ -13,7 +13,8 @@ LrScaling = Literal["none", "linear", "sqrt"]
 
 def scaled_learning_rate(rate: float, scaling: LrScaling, n_workers: int) -> float:
     """The rate that the optimiser uses."""
-    return rate * {"none": 1, "linear": n_workers, "sqrt": math.sqrt(n_workers)}[scaling]
+    factors = {"none": 1, "linear": n_workers, "sqrt": math.sqrt(n_workers)}
+    return rate * factors[scaling]
 
 
 class WorkerSum:
@@ -28,10 +29,11 @@ class WorkerSum:
         self._world = world
         self.total = np.zeros(size, np.float32)
         self._table = np.zeros((n_workers, size), np.float32) if ordered else None
-        share = world.share(n_workers)
-        self.parts = (
-            self.total[None] if self._table is None else self._table[share.start : share.stop]
-        )
+        if self._table is None:
+            self.parts = self.total[None]
+        else:
+            share = world.share(n_workers)
+            self.parts = self._table[share.start : share.stop]
 
     def reduce(self) -> None:
         if self._table is None:

@@ -33,7 +33,7 @@ class World:
         self.size: int = self._comm.Get_size() if self._comm else 1
         self.is_root = self.rank == 0
         self.library = launcher.library_name() if mpi else None
-        self.hosts = self.gather(socket.gethostname())  # one for each rank
+        self.hosts = self.gather(socket.gethostname())  # This lists each rank's host.
         self.distinct_hosts = list(dict.fromkeys(self.hosts))
 
     @classmethod
@@ -78,11 +78,14 @@ class World:
 
     def wait(self) -> None:
         """A barrier that soon sleeps. MPI's own spins, which takes cores from the ranks at work."""
-        if self._comm:
-            request, start = self._comm.Ibarrier(), time.perf_counter()
-            while not request.Test():
-                if (waited := time.perf_counter() - start) > _SPIN_SECONDS:
-                    time.sleep(min(waited / 20, _LONGEST_SLEEP_SECONDS))
+        if not self._comm:
+            return
+        request = self._comm.Ibarrier()
+        start = time.perf_counter()
+        while not request.Test():
+            waited = time.perf_counter() - start
+            if waited > _SPIN_SECONDS:
+                time.sleep(min(waited / 20, _LONGEST_SLEEP_SECONDS))
 
     def abort(self, status: int) -> None:
         """End every rank of the job. One rank may call this alone."""
