@@ -49,12 +49,19 @@ def read_text(path: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252, with any kind of line end."""
     from charset_normalizer import from_bytes
 
-    # Ranked by our order: its own takes a short UTF-8 file with a minus sign for Windows-1252.
-    readings = from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf)
-    reading = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
-    if reading is None or "\0" in (text := str(reading)):
+    # All bytes must decode, but only one is judged for how natural it looks. With a larger sample,
+    # the library takes a short UTF-8 file with a minus sign for Windows-1252.
+    reading = from_bytes(
+        read_bytes(path),
+        cp_isolation=_ENCODINGS,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,  # A "coding:" comment may be out of date.
+    ).best()
+    if reading is None or "\0" in str(reading):
         raise InputError(f"{path} is not text in an encoding that her knows. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return str(reading).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

@@ -21,7 +21,9 @@ def saved(content):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_even_a_short_text_is_read_as_it_was_typed(encoding):
     texts = ["", "1", "°", "ÀÉÎÕÜ", "µ “x” €5", "# coding: utf-8\né", "seed = 1  # Größe\n"]
-    texts += [f"{MINUS}0.5,1\n", "基线"] if encoding != "cp1252" else []
+    texts += ["# coding: cp1252\né"]
+    if encoding != "cp1252":
+        texts += [f"{MINUS}0.5,1\n", f"goal_0,goal_1\n{MINUS}0.5,{MINUS}1.25\n", "基线"]
     for text in texts:
         assert read_text(saved(text.replace("\n", "\r\n").encode(encoding))) == text
 
