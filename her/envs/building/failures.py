@@ -32,13 +32,14 @@ def failures_explained(name: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        if explanation := _lack_of_opengl(error) or _unfit_wrapper(error):
+        explanation = _lack_of_opengl(error) or _unfit_wrapper(error)
+        if explanation:
             raise InputError(f"Cannot build {name}: {explanation}") from error
         raise
 
 
 def refuse_a_broken_normaliser(env: Any) -> None:
-    """Over anything but a Box, it may declare a Box of one number, and fail only at a reset."""
+    """Refuse `NormalizeObservation` over a space with no shape, where it fails only at a reset."""
     for layer in layers_of(env):
         if isinstance(layer, NORMALISERS) and layer.env.observation_space.shape is None:
             raise InputError(_DROP_NORMALISER)
@@ -56,11 +57,13 @@ def _lack_of_opengl(error: Exception) -> str | None:
 
 def _unfit_wrapper(error: Exception) -> str | None:
     frames = _wrappers_frames_at_the_end_of(error)
-    if any(isinstance(one.f_locals["self"], NORMALISERS) for one in frames):
+    if any(isinstance(frame.f_locals["self"], NORMALISERS) for frame in frames):
         return _DROP_NORMALISER
-    if not (frame := next((one for one in frames if one.f_code.co_name == "__init__"), None)):
+    constructors = [frame for frame in frames if frame.f_code.co_name == "__init__"]
+    if not constructors:
         return None
-    instance, env = frame.f_locals["self"], frame.f_locals.get("env")
+    instance = constructors[0].f_locals["self"]
+    env = constructors[0].f_locals.get("env")
     wrapper = type(instance).__name__
     if is_old(env):
         return f"{wrapper} was given a task of the old gym. Build that task with her.make_env."
@@ -80,8 +83,9 @@ def _unfit_wrapper(error: Exception) -> str | None:
 def _wrappers_frames_at_the_end_of(error: Exception) -> list[FrameType]:
     """The frames of wrappers beneath which only libraries ran, from the outermost."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    last = [*takewhile(_is_in_a_library, reversed(frames))]
-    return [one for one in reversed(last) if isinstance(one.f_locals.get("self"), _WRAPPERS)]
+    in_libraries = list(takewhile(_is_in_a_library, reversed(frames)))
+    in_libraries.reverse()
+    return [frame for frame in in_libraries if isinstance(frame.f_locals.get("self"), _WRAPPERS)]
 
 
 def _is_in_a_library(frame: FrameType) -> bool:

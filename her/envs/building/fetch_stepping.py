@@ -21,26 +21,36 @@ def speed_up_fetch(task: Any) -> None:
     """Give a stock Fetch task the faster methods. Any other task stays as it is."""
     if type(task).__module__.startswith("gymnasium_robotics.envs.fetch."):
         fast = FastFetch(task)
-        task._set_action, task._step_callback = fast.set_action, fast.block_fingers
-        task._get_obs, task._is_success = fast.observe, fast.is_success
+        task._set_action = fast.set_action
+        task._step_callback = fast.block_fingers
+        task._get_obs = fast.observe
+        task._is_success = fast.is_success
 
 
 class FastFetch:
-    """It keeps indices and no arrays of the simulator, which a wrapper may load anew."""
+    """It keeps only indices, and no arrays, since a wrapper may load the simulator anew."""
 
     def __init__(self, task: Any) -> None:
-        self._task, model = task, task.model
-        self._wrist, self._grip = model.body("robot0:gripper_link").id, model.site("robot0:grip").id
+        model = task.model
+        self._task = task
+        self._wrist = model.body("robot0:gripper_link").id
+        self._grip = model.site("robot0:grip").id
         self._object = model.site("object0").id if task.has_object else None
-        right = model.joint("robot0:r_gripper_finger_joint")  # the left one follows it
-        self._fingers, self._finger_speeds = (
-            slice(start, start + 2) for (start,) in (right.qposadr, right.dofadr)
-        )
-        self._jacobians = np.zeros((3, 3, model.nv))  # gripper; object; object's spin
-        self._grip_jacobian, *self._object_jacobians = self._jacobians
+
+        # The left finger's joint comes directly after the right one's.
+        right_finger = model.joint("robot0:r_gripper_finger_joint")
+        first_position = right_finger.qposadr[0]
+        first_speed = right_finger.dofadr[0]
+        self._fingers = slice(first_position, first_position + 2)
+        self._finger_speeds = slice(first_speed, first_speed + 2)
+
+        # The three Jacobians share an array, so that one product gives all three speeds.
+        self._jacobians = np.zeros((3, 3, model.nv))
+        self._grip_jacobian, self._object_jacobian, self._spin_jacobian = self._jacobians
 
     def set_action(self, action: Array) -> None:
-        data, opening = self._task.data, 0.0 if self._task.block_gripper else action[3]
+        data = self._task.data
+        opening = 0.0 if self._task.block_gripper else action[3]
         np.add(data.xpos[self._wrist], action[:3] * _METRES_PER_ACTION, out=data.mocap_pos[0])
         np.add(data.xquat[self._wrist], _GRIPPER_ROTATION, out=data.mocap_quat[0])
         if len(data.ctrl):
@@ -53,23 +63,35 @@ class FastFetch:
             mujoco.mj_forward(self._task.model, self._task.data)
 
     def observe(self) -> dict[str, Array]:
-        task, jacobians = self._task, self._jacobians
-        model, data, dt = task.model, task.data, task.dt
-        # Lists, since NumPy takes longer to slice and join so few numbers.
-        fingers, achieved = data.qpos[self._fingers].tolist(), data.site_xpos[self._grip]
-        entries = achieved.tolist()
+        """The entries are joined as lists, since NumPy takes longer over so few numbers."""
+        task = self._task
+        model = task.model
+        data = task.data
+        dt = task.dt
+        grip_position = data.site_xpos[self._grip].tolist()
+        fingers = data.qpos[self._fingers].tolist()
+        finger_speeds = [dt * speed for speed in data.qvel[self._finger_speeds].tolist()]
         mujoco.mj_jacSite(model, data, self._grip_jacobian, None, self._grip)
         if self._object is None:
-            entries += fingers + (self._grip_jacobian @ data.qvel * dt).tolist()
+            achieved = data.site_xpos[self._grip]
+            grip_speed = (self._grip_jacobian @ data.qvel * dt).tolist()
+            entries = grip_position + fingers + grip_speed + finger_speeds
         else:
-            mujoco.mj_jacSite(model, data, *self._object_jacobians, self._object)
-            grip_speed, speed, spin = (jacobians @ data.qvel * dt).tolist()
             achieved = data.site_xpos[self._object]
             position = achieved.tolist()
-            entries += [*position, *map(sub, position, entries), *fingers]
-            entries += _euler_angles(data.site_xmat[self._object].tolist())
-            entries += [*map(sub, speed, grip_speed), *spin, *grip_speed]
-        entries += [dt * one for one in data.qvel[self._finger_speeds].tolist()]
+            mujoco.mj_jacSite(model, data, self._object_jacobian, self._spin_jacobian, self._object)
+            grip_speed, speed, spin = (self._jacobians @ data.qvel * dt).tolist()
+            entries = [
+                *grip_position,
+                *position,
+                *map(sub, position, grip_position),
+                *fingers,
+                *_euler_angles(data.site_xmat[self._object].tolist()),
+                *map(sub, speed, grip_speed),
+                *spin,
+                *grip_speed,
+                *finger_speeds,
+            ]
         return {
             "observation": np.array(entries),
             "achieved_goal": achieved.copy(),

@@ -43,10 +43,12 @@ def _with_kept_indices(read_joints: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(read_joints)
     def read_at_once(model: Any, data: Any, joint_names: Sequence[str]) -> Any:
-        if (ids := known.get(key := (model.names, tuple(joint_names)))) is None:
-            ids = known[key] = np.array(
-                [model.joint(x).id for x in key[1] if x.startswith("robot")]
-            )
+        key = (model.names, tuple(joint_names))
+        ids = known.get(key)
+        if ids is None:
+            robot_joints = [name for name in joint_names if name.startswith("robot")]
+            ids = np.array([model.joint(name).id for name in robot_joints])
+            known[key] = ids
         if len(ids) < 2 or model.jnt_type[ids].min() < _FIRST_TYPE_WITH_ONE_AXIS:
             return read_joints(model, data, joint_names)
         return data.qpos[model.jnt_qposadr[ids]], data.qvel[model.jnt_dofadr[ids]]
@@ -86,7 +88,8 @@ def default_view(task: Any) -> dict[str, Any]:
     """For a camera: Fetch's table from the front, or else what the task itself shows."""
     if type(task).__module__.startswith("gymnasium_robotics.envs.fetch"):
         return {"lookat": (1.34, 0.75, 0.53), "distance": 0.8, "azimuth": 160, "elevation": -35}
-    return getattr(getattr(task, "mujoco_renderer", None), "default_cam_config", None) or {}
+    renderer = getattr(task, "mujoco_renderer", None)
+    return getattr(renderer, "default_cam_config", None) or {}
 
 
 def library_goal_setter(env: Any) -> Callable[[Any], None] | None:
@@ -94,10 +97,13 @@ def library_goal_setter(env: Any) -> Callable[[Any], None] | None:
     from gymnasium_robotics.envs.maze.maze_v4 import MazeEnv
     from gymnasium_robotics.envs.robot_env import BaseRobotEnv
 
+    task = env.unwrapped
+    if not isinstance(task, BaseRobotEnv | MazeEnv):
+        return None
+
     def set_goal(goal: Any) -> None:
         task.goal = goal
         if isinstance(task, MazeEnv):
             task.update_target_site_pos()
 
-    task = env.unwrapped
-    return set_goal if isinstance(task, BaseRobotEnv | MazeEnv) else None
+    return set_goal

@@ -1,7 +1,8 @@
 """Builds an environment from its name: a registered id, a class or a function."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
 
@@ -69,36 +70,51 @@ def make_task(
     """An environment, or a `VectorEnv`. `num_envs` goes to a task that takes it."""
     load_robotics()
     mend_offscreen_rendering()
-    name = announce_current_id(name if isinstance(name, str) else Reference.to(name))
-    module, _, env_id = name.rpartition(":")
-    target = getattr(name, "target", None)
+    if not isinstance(name, str):
+        name = Reference.to(name)
+    name = announce_current_id(name)
     if name == NO_TASK:
         logged = find("her.store.logged_task:LoggedTask")(**kwargs)
         return TimeLimit(logged, logged.max_episode_steps)
-    holder = import_user_module(module) if module and not target else None
-    try:
-        if (spec := gymnasium.registry.get(env_id)) and not target:
+
+    module_name, _, env_id = name.rpartition(":")
+    target = getattr(name, "target", None)  # the class or function, if it was given as an object
+    module = None
+    if module_name and not target:
+        module = import_user_module(module_name)
+    with _blaming_the_arguments(name, kwargs):
+        spec = gymnasium.registry.get(env_id)
+        if spec and not target:
             with failures_explained(name):
                 return _registered(spec, kwargs, num_envs or 1, options_of_make)
-        if target or hasattr(holder, env_id.partition(".")[0]):
-            takes_size = num_envs and "num_envs" in inspect.signature(find(name)).parameters
-            return _call(
-                find(name), name, {"num_envs": num_envs, **kwargs} if takes_size else kwargs
-            )
+        if target or hasattr(module, env_id.partition(".")[0]):
+            maker = find(name)
+            if num_envs and "num_envs" in inspect.signature(maker).parameters:
+                return _call(maker, name, {"num_envs": num_envs, **kwargs})
+            return _call(maker, name, kwargs)
         if env_id in old_ids():
-            maker, stated = old_registration(env_id)
-            return _call(maker, name, stated | kwargs)
-    except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
-        is_the_tasks_own = not kwargs and not isinstance(error, TypeError | gymnasium.error.Error)
-        if is_the_tasks_own or isinstance(error, InputError):
-            raise
-        cause = str(error).partition(" was raised from")[0]
-        raise InputError(f"Cannot build {name}; check --env-kwargs: {cause}") from error
-    known = [*map(current_id, gymnasium.registry), *dir(holder)]
+            maker, registered_kwargs = old_registration(env_id)
+            return _call(maker, name, registered_kwargs | kwargs)
+
+    known = [current_id(registered_id) for registered_id in gymnasium.registry] + dir(module)
     raise InputError(
         f"There is no task {env_id!r}.{did_you_mean(env_id, known)} Name a task from a package or "
         "your own file as module:Id, or a class or function that builds it as module:Name."
     )
+
+
+@contextmanager
+def _blaming_the_arguments(name: str, kwargs: dict[str, Any]) -> Iterator[None]:
+    """Point to --env-kwargs, unless the fault can only be in the task's own code."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
+        if not kwargs and not isinstance(error, TypeError | gymnasium.error.Error):
+            raise
+        cause = str(error).partition(" was raised from")[0]
+        raise InputError(f"Cannot build {name}; check --env-kwargs: {cause}") from error
 
 
 def announce_current_id(env_name: str) -> str:
@@ -113,9 +129,12 @@ def _registered(
     spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, options_of_make: dict[str, Any]
 ) -> Any:
     wants_a_batch = spec.vector_entry_point and (num_envs > 1 or not spec.entry_point)
-    if wants_a_batch and (envs := _registered_batch(spec, kwargs, num_envs)) is not None:
-        return envs
-    env = gymnasium.make(spec.id, **options_of_make | NEEDED_KWARGS.get(spec.id, {}) | kwargs)
+    if wants_a_batch:
+        envs = _registered_batch(spec, kwargs, num_envs)
+        if envs is not None:
+            return envs
+    arguments = options_of_make | NEEDED_KWARGS.get(spec.id, {}) | kwargs
+    env = gymnasium.make(spec.id, **arguments)
     speed_up_fetch(env.unwrapped)
     mend_pen(env.unwrapped)
     return env
@@ -124,18 +143,21 @@ def _registered(
 def _registered_batch(spec: EnvSpec, kwargs: dict[str, Any], num_envs: int) -> VectorEnv | None:
     """None if the batch lacks a wrapper that belongs to the id, so that plain copies must do."""
     # Gymnasium refuses any id with wrappers, though its vector entry point may apply them itself.
-    size: Any = {"num_envs": num_envs, "vectorization_mode": "vector_entry_point"}
+    bare_spec = replace(spec, additional_wrappers=())
+    arguments: Any = {"num_envs": num_envs, "vectorization_mode": "vector_entry_point", **kwargs}
     try:
-        envs = gymnasium.make_vec(replace(spec, additional_wrappers=()), **size | kwargs)
+        envs = gymnasium.make_vec(bare_spec, **arguments)
     except RuntimeError as error:  # as from a simulator that has batches only on a GPU
         if not spec.entry_point:
             raise
+        cause = " ".join(str(error).split())
         raise InputError(
-            f"{spec.id} cannot build a batch of {num_envs}: {' '.join(str(error).split())!r}. "
+            f"{spec.id} cannot build a batch of {num_envs}: {cause!r}. "
             "To step plain copies instead, name a function that builds one and takes no num_envs."
         ) from error
     applied = {type(layer) for layer in layers_of(envs)}
-    missing = [one.name for one in spec.additional_wrappers if find(one.entry_point) not in applied]
+    wrappers = spec.additional_wrappers
+    missing = [wrapper.name for wrapper in wrappers if find(wrapper.entry_point) not in applied]
     if not missing:
         return envs
     envs.close()
@@ -148,8 +170,11 @@ def _registered_batch(spec: EnvSpec, kwargs: dict[str, Any], num_envs: int) -> V
 
 
 def _call(maker: Callable[..., Any], name: str, kwargs: dict[str, Any]) -> Any:
-    kwargs, limit = dict(kwargs), kwargs.get("max_episode_steps")
-    if not (limit and "max_episode_steps" in inspect.signature(maker).parameters):
+    """Call a class or a function, and give what it builds the time limit in `kwargs`."""
+    kwargs = dict(kwargs)
+    limit = kwargs.get("max_episode_steps")
+    takes_the_limit = limit and "max_episode_steps" in inspect.signature(maker).parameters
+    if not takes_the_limit:
         kwargs.pop("max_episode_steps", None)
     with failures_explained(name):
         env: Any = maker(**kwargs)
@@ -160,4 +185,6 @@ def _call(maker: Callable[..., Any], name: str, kwargs: dict[str, Any]) -> Any:
         raise InputError(
             f"{name} must give a gymnasium.Env or a gymnasium VectorEnv, not a {kind}."
         )
-    return env if is_batch(env) or not limit else TimeLimit(cast(Env, env), limit)
+    if limit and not is_batch(env):
+        return TimeLimit(cast(Env, env), limit)
+    return env

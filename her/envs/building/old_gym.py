@@ -20,7 +20,8 @@ def is_old(env: Any) -> bool:
 
 
 def old_ids() -> list[str]:
-    registry = getattr(getattr(sys.modules.get("gym"), "envs", None), "registry", {})
+    envs = getattr(sys.modules.get("gym"), "envs", None)
+    registry = getattr(envs, "registry", {})
     return list(getattr(registry, "env_specs", registry))
 
 
@@ -63,7 +64,9 @@ class _InLatestConventions:
         offered = {"seed": seed, "options": options, "return_info": True}
         taken = {name: offered[name] for name in self._parameters_of_reset & offered.keys()}
         result = self._env.reset(**taken)
-        return result if _has_info(result, self._env.observation_space) else (result, {})
+        if _has_info(result, self._env.observation_space):
+            return result
+        return result, {}
 
     def step(self, action: Any) -> Any:
         return convert_to_terminated_truncated_step_api(self._env.step(action))
@@ -80,10 +83,17 @@ def _parameters_of_reset(env: Any) -> set[str]:
     names = set[str]()
     for layer in _layers(env):
         parameters = inspect.signature(layer.reset).parameters.values()
-        names.update(one.name for one in parameters if one.kind is not one.VAR_KEYWORD)
-        if all(one.kind is not one.VAR_KEYWORD for one in parameters):
+        takes_any_keyword = False
+        for parameter in parameters:
+            if parameter.kind is parameter.VAR_KEYWORD:
+                takes_any_keyword = True
+            else:
+                names.add(parameter.name)
+        if not takes_any_keyword:
             return names
-    return names if _has_seed(env) else names | {"seed"}
+    if not _has_seed(env):
+        names.add("seed")
+    return names
 
 
 def _has_seed(env: Any) -> bool:
@@ -97,6 +107,7 @@ def _has_info(result: Any, space: Any) -> bool:
         return False
     # An observation may itself be a pair that ends in a dict.
     spaces = sys.modules["gym"].spaces
-    if isinstance(space, spaces.Tuple) and isinstance(last := space.spaces[-1], spaces.Dict):
-        return {*result[1]} != {*last.spaces}
+    if isinstance(space, spaces.Tuple) and isinstance(space.spaces[-1], spaces.Dict):
+        observed_keys = set(space.spaces[-1].spaces)
+        return set(result[1]) != observed_keys
     return True

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
-from itertools import takewhile
 from typing import Any
 
 import gymnasium
@@ -31,13 +30,16 @@ Outcome = tuple[Any, Array, Array, Array, dict[str, Any]]
 
 
 class Batched(gymnasium.Env[Any, Any]):
-    """To the checks and to `her eval`, which take one environment, it is the batch's first row."""
+    """A batch of environments. The checks and `her eval` take one, and get its first row."""
 
     def __init__(self, envs: VectorEnv, max_episode_steps: int | None = None) -> None:
-        self.envs, self.metadata, self.render_mode = envs, envs.metadata, envs.render_mode
+        self.envs = envs
+        self.metadata = envs.metadata
+        self.render_mode = envs.render_mode
         self.observation_space = envs.single_observation_space
         self.action_space = envs.single_action_space
-        self._mode, self._limit = _autoreset_mode(envs), max_episode_steps
+        self._mode = _autoreset_mode(envs)
+        self._limit = max_episode_steps
         self._example: Any = np.empty(0)  # of the simulator's own kind of array
         self._ended = np.zeros(envs.num_envs, bool)  # rows that wait for a reset from outside
         self._latest: Any = None  # the observation, while some rows wait
@@ -51,11 +53,13 @@ class Batched(gymnasium.Env[Any, Any]):
     def step_all(self, rows: Array, commands: Array) -> Outcome:
         """The other rows repeat the first command, which is valid in any action space."""
         if len(rows) < self.envs.num_envs:
-            given, commands = commands, commands[:1].repeat(self.envs.num_envs, axis=0)
+            given = commands
+            commands = given[:1].repeat(self.envs.num_envs, axis=0)
             commands[rows] = given
         outcome = self._step(like(self._example, commands))
-        observation, rewards, *ends, info = plain_outcome(outcome)
-        terminated, truncated = (np.asarray(one, bool).ravel() for one in ends)
+        observation, rewards, terminated, truncated, info = plain_outcome(outcome)
+        terminated = np.asarray(terminated, bool).ravel()
+        truncated = np.asarray(truncated, bool).ravel()
         info = by_row(info, self.envs.num_envs)
         ended = terminated | truncated
         if self._mode is AutoresetMode.DISABLED:
@@ -66,11 +70,13 @@ class Batched(gymnasium.Env[Any, Any]):
         return observation, np.ravel(rewards), terminated, truncated, info
 
     def reset(self, **options: Any) -> Any:
-        given = {name: one for name, one in options.items() if one is not None}
+        given = {name: value for name, value in options.items() if value is not None}
         return row_of(self.reset_all(**given), 0)
 
     def step(self, action: Any) -> Any:
-        return row_of(self.step_all(np.zeros(1, int), np.array([action])), 0)
+        first_row = np.zeros(1, int)
+        outcome = self.step_all(first_row, np.array([action]))
+        return row_of(outcome, 0)
 
     def render(self) -> Any:
         frames = as_numpy(self.envs.render())
@@ -86,8 +92,10 @@ class Batched(gymnasium.Env[Any, Any]):
         yield self._limit
         for layer in layers_of(self.envs):
             yield from limits_kept_by(layer)
-            yield getattr(getattr(layer, "spec", None), "max_episode_steps", None)
-        yield from time_limits_of(self.single) if self.single else ()
+            spec = getattr(layer, "spec", None)
+            yield getattr(spec, "max_episode_steps", None)
+        if self.single:
+            yield from time_limits_of(self.single)
 
     def has_wrapper_attr(self, name: str) -> bool:
         with suppress(AttributeError):
@@ -96,7 +104,9 @@ class Batched(gymnasium.Env[Any, Any]):
 
     def get_wrapper_attr(self, name: str) -> Any:
         """From the outermost layer that has it. Its functions get the simulator's own arrays."""
-        if owner := next((one for one in layers_of(self.envs) if hasattr(one, name)), None):
+        owners = (layer for layer in layers_of(self.envs) if hasattr(layer, name))
+        owner = next(owners, None)
+        if owner:
             found = getattr(owner, name)
             if name.startswith("compute_"):
                 return update_wrapper(partial(self._with_own_arrays, found), found)
@@ -107,13 +117,17 @@ class Batched(gymnasium.Env[Any, Any]):
 
     def _with_own_arrays(self, function: Callable[..., Any], *arguments: Any) -> Any:
         *goals, info = arguments
-        return as_numpy(function(*like(self._example, tuple(goals)), info))
+        converted_goals = like(self._example, tuple(goals))
+        return as_numpy(function(*converted_goals, info))
 
     @cached_property
     def single(self) -> Any:
         """One of the plain environments that the batch is made of, if it is made of such."""
-        if isinstance(inner := self.envs.unwrapped, AsyncVectorEnv):  # those are in other processes
-            (env := inner.env_fns[0]()).reset(seed=0)
+        inner = self.envs.unwrapped
+        if isinstance(inner, AsyncVectorEnv):
+            # Its environments are in other processes, so another is built here.
+            env = inner.env_fns[0]()
+            env.reset(seed=0)
             return env
         return inner.envs[0] if isinstance(inner, SyncVectorEnv) else None
 
@@ -149,8 +163,11 @@ class Batched(gymnasium.Env[Any, Any]):
         return self.envs.step(commands)
 
     def _reset_ended_rows(self) -> Any:
-        mask, self._ended = self._ended, np.zeros_like(self._ended)
-        return as_numpy(self.envs.reset(options={"reset_mask": like(self._example, mask)})[0])
+        mask = self._ended
+        self._ended = np.zeros_like(mask)
+        options = {"reset_mask": like(self._example, mask)}
+        observation = self.envs.reset(options=options)[0]
+        return as_numpy(observation)
 
 
 def _autoreset_mode(envs: VectorEnv) -> AutoresetMode:
@@ -165,7 +182,8 @@ def _autoreset_mode(envs: VectorEnv) -> AutoresetMode:
 
 
 def batched_in(env: Env) -> Batched | None:
-    env = env.env if isinstance(env, Borrowed) else env
+    if isinstance(env, Borrowed):
+        env = env.env
     return env if isinstance(env, Batched) else None
 
 
@@ -174,13 +192,15 @@ def time_limits_of(env: Env) -> Iterator[int | None]:
     while isinstance(env, gymnasium.Wrapper):
         yield from limits_kept_by(env)
         env = env.env
-    yield from env.time_limits if isinstance(env, Batched) else ()
+    if isinstance(env, Batched):
+        yield from env.time_limits
 
 
 def wrappers_of(env: Any) -> Iterator[Any]:
     """Yield a task's wrappers from the outermost, through a batch and into its environments."""
     batched = env if isinstance(env, Batched) else None
-    for layer in layers_of(batched.envs if batched else env):
+    outermost = batched.envs if batched else env
+    for layer in layers_of(outermost):
         if not isinstance(layer, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
             break
         yield layer
@@ -190,4 +210,9 @@ def wrappers_of(env: Any) -> Iterator[Any]:
 
 def wrappers_above_the_reward(env: Any) -> list[Any]:
     """The wrappers from the outermost to the last that has no `compute_reward` of its own."""
-    return list(takewhile(lambda one: not hasattr(one, "compute_reward"), wrappers_of(env)))
+    above = []
+    for wrapper in wrappers_of(env):
+        if hasattr(wrapper, "compute_reward"):
+            break
+        above.append(wrapper)
+    return above
