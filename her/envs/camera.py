@@ -44,25 +44,34 @@ class CameraWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         pose: Callable[[Any, Any, Array], None] | None = None,
     ) -> None:
         super().__init__(env)
-        inner: Any = getattr(env.unwrapped, "point_env", getattr(env.unwrapped, "ant_env", env))
-        self._model: Any = getattr(inner.unwrapped, "model", None)
-        self._data: Any = getattr(inner.unwrapped, "data", None)
+        simulator = _simulator_of(env)
+        self._model: Any = getattr(simulator, "model", None)
+        self._data: Any = getattr(simulator, "data", None)
         entries = dict(getattr(env.observation_space, "spaces", {}))
-        if not (isinstance(self._model, mujoco.MjModel) and {*GOALS} <= {*entries}):
+        has_goals = all(key in entries for key in GOALS)
+        if not (isinstance(self._model, mujoco.MjModel) and has_goals):
             raise InputError("CameraWrapper needs a goal task with a MuJoCo `model` and `data`.")
-        self._pose, self._size = pose, size
-        self._hidden = {kind: _markers(self._model, kind, hide) for kind in ("geom", "site")}
-        self._camera = _camera_of(self._model, camera or default_view(inner.unwrapped))
-        self._scene, self._context = mujoco.MjvScene(self._model, _MOST_GEOMS), None
-        self._scene.flags[[int(getattr(mujoco.mjtRndFlag, one)) for one in _SLOW_EFFECTS]] = 0
+        self._pose = pose
+        self._size = size
+        self._hidden_geoms = _markers(self._model, "geom", hide)
+        self._hidden_sites = _markers(self._model, "site", hide)
+        self._camera = _camera_of(self._model, camera or default_view(simulator))
+        self._scene = _plain_scene(self._model)
+        self._context: Any = None  # OpenGL is first needed when a picture is taken
 
         picture = spaces.Box(0, 255, (size, size, 3), np.uint8)
         others = [key for key in entries if key not in GOALS]
-        self.actor_keys = ("image", "desired_goal.image" if pose else "desired_goal")
-        self.critic_keys = (*others, *(f"{key}.position" if pose else key for key in GOALS))
-        for key in GOALS if pose else ():
-            entries[key] = spaces.Dict({"image": picture, "position": entries[key]})
-        self.her_camera_keys = ("image", *(f"{key}.image" for key in GOALS if pose))
+        self.her_camera_keys: tuple[str, ...]
+        if pose:
+            self.actor_keys = ("image", "desired_goal.image")
+            self.critic_keys = (*others, "achieved_goal.position", "desired_goal.position")
+            self.her_camera_keys = ("image", "achieved_goal.image", "desired_goal.image")
+            for key in GOALS:
+                entries[key] = spaces.Dict({"image": picture, "position": entries[key]})
+        else:
+            self.actor_keys = ("image", "desired_goal")
+            self.critic_keys = (*others, "achieved_goal", "desired_goal")
+            self.her_camera_keys = ("image",)
         self.observation_space = spaces.Dict({**entries, "image": picture})
 
     def reset(self, **options: Any) -> Any:
@@ -82,12 +91,17 @@ class CameraWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def render(self) -> Any:
         """The task's own picture, and beside it what the camera sees."""
-        if viewer := getattr(getattr(self.unwrapped, "mujoco_renderer", None), "viewer", None):
+        renderer = getattr(self.unwrapped, "mujoco_renderer", None)
+        viewer = getattr(renderer, "viewer", None)
+        if viewer:
             viewer.make_context_current()
-        if not isinstance(frame := self.env.render(), np.ndarray):
+        frame = self.env.render()
+        if not isinstance(frame, np.ndarray):
             return frame
-        pixels = np.arange(len(frame)) * self._size // len(frame)
-        return np.hstack([frame, *(one[pixels][:, pixels] for one in self._shown)])
+        # The images are scaled to the frame's height by taking the nearest pixel.
+        nearest = np.arange(len(frame)) * self._size // len(frame)
+        scaled = [image[nearest][:, nearest] for image in self._shown]
+        return np.hstack([frame, *scaled])
 
     def close(self) -> None:
         if self._context:
@@ -95,38 +109,70 @@ class CameraWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
             self._context.free()
         super().close()
 
-    def _ask(self, name: str, *arguments: Any) -> Any:
-        *goals, info = arguments
+    def _ask(self, name: str, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        """Call a function of the inner task, which knows a goal only by its position."""
         if not self.env.has_wrapper_attr(name):
             raise NotImplementedError
-        goals = [goal["position"] if self._pose else goal for goal in goals]
-        return self.env.get_wrapper_attr(name)(*goals, info)
+        if self._pose:
+            achieved_goal = achieved_goal["position"]
+            desired_goal = desired_goal["position"]
+        return self.env.get_wrapper_attr(name)(achieved_goal, desired_goal, info)
 
     def _with_images(self, observation: dict[str, Any]) -> dict[str, Any]:
-        self._shown = [image := self._photograph(self._data)]
+        image = self._photograph(self._data)
+        self._shown = [image]
         if self._pose is None:
             return {**observation, "image": image}
-        if not np.array_equal(goal := observation["desired_goal"], self._goal["position"]):
-            self._pose(self._model, data := copy.copy(self._data), goal)
-            self._goal = {"image": self._photograph(data), "position": goal.copy()}
+        goal = observation["desired_goal"]
+        if not np.array_equal(goal, self._goal["position"]):
+            posed = copy.copy(self._data)
+            self._pose(self._model, posed, goal)
+            self._goal = {"image": self._photograph(posed), "position": goal.copy()}
         self._shown.append(self._goal["image"])
         achieved = {"image": image, "position": observation["achieved_goal"]}
         return observation | {"image": image, "achieved_goal": achieved, "desired_goal": self._goal}
 
     def _photograph(self, data: Any) -> Array:
         _opengl().make_current()
-        model, scene, size = self._model, self._scene, self._size
-        self._context = self._context or _offscreen_context(model, size)
-        groups = model.geom_group.copy(), model.site_group.copy()
-        model.geom_group[self._hidden["geom"]] = model.site_group[self._hidden["site"]] = _UNSEEN
-        options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(model, data, options, None, self._camera, everything, scene)
-        model.geom_group, model.site_group = groups
-        pixels, view = np.empty((size, size, 3), np.uint8), mujoco.MjrRect(0, 0, size, size)
+        if not self._context:
+            self._context = _offscreen_context(self._model, self._size)
+        self._update_scene(data)
+        pixels = np.empty((self._size, self._size, 3), np.uint8)
+        view = mujoco.MjrRect(0, 0, self._size, self._size)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        mujoco.mjr_render(view, scene, self._context)
+        mujoco.mjr_render(view, self._scene, self._context)
         mujoco.mjr_readPixels(pixels, None, view, self._context)
-        return pixels[::-1].copy()
+        return pixels[::-1].copy()  # OpenGL gives the bottom row first
+
+    def _update_scene(self, data: Any) -> None:
+        """The markers are hidden only meanwhile, so that the task's own picture still has them."""
+        model = self._model
+        geom_groups = model.geom_group.copy()
+        site_groups = model.site_group.copy()
+        model.geom_group[self._hidden_geoms] = _UNSEEN
+        model.site_group[self._hidden_sites] = _UNSEEN
+        options = mujoco.MjvOption()
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(model, data, options, None, self._camera, everything, self._scene)
+        model.geom_group = geom_groups
+        model.site_group = site_groups
+
+
+def _simulator_of(env: Env) -> Any:
+    """A maze has its model in the point or the ant that it holds."""
+    task: Any = env.unwrapped
+    for name in ("point_env", "ant_env"):
+        if hasattr(task, name):
+            return getattr(task, name).unwrapped
+    return task
+
+
+def _plain_scene(model: Any) -> Any:
+    scene = mujoco.MjvScene(model, _MOST_GEOMS)
+    for effect in _SLOW_EFFECTS:
+        flag = getattr(mujoco.mjtRndFlag, effect)
+        scene.flags[int(flag)] = 0
+    return scene
 
 
 @functools.cache
@@ -136,20 +182,26 @@ def _opengl() -> Any:
 
 
 def _offscreen_context(model: Any, size: int) -> Any:
-    """With no multisampling and no shadows, which take most of the time on a CPU."""
+    """It has no multisampling and no shadows, which take most of the time on a CPU."""
     model = copy.copy(model)
-    model.vis.global_.offwidth = model.vis.global_.offheight = size
-    model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
+    model.vis.global_.offwidth = size
+    model.vis.global_.offheight = size
+    model.vis.quality.offsamples = 0
+    model.vis.quality.shadowsize = 0
     return mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
 
 
 def _markers(model: Any, kind: str, names: tuple[str, ...]) -> list[int]:
-    parts = map(getattr(model, kind), range(getattr(model, f"n{kind}")))
-    return [
-        one.id
-        for one, body in ((one, model.body(one.bodyid[0])) for one in parts)
-        if one.name.startswith(names) or body.name.startswith(names) or _is_ghost(one, body)
-    ]
+    """The ids of the parts to hide, of the kind "geom" or "site"."""
+    count = getattr(model, f"n{kind}")
+    part_at = getattr(model, kind)
+    markers = []
+    for index in range(count):
+        part = part_at(index)
+        body = model.body(part.bodyid[0])
+        if part.name.startswith(names) or body.name.startswith(names) or _is_ghost(part, body):
+            markers.append(part.id)
+    return markers
 
 
 def _is_ghost(part: Any, body: Any) -> bool:
@@ -158,7 +210,8 @@ def _is_ghost(part: Any, body: Any) -> bool:
 
 
 def _camera_of(model: Any, view: str | Mapping[str, Any]) -> Any:
-    mujoco.mjv_defaultFreeCamera(model, camera := mujoco.MjvCamera())
+    camera = mujoco.MjvCamera()
+    mujoco.mjv_defaultFreeCamera(model, camera)
     try:
         if isinstance(view, str):
             view = {"type": mujoco.mjtCamera.mjCAMERA_FIXED, "fixedcamid": model.camera(view).id}

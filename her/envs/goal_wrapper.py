@@ -47,40 +47,66 @@ class _Goals:
     def _declare(
         self, env: Any, parts: dict[str, Any], tolerance: Any, rows: tuple[int, ...] = ()
     ) -> spaces.Dict:
-        """Returns the space of one environment's observations."""
+        """Return the space of one environment's observations.
+
+        `parts` has the wrapper's arguments by name, and `rows` is the shape of a batch.
+        """
         space = env.single_observation_space if rows else env.observation_space
-        self._inner, self._rows = InnerEntries(space, rows), rows
+        self._inner = InnerEntries(space, rows)
+        self._rows = rows
         self._images: dict[str, Any] = {}  # for each entry, the function that gives it
         image_spaces: dict[str, Any] = {}
         if parts["observation"] is None:
             parts["observation"] = self._default_observation(parts["desired"])
-            for entry in (one for one in self._inner.all if one.may_be_image):
-                if entry.name != "desired_goal":
-                    name = "image" if entry.name in ("", *ENTRIES) else entry.name
-                    self._images[name] = partial(_entry_of, entry)
-                    image_spaces[name] = entry.space
+            for name, entry in self._inner_images().items():
+                self._images[name] = partial(_entry_of, entry)
+                image_spaces[name] = entry.space
 
         # Only a real observation tells what a function gives.
-        first: Any = plain_outcome(env.reset()) if any(map(callable, parts.values())) else None
+        first_reset: Any = None
+        if any(callable(part) for part in parts.values()):
+            first_reset = plain_outcome(env.reset())
         if callable(parts["observation"]):
-            seen = np.asarray(parts["observation"](*first))
-            if picture := _image_space_of(seen[0] if rows else seen):
-                self._images["image"], image_spaces["image"] = parts["observation"], picture
+            seen = np.asarray(parts["observation"](*first_reset))
+            picture = _image_space_of(seen[0] if rows else seen)
+            if picture:
+                self._images["image"] = parts["observation"]
+                image_spaces["image"] = picture
                 parts["observation"] = []
-        sizes = {
-            key: np.size(part(*first)) // math.prod(rows)
-            if callable(part)
-            else _select(np.arange(self._inner.size), part, name).size
-            for key, (name, part) in zip(ENTRIES, parts.items(), strict=True)
-        }
-        if (goals := (sizes["achieved_goal"], sizes["desired_goal"]))[0] != goals[1] or 0 in goals:
-            raise InputError(f"GoalWrapper's two goals need one size above 0, not {goals}.")
-        self.goal_tolerance = checked_tolerance(tolerance, goals[0])
+
+        sizes = self._sizes_of(parts, first_reset)
+        self.goal_tolerance = checked_tolerance(tolerance, sizes["achieved_goal"])
         self._parts = dict(zip(ENTRIES, parts.values(), strict=True))
         if self._images and not sizes["observation"]:
-            del sizes["observation"], self._parts["observation"]
-        vectors = {x: spaces.Box(-np.inf, np.inf, (n,), np.float64) for x, n in sizes.items()}
+            del sizes["observation"]
+            del self._parts["observation"]
+        vectors = {}
+        for key, size in sizes.items():
+            vectors[key] = spaces.Box(-np.inf, np.inf, (size,), np.float64)
         return spaces.Dict({**vectors, **image_spaces})
+
+    def _inner_images(self) -> dict[str, InnerEntry]:
+        """The inner task's images, by the keys that they get in the wrapper's observations."""
+        images = {}
+        for entry in self._inner.all:
+            if entry.may_be_image and entry.name != "desired_goal":
+                needs_a_name = entry.name == "" or entry.name in ENTRIES
+                name = "image" if needs_a_name else entry.name
+                images[name] = entry
+        return images
+
+    def _sizes_of(self, parts: dict[str, Any], first_reset: Any) -> dict[str, int]:
+        """The count of numbers in each of the three entries, for one environment."""
+        sizes = {}
+        for key, (name, part) in zip(ENTRIES, parts.items(), strict=True):
+            if callable(part):
+                sizes[key] = np.size(part(*first_reset)) // math.prod(self._rows)
+            else:
+                sizes[key] = _select(np.arange(self._inner.size), part, name).size
+        goal_sizes = (sizes["achieved_goal"], sizes["desired_goal"])
+        if sizes["achieved_goal"] != sizes["desired_goal"] or 0 in goal_sizes:
+            raise InputError(f"GoalWrapper's two goals need one size above 0, not {goal_sizes}.")
+        return sizes
 
     def _default_observation(self, desired: Part) -> list[int]:
         """The indices of all numbers but the desired goal and the images."""
@@ -96,15 +122,20 @@ class _Goals:
         return indices[is_kept].tolist()  # type: ignore[no-any-return]
 
     def _split(self, observation: Any, info: dict[str, Any]) -> dict[str, Array]:
-        flat, entries = None, {}
+        """Turn an observation of the inner task into the entries of a goal task."""
+        flat = None  # it is made only if some part is given by indices
+        entries = {}
         for key, part in self._parts.items():
             if callable(part):
                 values = part(observation, info)
             else:
-                flat = self._inner.flat(observation) if flat is None else flat
+                if flat is None:
+                    flat = self._inner.flat(observation)
                 values = _select(flat, part, key)
             entries[key] = np.array(values, np.float64).reshape(*self._rows, -1)
-        return entries | {x: np.array(of(observation, info)) for x, of in self._images.items()}
+        for key, image_of in self._images.items():
+            entries[key] = np.array(image_of(observation, info))
+        return entries
 
     def _shown(self, entries: dict[str, Array]) -> dict[str, Array]:
         """Remember the goal that the agent sees now. Its next step is scored against that one."""
@@ -139,7 +170,8 @@ class GoalWrapper(_Goals, gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **options: Any) -> tuple[dict[str, Array], dict[str, Any]]:
         observation, self._reset_info = self.env.reset(**options)
-        return self._shown(self._split(observation, self._reset_info)), self._reset_info
+        entries = self._split(observation, self._reset_info)
+        return self._shown(entries), self._reset_info
 
     def step(self, action: Any) -> tuple[dict[str, Array], float, bool, bool, dict[str, Any]]:
         observation, _, terminated, truncated, info = self.env.step(action)
@@ -175,25 +207,36 @@ class VectorGoalWrapper(_Goals, gymnasium.vector.VectorWrapper):
         self.observation_space = batch_space(self.single_observation_space, envs.num_envs)
 
     def reset(self, **options: Any) -> tuple[dict[str, Array], dict[str, Any]]:
-        if "reset_mask" in (options.get("options") or {}):  # the other rows keep their reset's info
-            observation, info = plain_outcome(self.env.reset(**like(self._example, options)))
-            return self._shown(self._split(observation, self._reset_info)), info
-        self._example, info = self.env.reset(**options)
-        observation, self._reset_info = plain_outcome((self._example, info))
-        return self._shown(self._split(observation, self._reset_info)), self._reset_info
+        resets_some_rows = "reset_mask" in (options.get("options") or {})
+        if resets_some_rows:
+            # The other rows go on, so they keep the info of their own reset.
+            outcome = self.env.reset(**like(self._example, options))
+            observation, info = plain_outcome(outcome)
+        else:
+            self._example, info = self.env.reset(**options)
+            observation, info = plain_outcome((self._example, info))
+            self._reset_info = info
+        entries = self._split(observation, self._reset_info)
+        return self._shown(entries), info
 
     def step(self, actions: Any) -> Any:
-        observation, _, *ends, info = plain_outcome(self.env.step(like(self._example, actions)))
-        last = entries = self._split(observation, self._reset_info | info)
-        if key := final_key_of(info):
-            info, ended = by_row(info, self.num_envs), np.logical_or(*ends)
+        outcome = self.env.step(like(self._example, actions))
+        observation, _, terminated, truncated, info = plain_outcome(outcome)
+        entries = self._split(observation, self._reset_info | info)
+        reached = entries
+        final_key = final_key_of(info)
+        if final_key:
+            # Rows that ended already show their next episode, so score where they ended.
+            info = by_row(info, self.num_envs)
+            ended = np.logical_or(terminated, truncated)
             observation, info = at_their_ends(observation, info, ended)
-            info[key] = last = self._split(observation, self._reset_info | info)
-        rewards = self.compute_reward(last["achieved_goal"], self._goal, info)
+            reached = self._split(observation, self._reset_info | info)
+            info[final_key] = reached
+        rewards = self.compute_reward(reached["achieved_goal"], self._goal, info)
         reported = {"is_success": rewards == 0, "_is_success": np.ones(self.num_envs, bool)}
-        if np.any(ends[0]):
+        if np.any(terminated):
             reported[INNER_SUCCESS] = successes_by_row(info, self.num_envs)
-        return self._shown(entries), rewards, *ends, info | reported
+        return self._shown(entries), rewards, terminated, truncated, info | reported
 
 
 def _entry_of(entry: InnerEntry, observation: Any, info: Any) -> Any:
@@ -202,16 +245,21 @@ def _entry_of(entry: InnerEntry, observation: Any, info: Any) -> Any:
 
 def _image_space_of(array: Array) -> spaces.Box | None:
     """The space of what a function gave, if that may be an image."""
-    if array.dtype != np.uint8 and array.dtype.kind != "f":
+    space: spaces.Box
+    if array.dtype == np.uint8:
+        space = spaces.Box(0, 255, array.shape, np.uint8)
+    elif array.dtype.kind == "f":
+        space = spaces.Box(-np.inf, np.inf, array.shape, array.dtype.type)
+    else:
         return None
-    bounds: Any = (0, 255) if array.dtype == np.uint8 else (-np.inf, np.inf)
-    space = spaces.Box(bounds[0], bounds[1], array.shape, array.dtype.type)
     return space if readings_of(space) else None
 
 
 def _select(flat: Any, indices: Any, name: str) -> Any:
     try:
-        return flat[..., indices if isinstance(indices, slice) else np.array(indices, np.intp)]
+        if isinstance(indices, slice):
+            return flat[..., indices]
+        return flat[..., np.array(indices, np.intp)]
     except (IndexError, TypeError, ValueError) as error:
         raise InputError(
             f"GoalWrapper's `{name}` must be a slice, a list of indices below {flat.shape[-1]} or "

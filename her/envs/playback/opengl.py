@@ -18,12 +18,15 @@ _OFFSCREEN_FIX = (
 
 def offscreen_backend() -> str:
     chosen = os.environ.get("MUJOCO_GL")
+    if chosen:
+        if not _works(chosen):
+            raise InputError(f"MUJOCO_GL={chosen} cannot render. {_OFFSCREEN_FIX}")
+        return chosen
     usual = ["glfw"] if sys.platform == "darwin" else ["egl", "osmesa", "glfw"]
-    for backend in [chosen] if chosen else usual:
+    for backend in usual:
         if _works(backend):
             return backend
-    tried = f"MUJOCO_GL={chosen} cannot render" if chosen else "No OpenGL was found"
-    raise InputError(f"{tried}. {_OFFSCREEN_FIX}")
+    raise InputError(f"No OpenGL was found. {_OFFSCREEN_FIX}")
 
 
 def window_backend() -> str:

@@ -37,14 +37,18 @@ class Filmed(gymnasium.Wrapper[Any, Any, Any, Any]):
 def video_of(env: Filmed, path: Path) -> Iterator[Callable[[], None]]:
     """Gives a function that adds the latest episode. The file appears only once it is whole."""
     rate = env.metadata.get("render_fps") or _USUAL_FRAMES_PER_SECOND
-    is_gif = path.suffix.lower() == ".gif"
-    options: dict[str, Any] = {"duration": 1000 / rate, "loop": 0} if is_gif else {"fps": rate}
+    options: dict[str, Any]
+    if path.suffix.lower() == ".gif":
+        options = {"duration": 1000 / rate, "loop": 0}
+    else:
+        options = {"fps": rate}
     partial = path.with_name(f".partial.{path.name}")  # the encoder goes by the suffix
     writer = None
 
     def add_episode() -> None:
         nonlocal writer
-        writer = writer or imageio.get_writer(partial, mode="I", **options)
+        if not writer:
+            writer = imageio.get_writer(partial, mode="I", **options)
         for frame in env.frames:
             writer.append_data(frame)
 
