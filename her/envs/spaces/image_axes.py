@@ -18,22 +18,32 @@ def readings_of(space: Any) -> list[str]:
     is_bytes = space.dtype == np.uint8 and np.max(getattr(space, "high", 1)) == 255
     if not (is_bytes or np.issubdtype(space.dtype, np.floating)):
         return []
-    sides = {"CHW" if len(space.shape) > 2 else "HW": space.shape[-2:], "HWC": space.shape[-3:-1]}
-    return [word for word, two in sides.items() if len(two) == 2 and min(two) >= _SMALLEST_SIDE]
+    readings = []
+    if _could_be_sides(space.shape[-2:]):
+        readings.append("CHW" if len(space.shape) > 2 else "HW")
+    if _could_be_sides(space.shape[-3:-1]):
+        readings.append("HWC")
+    return readings
+
+
+def _could_be_sides(lengths: tuple[int, ...]) -> bool:
+    return len(lengths) == 2 and min(lengths) >= _SMALLEST_SIDE
 
 
 @dataclass(frozen=True)
 class ImageAxes:
     task: str
-    words: Mapping[str, str]  # the user's, by entry
-    asks: bool  # a stored run has named its images, so it leaves nothing in doubt
+    words: Mapping[str, str]  # the order of axes that the user gave for each entry
+    asks: bool  # whether to ask when in doubt. A stored run has already named its images.
 
     def of(self, entry: str, space: Any) -> str:
         """The entry's order of axes, or "none" if it is no image."""
+        # What the user says of one goal holds for the other too.
         twin = entry.replace("achieved_goal", "desired_goal", 1)
         if twin == entry:
             twin = entry.replace("desired_goal", "achieved_goal", 1)
-        if word := self.words.get(entry, self.words.get(twin)):
+        word = self.words.get(entry, self.words.get(twin))
+        if word:
             return self._checked(word, entry, space)
         readings = readings_of(space)
         if len(readings) == 1 and space.dtype == np.uint8:
@@ -48,7 +58,9 @@ class ImageAxes:
         return "none"
 
     def require_entries_among(self, entries: Collection[str]) -> None:
-        for entry in self.words if self.asks else ():
+        if not self.asks:
+            return
+        for entry in self.words:
             if entry not in entries:
                 raise InputError(
                     f"--image-axes names {entry!r}, but {self.task} has {', '.join(entries)}."
@@ -56,7 +68,8 @@ class ImageAxes:
                 )
 
     def _checked(self, word: object, entry: str, space: Any) -> str:
-        known = {one.lower(): one for one in _FEWEST_AXES}.get(str(word).lower())
+        by_lower_case = {order.lower(): order for order in _FEWEST_AXES}
+        known = by_lower_case.get(str(word).lower())
         if known is None:
             raise InputError(f"--image-axes takes {', '.join(_FEWEST_AXES)}, not {word!r}.")
         if len(space.shape) < _FEWEST_AXES[known]:

@@ -25,28 +25,38 @@ def ids_of(planes: Array, held: list[Array] | None, dtype: type = np.uint8) -> A
     """The ids of planes of the shape (..., height, width). `held` keeps them in memory."""
     ids = []
     for plane in np.ascontiguousarray(planes, dtype).reshape(-1, *planes.shape[-2:]):
-        ids.append(_id_of(plane))
+        plane_id = _id_of(plane)
+        ids.append(plane_id)
         if held is not None:
-            held.append(_PLANES.setdefault(ids[-1], plane.copy()))
+            held.append(_PLANES.setdefault(plane_id, plane.copy()))
     return np.reshape(ids, planes.shape[:-2])
 
 
 def in_chunks(planes: Array) -> list[deque[Array]]:
     """The distinct planes, for a checkpoint, which turns one chunk at a time into an array."""
+    distinct = {id(plane): plane for plane in planes.flat}
     by_kind = defaultdict(list)
-    for plane in {id(one): one for one in planes.flat}.values():
+    for plane in distinct.values():
         by_kind[plane.shape, plane.dtype].append(plane)
-    return [deque(x[n : n + _CHUNK]) for x in by_kind.values() for n in range(0, len(x), _CHUNK)]
+    chunks = []
+    for alike in by_kind.values():
+        for start in range(0, len(alike), _CHUNK):
+            chunks.append(deque(alike[start : start + _CHUNK]))
+    return chunks
 
 
 def hold(chunks: Iterable[Array]) -> list[Array]:
     """Make the planes of a checkpoint known again, for as long as the result is kept."""
-    return [_PLANES.setdefault(_id_of(plane), plane) for chunk in chunks for plane in chunk]
+    held = []
+    for chunk in chunks:
+        for plane in chunk:
+            held.append(_PLANES.setdefault(_id_of(plane), plane))
+    return held
 
 
 def planes_at(ids: Array) -> list[Array]:
     try:
-        return [_PLANES[one] for one in ids.ravel().tolist()]
+        return [_PLANES[plane_id] for plane_id in ids.ravel().tolist()]
     except KeyError:
         raise LookupError(
             "A state names an image that no episode or buffer holds. "
@@ -56,24 +66,34 @@ def planes_at(ids: Array) -> list[Array]:
 
 def stacked(ids: Array, size: Sequence[int], dtype: type = np.uint8) -> Array:
     """Pixels of the shape (*ids.shape, height, width). Smaller planes are padded with zeros."""
+    size = tuple(size)
     planes: list[Any] = [
-        one
-        if one.shape == tuple(size)
-        else np.pad(one, [(0, n) for n in np.subtract(size, one.shape)])
-        for one in planes_at(ids)
+        plane if plane.shape == size else _padded(plane, size) for plane in planes_at(ids)
     ]
-    if dtype is not np.uint8:
-        return np.array(planes, dtype).reshape(*ids.shape, *size)
-    return np.frombuffer(bytearray().join(planes), np.uint8).reshape(*ids.shape, *size)
+    if dtype is np.uint8:
+        pixels = np.frombuffer(bytearray().join(planes), np.uint8)
+    else:
+        pixels = np.array(planes, dtype)
+    return pixels.reshape(*ids.shape, *size)
+
+
+def _padded(plane: Array, size: Sequence[int]) -> Array:
+    missing_rows, missing_columns = np.subtract(size, plane.shape)
+    return np.pad(plane, [(0, missing_rows), (0, missing_columns)])
 
 
 def rolled(ids: Array, held: list[Array]) -> Array:
     """The ids of other planes: these, moved round by half of each side."""
-    planes = (np.roll(one, np.floor_divide(one.shape, 2), (0, 1)) for one in planes_at(ids))
-    return np.reshape([ids_of(one, held, one.dtype.type) for one in planes], ids.shape)
+    new_ids = []
+    for plane in planes_at(ids):
+        half_sides = np.floor_divide(plane.shape, 2)
+        moved = np.roll(plane, half_sides, axis=(0, 1))
+        new_ids.append(ids_of(moved, held, moved.dtype.type))
+    return np.reshape(new_ids, ids.shape)
 
 
 def _id_of(plane: Array) -> float:
     digest = hashlib.sha1(plane.data, usedforsecurity=False)
     digest.update(repr(plane.shape).encode())
-    return float(int.from_bytes(digest.digest()[:8]) >> (64 - _ID_BITS))
+    first_64_bits = int.from_bytes(digest.digest()[:8])
+    return float(first_64_bits >> (64 - _ID_BITS))

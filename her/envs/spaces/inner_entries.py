@@ -51,7 +51,7 @@ class InnerEntries:
             self.all.append(InnerEntry(path, leaf, range(first, self.size)))
 
     def flat(self, observation: Any) -> Array:
-        parts = [self._flat(one, one.of(observation)) for one in self.all if one.indices]
+        parts = [self._flat(entry, entry.of(observation)) for entry in self.all if entry.indices]
         return np.concatenate(parts, axis=-1)
 
     def _flat(self, entry: InnerEntry, value: Any) -> Any:
@@ -63,12 +63,14 @@ class InnerEntries:
 
     @cached_property
     def _forms(self) -> dict[tuple[Any, ...], Form]:
-        return {x.path: form_of(x.space, "The observation") for x in self.all if x.holds_numbers}
+        numeric = [entry for entry in self.all if entry.holds_numbers]
+        return {entry.path: form_of(entry.space, "The observation") for entry in numeric}
 
 
 def _leaves_of(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         yield path, space
         return
-    for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+    parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    for key, part in parts:
         yield from _leaves_of(part, (*path, key))

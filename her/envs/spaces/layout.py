@@ -45,10 +45,12 @@ class Layout:
 
     def __post_init__(self) -> None:
         if not self.forms:
-            sizes = zip(ENTRIES, (self.observation_size, *[self.goal_size] * 2), strict=True)
-            self.forms.update({key: {"shape": [size], "dtype": "float64"} for key, size in sizes})
-        images = {name: x.form["shape"] for name, x in self.leaves.items() if "planes" in x.form}
-        self.image_shapes.update(images)
+            sizes = (self.observation_size, self.goal_size, self.goal_size)
+            for key, size in zip(ENTRIES, sizes, strict=True):
+                self.forms[key] = {"shape": [size], "dtype": "float64"}
+        for name, leaf in self.leaves.items():
+            if "planes" in leaf.form:
+                self.image_shapes[name] = leaf.form["shape"]
 
     def state_of(self, observation: Mapping[str, Any], held: list[Array] | None = None) -> Array:
         """A copy of it as one vector, safe from environments that reuse their arrays."""
@@ -60,26 +62,34 @@ class Layout:
 
     def as_stored(self) -> dict[str, Any]:
         """The sizes and the bounds as config.json has them. A resume compares these."""
-        sizes = {"observation": self.observation_size, "goal": self.goal_size}
-        bounds = {"action_low": [*self.action_low], "action_high": [*self.action_high]}
-        others = {"discrete_actions": self.discrete_actions, "images": self.image_shapes}
-        return sizes | bounds | {name: one for name, one in others.items() if one}
+        stored: dict[str, Any] = {
+            "observation": self.observation_size,
+            "goal": self.goal_size,
+            "action_low": list(self.action_low),
+            "action_high": list(self.action_high),
+        }
+        if self.discrete_actions:
+            stored["discrete_actions"] = self.discrete_actions
+        if self.image_shapes:
+            stored["images"] = self.image_shapes
+        return stored
 
     def __str__(self) -> str:
-        entries = (f"{x} {shape_of(one.form)}" for x, one in self.leaves.items())
-        actions = f"actions from {[*self.action_low]} to {[*self.action_high]}"
+        entries = ", ".join(f"{name} {shape_of(leaf.form)}" for name, leaf in self.leaves.items())
         if self.discrete_actions:
             actions = f"actions of {self.discrete_actions['counts']} choices"
-        return f"{', '.join(entries)} and {actions}"
+        else:
+            actions = f"actions from {list(self.action_low)} to {list(self.action_high)}"
+        return f"{entries} and {actions}"
 
     @cached_property
     def image_axes(self) -> dict[str, str]:
         """How each entry with several axes is read, in the words of --image-axes."""
         words = {}
-        for name, (_, form, _) in self.leaves.items():
-            if "planes" in form:
-                words[name] = "HWC" if form["channels_last"] else "HW"
-            elif len(form["shape"]) > 1:
+        for name, leaf in self.leaves.items():
+            if "planes" in leaf.form:
+                words[name] = "HWC" if leaf.form["channels_last"] else "HW"
+            elif len(leaf.form["shape"]) > 1:
                 words[name] = "none"
         return words
 
@@ -87,41 +97,49 @@ class Layout:
     def pixel_ranges(self) -> Array:
         """For each column of a state, the values that stand for black and white in its plane."""
         ranges = np.zeros((self.state_size, 2), np.float32)
-        for _, form, columns in self.leaves.values():
-            ranges[columns] = form.get("range", (0, 255))
+        for leaf in self.leaves.values():
+            ranges[leaf.columns] = leaf.form.get("range", (0, 255))
         return ranges
 
     @cached_property
     def has_only_bytes(self) -> bool:
         """Whether no image is of another type."""
-        return not any("range" in one.form for one in self.leaves.values())
+        return not any("range" in leaf.form for leaf in self.leaves.values())
 
     @cached_property
     def leaves(self) -> dict[str, Leaf]:
         """By name, such as `image`, or `desired_goal.image` for a nested one."""
-        leaves, first = {}, 0
+        leaves = {}
+        start = 0
         for path, form in leaves_of({"parts": self.forms.items()}):
-            columns = range(first, first := first + size_of(form))
-            leaves[".".join(map(str, path))] = Leaf(path, form, columns)
+            name = ".".join(map(str, path))
+            end = start + size_of(form)
+            leaves[name] = Leaf(path, form, range(start, end))
+            start = end
         return leaves
 
     def columns_of(self, keys: Collection[str] | None) -> set[int]:
         """The columns of a state that hold these entries. None stands for all entries."""
-        columns = set(range(self.state_size if keys is None else 0))
-        for key in keys or ():
-            found = [x for name, x in self.leaves.items() if f"{name}.".startswith(f"{key}.")]
+        if keys is None:
+            return set(range(self.state_size))
+        columns: set[int] = set()
+        for key in keys:
+            # A key names a leaf, or else all leaves that are nested beneath it.
+            found = [leaf for name, leaf in self.leaves.items() if f"{name}.".startswith(f"{key}.")]
             if not found:
                 raise InputError(
                     f"The observation has no entry {key!r}. It has {', '.join(self.leaves)}."
                     + did_you_mean(key, self.leaves)
                 )
-            columns.update(*(one.columns for one in found))
+            for leaf in found:
+                columns.update(leaf.columns)
         return columns
 
     @cached_property
     def is_image(self) -> Array:
         """For each column of a state, whether it is the id of a plane of an image."""
-        return np.isin(np.arange(self.state_size), [*self.columns_of(self.image_shapes)])
+        image_columns = list(self.columns_of(self.image_shapes))
+        return np.isin(np.arange(self.state_size), image_columns)
 
     @cached_property
     def has_goal_image(self) -> bool:
@@ -130,14 +148,19 @@ class Layout:
 
     def image_size(self, columns: Collection[int]) -> tuple[int, int]:
         """The height and the width that the images in these columns all fit into."""
-        images = (self.leaves[name] for name in self.image_shapes)
-        sizes = [one.form["planes"][1:] for one in images if one.columns[0] in columns]
-        height, width = np.max([[0, 0], *sizes], axis=0).tolist()
+        height = 0
+        width = 0
+        for name in self.image_shapes:
+            image = self.leaves[name]
+            if image.columns[0] in columns:
+                _, image_height, image_width = image.form["planes"]
+                height = max(height, image_height)
+                width = max(width, image_width)
         return height, width
 
     @cached_property
     def goal_form(self) -> Form:
-        """That of a goal as `compute_reward` and `set_goal` take it."""
+        """The form of a goal as `compute_reward` and `set_goal` take it."""
         return unstacked(self.forms["achieved_goal"])
 
     @property
@@ -151,7 +174,9 @@ class Layout:
     @property
     def action_shape(self) -> tuple[int, ...]:
         """The shape of an action as the environment takes it."""
-        return tuple((self.discrete_actions or {"shape": [self.action_size]})["shape"])
+        if self.discrete_actions:
+            return tuple(self.discrete_actions["shape"])
+        return (self.action_size,)
 
     @cached_property
     def observation(self) -> slice:
@@ -172,9 +197,11 @@ class Layout:
 
     def acting_between(self, ends: Any) -> "Layout":
         """The layout in which -1 and 1 stand for these actions, clipped to the task's bounds."""
-        low, high = (tuple(one) for one in ends)
-        is_usual = (low, high) == (self.action_low, self.action_high)
-        return replace(self, action_range=None if is_usual else (low, high))
+        low, high = ends
+        action_range = (tuple(low), tuple(high))
+        if action_range == (self.action_low, self.action_high):
+            return replace(self, action_range=None)
+        return replace(self, action_range=action_range)
 
     def to_env_units(self, actions: Array) -> Array:
         """Scale actions to the task's bounds, or take the best choice of each discrete entry."""
@@ -193,11 +220,14 @@ class Layout:
 
     @cached_property
     def _is_flat(self) -> bool:
+        """Whether every entry is a plain vector already."""
         forms = self.forms.values()
-        return all(x.keys() == {"shape", "dtype"} and len(x["shape"]) == 1 for x in forms)
+        return all(form.keys() == {"shape", "dtype"} and len(form["shape"]) == 1 for form in forms)
 
     @cached_property
     def _bounds(self) -> tuple[Array, Array, Array, Array]:
-        low, high = np.array(self.action_ends)
-        bounds = np.array(self.action_low), np.array(self.action_high)
-        return *bounds, (low + high) / 2, (high - low) / 2
+        """The task's low and high bounds, and the centre and half the range of the actions."""
+        low_end, high_end = np.array(self.action_ends)
+        centre = (low_end + high_end) / 2
+        half_range = (high_end - low_end) / 2
+        return np.array(self.action_low), np.array(self.action_high), centre, half_range

@@ -47,43 +47,53 @@ def layout_of(
     if not isinstance(observed, spaces.Dict):
         kind = type(observed).__name__
         raise InputError(f"{name} has no goals: its observation space is a {kind}. {_ADD_GOALS}")
-    if missing := [key for key in GOALS if key not in observed.spaces]:
-        raise InputError(f"{name}'s observations lack {missing[0]!r}. {_ADD_GOALS}")
-    words = {**(declaration_of(env, "image_axes") or {}), **(image_axes or {})}
-    axes = ImageAxes(name, words, asks=keys is None)
-    forms = {}
-    for key in sorted(observed, key=lambda key: key != "observation"):
-        if key not in GOALS and (keys is None or key in keys):
-            try:
-                forms[key] = form_of(observed[key], f"{name}'s {key!r}", axes, key)
-            except UnreadableError as error:
-                if key == "observation":
-                    raise
-                warn(f"The networks do not see this entry. {error}")
+    for key in GOALS:
+        if key not in observed.spaces:
+            raise InputError(f"{name}'s observations lack {key!r}. {_ADD_GOALS}")
+    declared_axes = declaration_of(env, "image_axes") or {}
+    given_axes = image_axes or {}
+    axes = ImageAxes(name, {**declared_axes, **given_axes}, asks=keys is None)
+
+    forms = _observation_forms(observed, name, keys, axes)
+    observation_size = sum(size_of(form) for form in forms.values())
     goal = _goal_form(env, name, axes)
-    sizes = sum(map(size_of, forms.values())), size_of(goal)
-    forms |= dict.fromkeys(GOALS, goal)
-    if isinstance(acted := env.action_space, spaces.MultiBinary):
-        acted = spaces.MultiDiscrete(np.full(acted.shape, 2), acted.dtype or int)
-    if isinstance(acted, spaces.Discrete | spaces.MultiDiscrete):
-        size = size_of(discrete := form_of(acted, name))
-        layout = Layout(*sizes, (-1.0,) * size, (1.0,) * size, forms, discrete)
+    for key in GOALS:
+        forms[key] = goal
+
+    discrete_actions = _discrete_action_form(env, name)
+    if discrete_actions:
+        action_size = size_of(discrete_actions)
+        low = (-1.0,) * action_size
+        high = (1.0,) * action_size
     else:
-        layout = Layout(*sizes, *_action_bounds(env, name), forms)
+        low, high = _action_bounds(env, name)
+    layout = Layout(observation_size, size_of(goal), low, high, forms, discrete_actions)
     axes.require_entries_among(layout.leaves)
     return layout
 
 
+def _observation_forms(
+    observed: spaces.Dict, name: str, keys: Collection[str] | None, axes: ImageAxes
+) -> dict[str, Form]:
+    """The forms of all entries but the goals. The one called `observation` comes first."""
+    forms = {}
+    for key in sorted(observed, key=lambda key: key != "observation"):
+        is_wanted = keys is None or key in keys
+        if key in GOALS or not is_wanted:
+            continue
+        try:
+            forms[key] = form_of(observed[key], f"{name}'s {key!r}", axes, key)
+        except UnreadableError as error:
+            if key == "observation":
+                raise
+            warn(f"The networks do not see this entry. {error}")
+    return forms
+
+
 def _goal_form(env: Env, name: str, axes: ImageAxes) -> Form:
     """A frame stack stacks the goals too, and `compute_reward` beneath it takes the newest."""
-    observed: Any = env.observation_space
-    stacks = [x for x in wrappers_above_the_reward(env) if isinstance(x, FrameStackObservation)]
-    is_stacked = len(stacks) == 1 and all(
-        observed[key] == getattr(stacks[0].observation_space, "spaces", {}).get(key)
-        for key in GOALS
-    )
-    if is_stacked:
-        observed = stacks[0].env.observation_space
+    stack = _frame_stack_of_the_goals(env)
+    observed: Any = stack.env.observation_space if stack else env.observation_space
     achieved, desired = (form_of(observed[key], f"{name}'s {key!r}", axes, key) for key in GOALS)
     if _outline(achieved) != _outline(desired):
         raise InputError(
@@ -91,9 +101,32 @@ def _goal_form(env: Env, name: str, axes: ImageAxes) -> Form:
             f"{size_of(desired)}, in another form. HER puts one in the place of the other, so "
             "give both one space, or choose them anew with her.GoalWrapper."
         )
-    for _, leaf in leaves_of(achieved) if is_stacked else ():
-        leaf["frames"] = stacks[0].stack_size
+    if stack:
+        for _, leaf in leaves_of(achieved):
+            leaf["frames"] = stack.stack_size
     return achieved
+
+
+def _frame_stack_of_the_goals(env: Env) -> Any:
+    """The only frame stack above the reward, if the task shows its goals unchanged, or None."""
+    wrappers = wrappers_above_the_reward(env)
+    stacks = [wrapper for wrapper in wrappers if isinstance(wrapper, FrameStackObservation)]
+    if len(stacks) != 1:
+        return None
+    observed: Any = env.observation_space
+    stacked_spaces = getattr(stacks[0].observation_space, "spaces", {})
+    if all(observed[key] == stacked_spaces.get(key) for key in GOALS):
+        return stacks[0]
+    return None
+
+
+def _discrete_action_form(env: Env, name: str) -> Form | None:
+    space = env.action_space
+    if isinstance(space, spaces.MultiBinary):
+        space = spaces.MultiDiscrete(np.full(space.shape, 2), space.dtype or int)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return form_of(space, name)
+    return None
 
 
 def _action_bounds(env: Env, name: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -113,12 +146,19 @@ def form_of(
     """Describe a space. Without `axes`, nothing in it is an image."""
     if isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        forms = [[x, form_of(part, f"{what}[{x!r}]", axes, f"{entry}.{x}")] for x, part in parts]
+        forms = []
+        for key, part in parts:
+            form = form_of(part, f"{what}[{key!r}]", axes, f"{entry}.{key}")
+            forms.append([key, form])
         return {"parts": forms}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        categories = {"counts": np.ravel(counts).tolist(), "starts": np.ravel(space.start).tolist()}
-        return {"shape": list(np.shape(counts)), "dtype": str(space.dtype), **categories}
+        return {
+            "shape": list(np.shape(counts)),
+            "dtype": str(space.dtype),
+            "counts": np.ravel(counts).tolist(),
+            "starts": np.ravel(space.start).tolist(),
+        }
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         raise UnreadableError(
             f"{what} is a {type(space).__name__}, which has no fixed size. Turn it into features "
@@ -129,7 +169,8 @@ def form_of(
         return _image_form(space, channels_last=word == "HWC")
     # A Box is float32 unless told otherwise, whatever the task really returns.
     is_float = np.issubdtype(space.dtype or float, np.floating)
-    return {"shape": list(space.shape), "dtype": "float64" if is_float else str(space.dtype)}
+    dtype = "float64" if is_float else str(space.dtype)
+    return {"shape": list(space.shape), "dtype": dtype}
 
 
 def _image_form(space: spaces.Box | spaces.MultiBinary, *, channels_last: bool) -> Form:
@@ -147,10 +188,12 @@ def _image_form(space: spaces.Box | spaces.MultiBinary, *, channels_last: bool) 
     low = float(np.min(getattr(space, "low", 0)))
     high = float(np.max(getattr(space, "high", 1)))
     is_bounded = 0 < high - low < _LARGEST_BOUND
-    return form | {"range": [low, high] if is_bounded else [0.0, 1.0]}
+    form["range"] = [low, high] if is_bounded else [0.0, 1.0]
+    return form
 
 
 def _outline(form: Form) -> object:
+    """What two goals must share for one to stand in the place of the other."""
     if "parts" in form:
         return {key: _outline(part) for key, part in form["parts"]}
     return form["shape"], form.get("counts"), form.get("planes")
