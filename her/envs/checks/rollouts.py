@@ -26,13 +26,14 @@ def random_episode(
     """Roll out random actions. The seed and the actions depend on `number` alone."""
     rng = stream(0, Purpose.TASK_CHECK, number)
     (seed,) = draw_seeds(rng, 1)
-    return roll_out(task, env, seed, rng.uniform(-1, 1, (longest, task.layout.action_size)))
+    actions = rng.uniform(-1, 1, (longest, task.layout.action_size))
+    return roll_out(task, env, seed, actions)
 
 
 def roll_out(task: Task, env: Env, seed: int, actions: Array) -> Episode:
-    task = (
-        task.cut_to(len(actions)) if task.declares_horizon else replace(task, horizon=len(actions))
-    )
+    """Take these actions in turn, until they run out or the episode ends."""
+    steps = len(actions)
+    task = task.cut_to(steps) if task.declares_horizon else replace(task, horizon=steps)
     return run_episodes(task, [env], [seed], lambda t, *_: actions[t, None])[0]
 
 
@@ -41,7 +42,8 @@ class Careful(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env, task: Task) -> None:
         super().__init__(env)
-        self._name, self._forms = task.name, task.layout.forms
+        self._name = task.name
+        self._forms = task.layout.forms
 
     def reset(self, **options: Any) -> Any:
         try:
@@ -63,9 +65,10 @@ class Careful(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _checked(self, result: Any, method: str, parts: str) -> Any:
         if not (isinstance(result, tuple) and len(result) == len(parts.split())):
             raise InputError(f"{self._name}'s {method} must return ({parts}). {_OLD_GYM}")
+        observation = result[0]
         for key, form in self._forms.items():
             try:
-                if np.ndim(flatten(form, result[0][key])) > 1:
+                if np.ndim(flatten(form, observation[key])) > 1:
                     raise ValueError("more axes than its space declares")
             except (LookupError, TypeError, ValueError) as error:
                 fault = error if isinstance(error, ValueError) else f"a part missing ({error!r})"
@@ -77,7 +80,8 @@ class Careful(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 def resting_episode(task: Task, env: Env, number: int) -> Episode:
     """What one step that changed nothing would be like. It takes a reset, and no step."""
-    (seed,) = draw_seeds(stream(0, Purpose.TASK_CHECK, number), 1)
+    rng = stream(0, Purpose.TASK_CHECK, number)
+    (seed,) = draw_seeds(rng, 1)
     observation, info = Careful(env, task).reset(seed=seed)
     planes: list[Array] = []
     state = task.layout.state_of(observation, planes)
