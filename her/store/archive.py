@@ -18,8 +18,15 @@ _TREE = "tree"
 # Tasks' infos can hold millions of tiny arrays, which would each be a file of the archive.
 _LARGEST_INLINE_ARRAY = 64
 SIGNS_OF_DAMAGE = (
-    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
-    *(LookupError, ValueError, TypeError, AttributeError, RuntimeError),
+    OSError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+    LookupError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
     MemoryError,  # NumPy allocates whatever an array's header claims
 )
 
@@ -27,16 +34,21 @@ SIGNS_OF_DAMAGE = (
 def save_state(path: Path, state: State) -> None:
     arrays: dict[str, Any] = {}
 
-    def encode(value: Any) -> Any:
-        if not isinstance(value, deque):  # rows, which NumPy joins only as it writes them
-            if not isinstance(value, np.ndarray | np.generic):
-                raise TypeError(f"A checkpoint cannot hold a {type(value).__name__}.")
-            if value.dtype == object:
-                return {"$objects": value.tolist()}
-            if value.size <= _LARGEST_INLINE_ARRAY:
-                return {"$values": [value.ravel().tolist(), value.dtype.str, value.shape]}
-        arrays[name := f"array{len(arrays)}"] = value
+    def as_a_file(value: Any) -> dict[str, str]:
+        name = f"array{len(arrays)}"
+        arrays[name] = value
         return {"$array": name}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, deque):  # rows, which NumPy joins only as it writes them
+            return as_a_file(value)
+        if not isinstance(value, np.ndarray | np.generic):
+            raise TypeError(f"A checkpoint cannot hold a {type(value).__name__}.")
+        if value.dtype == object:
+            return {"$objects": value.tolist()}
+        if value.size <= _LARGEST_INLINE_ARRAY:
+            return {"$values": [value.ravel().tolist(), value.dtype.str, value.shape]}
+        return as_a_file(value)
 
     tree = json.dumps(state, default=encode).encode()
     arrays[_TREE] = np.frombuffer(tree, np.uint8)
@@ -52,7 +64,8 @@ def load_state(path: Path) -> State:
             return np.fromiter(node["$objects"], dtype=object)
         if "$values" in node:
             values, dtype, shape = node["$values"]
-            return np.array(values, dtype).reshape(shape)[()]
+            array = np.array(values, dtype).reshape(shape)
+            return array[()]  # an array with no axes becomes a scalar
         return node
 
     try:

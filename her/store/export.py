@@ -5,7 +5,6 @@ import io
 import logging
 import warnings
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -23,56 +22,91 @@ class _WholePolicy(nn.Module):
 
     def __init__(self, policy: Policy, entries: dict[str, Leaf]) -> None:
         super().__init__()
-        self._policy, self._entries = policy, list(entries.values())
-        self.actor, self.encoder = policy.actor, policy.encoder
+        self._policy = policy
+        self._entries = list(entries.values())
+        self.actor = policy.actor
+        self.encoder = policy.encoder
 
     def forward(self, *entries: Tensor) -> Tensor:
-        policy, pairs_of_entries = self._policy, zip(self._entries, entries, strict=True)
-        given = [(leaf, _newest_frame(leaf, one)) for leaf, one in pairs_of_entries]
-        layout, inputs, normalizer = policy.layout, policy.inputs, policy.normalizer
-        numbers = [(leaf, one) for leaf, one in given if "planes" not in leaf.form]
-        # A column of zeros comes first, for the entries that only the critic sees.
-        zeros = entries[0].flatten(1)[:, :1].float() * 0
-        state = torch.cat([zeros, *(one for _, one in numbers)], dim=1)
-        at = {x: n + 1 for n, x in enumerate(x for leaf, _ in numbers for x in leaf.columns)}
-        pairs = [(one, -1) for one in inputs.columns] + list(inputs.differences)
-        left, right = ([at.get(pair[side], 0) for pair in pairs] for side in (0, 1))
-        x = (state[:, left] - state[:, right]).clamp(-inputs.clip, inputs.clip)
-        x = (x - x.new_tensor(normalizer.mean.tolist())) / x.new_tensor(normalizer.std.tolist())
-        x = x.clamp(-normalizer.clip, normalizer.clip).float()
-        if images := [(leaf, one) for leaf, one in given if "planes" in leaf.form]:
-            x = with_features(x, self.encoder, self._pixels(images))
-        actions: Tensor = self.actor(nn.functional.pad(x, (0, len(inputs.sources) - x.shape[1])))
-        if form := layout.discrete_actions:
-            choices = [one.argmax(1) for one in actions.split(form["counts"], dim=1)]  # type: ignore[no-untyped-call]
-            return (torch.stack(choices, 1) + torch.tensor(form["starts"])).reshape(
-                -1, *form["shape"]
-            )
+        numbers = []
+        images = []
+        for leaf, values in zip(self._entries, entries, strict=True):
+            newest = _newest_frame(leaf, values)
+            if "planes" in leaf.form:
+                images.append((leaf, newest))
+            else:
+                numbers.append((leaf, newest))
+        zeros = entries[0].flatten(1)[:, :1].float() * 0  # a column, with the size of the batch
+        inputs = self._normalized(self._raw_inputs(numbers, zeros))
+        if images:
+            inputs = with_features(inputs, self.encoder, self._pixels(images))
+        missing = len(self._policy.inputs.sources) - inputs.shape[1]
+        actions = self.actor(nn.functional.pad(inputs, (0, missing)))
+        return self._in_env_units(actions)
+
+    def _raw_inputs(self, numbers: list[tuple[Leaf, Tensor]], zeros: Tensor) -> Tensor:
+        """Each input is a difference of two columns. A plain one has the zeros as its second.
+
+        The zeros also stand for the entries that only the critic sees.
+        """
+        inputs = self._policy.inputs
+        blocks = [zeros]
+        places = {}  # for each column of a state, its place in `given`
+        place = 0  # that of the zeros
+        for leaf, values in numbers:
+            blocks.append(values)
+            for column in leaf.columns:
+                place += 1
+                places[column] = place
+        given = torch.cat(blocks, dim=1)
+        pairs = [(column, -1) for column in inputs.columns] + list(inputs.differences)
+        left = [places.get(column, 0) for column, _ in pairs]
+        right = [places.get(column, 0) for _, column in pairs]
+        return (given[:, left] - given[:, right]).clamp(-inputs.clip, inputs.clip)
+
+    def _normalized(self, inputs: Tensor) -> Tensor:
+        normalizer = self._policy.normalizer
+        centred = inputs - inputs.new_tensor(normalizer.mean.tolist())
+        scaled = centred / inputs.new_tensor(normalizer.std.tolist())
+        return scaled.clamp(-normalizer.clip, normalizer.clip).float()
+
+    def _pixels(self, images: list[tuple[Leaf, Tensor]]) -> Tensor:
+        """The planes that the actor sees, padded to one size, with values from 0 to 255."""
+        seen = self._policy.inputs.images
+        height, width = self._policy.layout.image_size(seen)
+        by_column: dict[int, Tensor] = {}
+        for leaf, image in images:
+            if leaf.form["channels_last"]:
+                image = image.movedim(-1, -3)
+            planes = image.reshape(-1, *leaf.form["planes"])
+            padding = (0, width - planes.shape[-1], 0, height - planes.shape[-2])
+            planes = nn.functional.pad(planes.float(), padding)
+            if "range" in leaf.form:
+                black, white = leaf.form["range"]
+                planes = (planes - black) * (255 / (white - black))
+            by_column.update(zip(leaf.columns, planes.unbind(1), strict=True))
+        return torch.stack([by_column[column] for column in seen], dim=1)
+
+    def _in_env_units(self, actions: Tensor) -> Tensor:
+        layout = self._policy.layout
+        form = layout.discrete_actions
+        if form:
+            blocks = actions.split(form["counts"], dim=1)  # type: ignore[no-untyped-call]
+            best = [block.argmax(1) for block in blocks]
+            choices = torch.stack(best, 1) + torch.tensor(form["starts"])
+            return choices.reshape(-1, *form["shape"])
         low, high = torch.tensor(layout.action_ends)
         actions = actions * ((high - low) / 2) + (high + low) / 2
         least, most = torch.tensor([layout.action_low, layout.action_high])
         return actions.maximum(least).minimum(most)
 
-    def _pixels(self, images: list[tuple[Leaf, Tensor]]) -> Tensor:
-        seen, planes = self._policy.inputs.images, dict[int, Tensor]()
-        height, width = self._policy.layout.image_size(seen)
-        for (_, form, columns), one in images:
-            one = (one.movedim(-1, -3) if form["channels_last"] else one).reshape(
-                -1, *form["planes"]
-            )
-            padding = (0, width - one.shape[-1], 0, height - one.shape[-2])
-            one = nn.functional.pad(one.float(), padding)
-            if "range" in form:
-                black, white = form["range"]
-                one = (one - black) * (255 / (white - black))
-            planes |= zip(columns, one.unbind(1), strict=True)
-        return torch.stack([planes[column] for column in seen], dim=1)
-
 
 def _newest_frame(leaf: Leaf, values: Tensor) -> Tensor:
     if "frames" not in leaf.form:
         return values
-    return values[:, -1] if "planes" in leaf.form else values[:, -len(leaf.columns) :]
+    if "planes" in leaf.form:
+        return values[:, -1]
+    return values[:, -len(leaf.columns) :]
 
 
 def _entries_of(policy: Policy) -> dict[str, Leaf]:
@@ -81,22 +115,30 @@ def _entries_of(policy: Policy) -> dict[str, Leaf]:
     has_stacked_parts = "parts" in layout.goal_form and layout.goal_form != layout.forms[GOALS[0]]
     if policy.keys or layout.image_shapes or has_stacked_parts:
         return policy.reads
-    ends = np.cumsum([size_of(form) for form in layout.forms.values()]).tolist()
-    whole = zip(layout.forms.items(), ends, strict=True)
-    return {x: Leaf((x,), form, range(end - size_of(form), end)) for (x, form), end in whole}
+    entries = {}
+    start = 0
+    for key, form in layout.forms.items():
+        end = start + size_of(form)
+        entries[key] = Leaf((key,), form, range(start, end))
+        start = end
+    return entries
+
+
+def _example_of(leaf: Leaf, float_type: torch.dtype) -> Tensor:
+    """A batch of two, since torch would take a size of one for a fixed size."""
+    if "planes" in leaf.form:
+        pixel_type = torch.float32 if "range" in leaf.form else torch.uint8
+        return torch.zeros(2, *shape_of(leaf.form), dtype=pixel_type)
+    frames = leaf.form.get("frames", 1)
+    return torch.zeros(2, frames * len(leaf.columns), dtype=float_type)
 
 
 def onnx_bytes(policy: Policy) -> bytes:
     entries = _entries_of(policy)
     # float32 would round an input that lies this far from 0 to a ten-thousandth of its spread.
     is_far = (abs(policy.normalizer.mean) > 1000 * policy.normalizer.std).any()
-    dtype = torch.float64 if is_far else torch.float32
-    examples = [
-        torch.zeros(2, *shape_of(form), dtype=torch.float32 if "range" in form else torch.uint8)
-        if "planes" in form
-        else torch.zeros(2, form.get("frames", 1) * len(columns), dtype=dtype)
-        for _, form, columns in entries.values()
-    ]
+    float_type = torch.float64 if is_far else torch.float32
+    examples = [_example_of(leaf, float_type) for leaf in entries.values()]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
@@ -113,7 +155,9 @@ def onnx_bytes(policy: Policy) -> bytes:
         cause = str(error.__cause__ or error).splitlines()[0]
         raise InputError(f"torch cannot export this actor: {cause}") from error
     assert program is not None
-    for value in (one for node in program.model.graph for one in node.outputs):
-        if value.name in entries and not value.is_graph_output():  # a key may be an operator's name
-            value.name = f"{value.name}.inner"
+    # Torch names an inner value after its operator, and an entry's key may be the same word.
+    for node in program.model.graph:
+        for value in node.outputs:
+            if value.name in entries and not value.is_graph_output():
+                value.name = f"{value.name}.inner"
     return bytes(program.model_proto.SerializeToString())

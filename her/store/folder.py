@@ -40,47 +40,58 @@ def require_unused(folder: Path) -> None:
         )
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder. Choose another --run-dir.")
-    if folder.is_dir() and any(
-        entry.name != _LOCK and entry.suffix != PARTIAL_SUFFIX for entry in folder.iterdir()
-    ):
+    if folder.is_dir() and not all(_is_a_trace(entry) for entry in folder.iterdir()):
         raise InputError(f"{folder} is not empty, and holds no run. Choose another --run-dir.")
+
+
+def _is_a_trace(entry: Path) -> bool:
+    return entry.name == _LOCK or entry.suffix == PARTIAL_SUFFIX
 
 
 def make_folder(config: Config) -> Path:
     """The folder that `--run-dir` names, or a new one that is named after the settings."""
     try:
-        if config.run_dir is not None:
-            user_path(config.run_dir).mkdir(parents=True, exist_ok=True)
-            return user_path(config.run_dir)
-        parent, name = user_path(config.save_dir), run_name(config)
-        parent.mkdir(parents=True, exist_ok=True)
-        for number in itertools.count(1):
-            folder = parent / (name if number == 1 else f"{name}_{number}")
-            with suppress(FileExistsError):
-                folder.mkdir()  # atomic, so two jobs cannot both get it
-                break
+        if config.run_dir is None:
+            return _make_new_folder(user_path(config.save_dir), run_name(config))
+        folder = user_path(config.run_dir)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
     except OSError as error:
         raise InputError(f"Cannot make the folder {error.filename}: {error.strerror}.") from error
+
+
+def _make_new_folder(parent: Path, name: str) -> Path:
+    """If the name is taken, it gets the first number that is free."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        folder = parent / (name if number == 1 else f"{name}_{number}")
+        with suppress(FileExistsError):
+            folder.mkdir()  # atomic, so two jobs cannot both get it
+            break
     return folder
 
 
 def run_name(config: Config) -> str:
     """The task, the workers, the seed, and up to a few settings that differ from the defaults."""
-    changed = [
-        f"{name.replace('_', '-')}={_short(value)}"
-        for name, value in experiment_of(vars(config)).items()
-        if value not in (FIELDS[name].default, PAPER_UNITS.get(name, FIELDS[name].default))
-        and not isinstance(value, dict)
-        and (name, value) != ("algorithm", "ddpg")
-        and name not in ("env_name", "num_workers", "seed")
-    ]
-    parts = [
-        config.env_name.rpartition(":")[2],
-        *(changed if len(changed) <= _MOST_SETTINGS_IN_A_NAME else []),
-        f"workers={config.num_workers}",
-        f"seed={config.seed}",
-    ]
+    changed = []
+    for name, value in experiment_of(vars(config)).items():
+        if _belongs_in_a_name(name, value):
+            flag = name.replace("_", "-")
+            changed.append(f"{flag}={_short(value)}")
+    if len(changed) > _MOST_SETTINGS_IN_A_NAME:
+        changed = []
+    task = config.env_name.rpartition(":")[2]
+    parts = [task, *changed, f"workers={config.num_workers}", f"seed={config.seed}"]
     return "_".join(_fit_for_a_name(part) for part in parts)
+
+
+def _belongs_in_a_name(name: str, value: object) -> bool:
+    if name in ("env_name", "num_workers", "seed"):  # every name has these anyway
+        return False
+    if isinstance(value, dict) or (name == "algorithm" and value == "ddpg"):
+        return False
+    default = FIELDS[name].default
+    return value not in (default, PAPER_UNITS.get(name, default))
 
 
 def _short(value: object) -> object:

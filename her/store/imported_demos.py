@@ -31,7 +31,7 @@ class Demo(NamedTuple):
 def baselines_demos(file: NpzFile, layout: Layout) -> Iterator[Demo]:
     for observations, actions in zip(_load(file, "obs"), _load(file, "acs"), strict=True):
         planes: list[Array] = []
-        states = np.array([layout.state_of(one, planes) for one in observations])
+        states = np.array([layout.state_of(observation, planes) for observation in observations])
         yield Demo(states, np.array(list(actions), np.float64), planes=planes)
 
 
@@ -41,7 +41,10 @@ def minari_folder(path: Path) -> Path | None:
     if path.suffix == ".hdf5":
         path = path.parent
     places = [path / "data", path] if path.exists() else [home / path / "data"]
-    return next((one for one in places if (one / "metadata.json").is_file()), None)
+    for place in places:
+        if (place / "metadata.json").is_file():
+            return place
+    return None
 
 
 def minari_storage(folder: Path) -> Any:
@@ -50,7 +53,7 @@ def minari_storage(folder: Path) -> Any:
 
     # Without them, Minari would import and call whatever the dataset names as its environment.
     metadata = json.loads(read_text(folder / "metadata.json"))
-    if not {"observation_space", "action_space"} <= {*metadata}:
+    if not {"observation_space", "action_space"}.issubset(metadata):
         raise InputError(f"{folder} does not state its spaces, so reading it would run its code.")
     return MinariStorage.read(folder)
 
@@ -59,9 +62,12 @@ def minari_demos(folder: Path, layout: Layout) -> Iterator[Demo]:
     storage = minari_storage(folder)
     for episode in storage.get_episodes(range(storage.total_episodes)):
         infos = episode["infos"] or {}
-        succeeded = infos.get("is_success", infos.get("success", [True]))[-1]
+        # A dataset that does not report successes is taken to have only those.
+        successes = infos.get("is_success", infos.get("success", [True]))
+        succeeded = successes[-1]
         dead_end = bool(episode["terminations"][-1] and not succeeded)
-        states = layout.state_of(episode["observations"], planes := list[Array]())
+        planes: list[Array] = []
+        states = layout.state_of(episode["observations"], planes)
         yield Demo(states, episode["actions"], dead_end, episode["rewards"], planes)
 
 
@@ -69,8 +75,10 @@ def _load(file: NpzFile, name: str) -> Any:
     assert file.zip
     with file.zip.open(f"{name}.npy") as member:
         npy.read_magic(member)
-        *_, dtype = npy.read_array_header_1_0(member)
-        return _PlainUnpickler(member, encoding="latin1").load() if dtype.hasobject else file[name]
+        _, _, dtype = npy.read_array_header_1_0(member)
+        if dtype.hasobject:
+            return _PlainUnpickler(member, encoding="latin1").load()
+        return file[name]
 
 
 def _as_bytes(raw: str | bytes = b"", _encoding: str = "latin1") -> bytes:
@@ -95,8 +103,9 @@ class _PlainUnpickler(pickle.Unpickler):
             "numpy.core.multiarray._reconstruct": lambda *_: _CheckedArray(0),
             "numpy.core.multiarray.scalar": _scalar,
         }
+        old_module = module.replace("._core", ".core")  # NumPy 2 renamed it
         try:
-            return builders[f"{module.replace('._core', '.core')}.{name}"]
+            return builders[f"{old_module}.{name}"]
         except KeyError:
             raise ValueError(f"it holds a {module}.{name}, which was not run") from None
 
@@ -114,6 +123,8 @@ class _Type:
 class _CheckedArray(np.ndarray[Any, Any]):
     def __setstate__(self, state: Any) -> None:
         _, shape, kind, is_fortran, data = state
-        if len(data) != math.prod(shape) * (1 if kind.dtype.hasobject else kind.dtype.itemsize):
+        # The data are a list of objects, or else the bytes of the numbers.
+        length_of_an_item = 1 if kind.dtype.hasobject else kind.dtype.itemsize
+        if len(data) != math.prod(shape) * length_of_an_item:
             raise ValueError("an array has another size than it claims")
         super().__setstate__((1, shape, kind.dtype, is_fortran, data))

@@ -23,21 +23,27 @@ class LoggedTask(gymnasium.Env[Any, Any]):
     """Plays logged episodes back, whatever the actions."""
 
     def __init__(self, path: str, tolerance: list[float]) -> None:
-        file, self._tolerance = user_path(path), tuple(tolerance)
-        found = _sample_of(file, file.exists() and file.stat().st_mtime_ns)
-        self.observation_space, self.action_space, self._layout, self._episodes = found
-        self.max_episode_steps = max(map(len, self._episodes))
+        file = user_path(path)
+        self._tolerance = tuple(tolerance)
+        version = file.stat().st_mtime_ns if file.exists() else 0
+        sample = _sample_of(file, version)
+        self.observation_space, self.action_space, self._layout, self._episodes = sample
+        self.max_episode_steps = max(len(episode) for episode in self._episodes)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
-        self._episode, self._t = self._episodes[self.np_random.integers(len(self._episodes))], 0
+        index = self.np_random.integers(len(self._episodes))
+        self._episode = self._episodes[index]
+        self._t = 0
         return self._observe(), {}
 
     def step(self, action: Any) -> Any:
-        goal, self._t = self._observe()["desired_goal"], self._t + 1
-        seen = self._observe()
-        reward = float(self.compute_reward(seen["achieved_goal"], goal, {}))
-        return seen, reward, False, self._t == len(self._episode), {}
+        goal = self._observe()["desired_goal"]
+        self._t += 1
+        observation = self._observe()
+        reward = float(self.compute_reward(observation["achieved_goal"], goal, {}))
+        truncated = self._t == len(self._episode)
+        return observation, reward, False, truncated, {}
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Array:
         form = self._layout.goal_form
@@ -51,13 +57,17 @@ class LoggedTask(gymnasium.Env[Any, Any]):
 
 @functools.lru_cache(maxsize=1)
 def _sample_of(path: Path, _version: int) -> tuple[spaces.Dict, Any, Any, list[Any]]:
+    """The spaces, the layout and some episodes. They are read again if `_version` changes."""
     env: Any = gymnasium.Env()
     env.observation_space, env.action_space = spaces_in(path)
     # Any order of axes plays an image back alike. The run reads its own from the user's word.
     entries = getattr(env.observation_space, "spaces", {})
-    boxes = {name: one for name, one in entries.items() if isinstance(one, spaces.Box)}
-    axes = {name: words[0] for name, one in boxes.items() if (words := readings_of(one))}
+    axes = {}
+    for name, space in entries.items():
+        readings = readings_of(space) if isinstance(space, spaces.Box) else []
+        if readings:
+            axes[name] = readings[0]
     layout = layout_of(env, str(path), entries, axes)
     episodes = episodes_in(read_demos(path, layout), path, layout)
     kept = np.random.default_rng(0).permutation(len(episodes))[:_KEPT_EPISODES]
-    return env.observation_space, env.action_space, layout, [episodes[n] for n in kept]
+    return env.observation_space, env.action_space, layout, [episodes[index] for index in kept]

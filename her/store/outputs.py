@@ -15,19 +15,29 @@ _OF_A_RUN = (*_RESULTS, folder.MANIFEST, folder.DEMOS, folder.TENSORBOARD, folde
 
 def require_harmless(output: PathLike, inputs: Iterable[PathLike]) -> None:
     file = user_path(output)
-    for given in map(user_path, inputs):
-        for read in [given / name for name in _OF_A_RUN] if _is_run(given) else [given]:
-            with suppress(OSError):
-                if read.is_file() and read.samefile(realpath(file)):
-                    raise InputError(f"Cannot write {file}: it would overwrite {read}.")
-    # Both ways, since a link may lead into a run, or be a part of one that leads out of it.
-    for path in (file.absolute(), Path(realpath(file))):
-        for part in (path, *path.parents):
-            is_left = ".." in path.relative_to(part).parts
-            if part.name.lower() in _OF_A_RUN and not is_left and _is_run(part.parent):
-                raise InputError(
-                    f"Cannot write {file}: {part.name} belongs to the run in {part.parent}."
-                )
+    for given in inputs:
+        _refuse_to_overwrite(file, user_path(given))
+    # Both paths are checked, since a link may lead into a run, or lie in one and lead out of it.
+    _refuse_a_part_of_a_run(file, file.absolute())
+    _refuse_a_part_of_a_run(file, Path(realpath(file)))
+
+
+def _refuse_to_overwrite(file: Path, given: Path) -> None:
+    """A run folder that is given as an input stands for all of the run's files."""
+    read_files = [given / name for name in _OF_A_RUN] if _is_run(given) else [given]
+    for read_file in read_files:
+        with suppress(OSError):
+            if read_file.is_file() and read_file.samefile(realpath(file)):
+                raise InputError(f"Cannot write {file}: it would overwrite {read_file}.")
+
+
+def _refuse_a_part_of_a_run(file: Path, full_path: Path) -> None:
+    for part in (full_path, *full_path.parents):
+        leads_out_again = ".." in full_path.relative_to(part).parts
+        if part.name.lower() in _OF_A_RUN and not leads_out_again and _is_run(part.parent):
+            raise InputError(
+                f"Cannot write {file}: {part.name} belongs to the run in {part.parent}."
+            )
 
 
 def _is_run(path: Path) -> bool:

@@ -19,7 +19,7 @@ Sources = dict[str, dict[str, str]]  # by module:Name or flag, a digest of each 
 
 def task_key(config: Config) -> str:
     """What names a task, wherever its files lie."""
-    names = [name_in(one) for one in (config.env_name, *config.env_wrappers)]
+    names = [name_in(reference) for reference in (config.env_name, *config.env_wrappers)]
     return " ".join([*names, json.dumps(config.env_kwargs, sort_keys=True)])
 
 
@@ -27,33 +27,57 @@ def sources_of(
     config: Config, behaviour: str | None = None, demos: bytes = b"", *, with_originals: bool = True
 ) -> Sources:
     """Hash the code and data that can be found. A task's behaviour stands in for its code."""
-    task = () if behaviour else (config.env_name, *config.env_wrappers)
-    sources = {
-        str(one): {"source": digest}
-        for one in (*task, *config.plugins, config.replay_strategy, config.algorithm)
-        if ":" in one and (digest := _digest(_source_of(one)))
-    }
+    references = [*config.plugins, config.replay_strategy, config.algorithm]
+    if not behaviour:
+        references = [config.env_name, *config.env_wrappers, *references]
+    sources = _digests_of_code(references)
     if behaviour:
         sources[str(config.env_name)] = {task_key(config): behaviour}
-    files = {"--demos": config.demos, "--dataset": config.dataset, "--init-from": config.init_from}
-    for flag, path in files.items():
-        if (
-            with_originals
-            and path
-            and (digest := _digest(map(Path.read_bytes, _files_of(user_path(path)))))
-        ):
-            sources[flag] = {path: digest}
+    if with_originals:
+        sources |= _digests_of_data(config)
     if demos:  # named after its original, since a study's conditions may have different files
         digest = hashlib.sha256(demos).hexdigest()[:16]
         sources.setdefault("--demos", {})[f"the run's copy of {config.demos}"] = digest
     return sources
 
 
+def _digests_of_code(references: Iterable[str]) -> Sources:
+    sources = {}
+    for reference in references:
+        if ":" not in reference:  # a registered id, or the name of something built in
+            continue
+        digest = _digest(_source_of(reference))
+        if digest:
+            sources[str(reference)] = {"source": digest}
+    return sources
+
+
+def _digests_of_data(config: Config) -> Sources:
+    paths = {"--demos": config.demos, "--dataset": config.dataset, "--init-from": config.init_from}
+    sources = {}
+    for flag, path in paths.items():
+        if not path:
+            continue
+        files = _files_of(user_path(path))
+        digest = _digest(file.read_bytes() for file in files)
+        if digest:
+            sources[flag] = {path: digest}
+    return sources
+
+
 def stored_sources(folder: Path, config: Config) -> Sources:
     """Read a run's digests under today's names for its code, since a project may have moved."""
-    named = [one for name in CODE_SETTINGS for one in references_in(config, name)]
-    stored, today = sources_in(read_manifest(folder)[1]), {name_in(x): str(x) for x in named}
-    return {x if x in named else today.get(name_in(x), x): parts for x, parts in stored.items()}
+    references: list[str] = []
+    for setting in CODE_SETTINGS:
+        references.extend(references_in(config, setting))
+    _, facts = read_manifest(folder)
+    by_name = {name_in(reference): str(reference) for reference in references}
+    sources = {}
+    for reference, parts in sources_in(facts).items():
+        if reference not in references:
+            reference = by_name.get(name_in(reference), reference)
+        sources[reference] = parts
+    return sources
 
 
 def has_behaviour(sources: Sources, config: Config) -> bool:
@@ -62,18 +86,21 @@ def has_behaviour(sources: Sources, config: Config) -> bool:
 
 def sources_in(facts: Mapping[str, Any]) -> Sources:
     found = facts.get("sources")
-    is_sound = isinstance(found, dict) and all(isinstance(one, dict) for one in found.values())
-    return facts["sources"] if is_sound else {}
+    if isinstance(found, dict) and all(isinstance(parts, dict) for parts in found.values()):
+        return found
+    return {}
 
 
 def edited(before: Sources, after: Sources) -> list[str]:
     """What differs, by name. What only one of them has does not count."""
-    return [
-        f"{part} (for {name})" if name.startswith("--") else name
-        for name, parts in before.items()
-        for part, digest in parts.items()
-        if after.get(name, {}).get(part, digest) != digest
-    ]
+    names = []
+    for name, parts in before.items():
+        parts_after = after.get(name, {})
+        for part, digest in parts.items():
+            if part in parts_after and parts_after[part] != digest:
+                is_flag = name.startswith("--")
+                names.append(f"{part} (for {name})" if is_flag else name)
+    return names
 
 
 def merged(before: Sources, after: Sources) -> Sources:
@@ -82,23 +109,30 @@ def merged(before: Sources, after: Sources) -> Sources:
 
 def accept_edits(folder: Path, config: Config, now: Sources) -> None:
     """Take the run to be of this version, with the old one on record."""
-    (earlier, facts), before = read_manifest(folder), stored_sources(folder, config)
-    if names := edited(before, now):
-        resumes = [*facts.get("resumes", []), {"edited": names, "replaced": {"sources": before}}]
-        write_manifest(
-            folder, earlier, facts | {"sources": merged(before, now), "resumes": resumes}
-        )
+    stored_config, facts = read_manifest(folder)
+    before = stored_sources(folder, config)
+    names = edited(before, now)
+    if not names:
+        return
+    record = {"edited": names, "replaced": {"sources": before}}
+    resumes = [*facts.get("resumes", []), record]
+    new_facts = facts | {"sources": merged(before, now), "resumes": resumes}
+    write_manifest(folder, stored_config, new_facts)
 
 
 def _source_of(reference: str) -> list[bytes]:
     """The file that it names. In a script or a notebook, only the class itself counts."""
     module, _, name = reference.rpartition(":")
-    if module != "__main__" and "<" not in name and (files := files_of_module(module)):
-        return [file.read_bytes() for file in files if "site-packages" not in file.parts]
+    is_importable = module != "__main__" and "<" not in name
+    if is_importable:
+        files = files_of_module(module)
+        if files:
+            return [file.read_bytes() for file in files if "site-packages" not in file.parts]
     with suppress(ValueError, OSError):  # it is gone, or has no source
         target = find(reference)
         members = vars(target).values() if inspect.isclass(target) else [target]
-        return [inspect.getsource(one).encode() for one in members if inspect.isfunction(one)]
+        functions = [member for member in members if inspect.isfunction(member)]
+        return [inspect.getsource(function).encode() for function in functions]
     return []
 
 
@@ -106,9 +140,13 @@ def _files_of(path: Path) -> list[Path]:
     """A run folder stands for its policy, and a dataset of Minari's for all that it holds."""
     if (path / LATEST_POLICY).is_file():
         return [path / LATEST_POLICY]
-    return [path] if path.is_file() else sorted(filter(Path.is_file, path.glob("**/*.*")))
+    if path.is_file():
+        return [path]
+    return sorted(file for file in path.glob("**/*.*") if file.is_file())
 
 
 def _digest(contents: Iterable[bytes]) -> str:
     digests = "".join(hashlib.sha256(content).hexdigest() for content in contents)
-    return digests and hashlib.sha256(digests.encode()).hexdigest()[:16]
+    if not digests:
+        return ""
+    return hashlib.sha256(digests.encode()).hexdigest()[:16]
