@@ -5,47 +5,69 @@ from dataclasses import replace
 import numpy as np
 
 from her.agent.policy import Policy
+from her.base.arrays import Array
 from her.base.errors import InputError
 from her.envs.spaces.forms import Form
-from her.envs.spaces.layout import Layout
+from her.envs.spaces.layout import Layout, Leaf
+
+_UNPLACED = -1
 
 
 def columns_on(layout: Layout, policy: Policy, task: str) -> list[int]:
     """For each column of the policy's states, the one that holds the same in the task's."""
-    own = policy.layout
-    columns = np.full(own.state_size, -1)
-    for name, leaf in own.leaves.items():
-        twin = layout.leaves.get(name)
-        is_alike = twin and twin.form.get("planes") == leaf.form.get("planes")
-        if twin and is_alike and len(twin.columns) == len(leaf.columns):
-            columns[leaf.columns] = twin.columns
-    if policy.is_from_a_log:  # which may hold several entries flattened into one
-        for part in ("observation", "achieved", "desired"):
-            own_part = range(own.state_size)[getattr(own, part)]
-            part_of_task = range(layout.state_size)[getattr(layout, part)]
-            unplaced = [x for x in own_part if columns[x] < 0 and not own.is_image[x]]
-            free = sorted({x for x in part_of_task if not layout.is_image[x]} - {*columns.tolist()})
-            if len(unplaced) == len(free):
-                columns[unplaced] = free
-    if (columns < 0).any() or own.goal_size != layout.goal_size:
+    stored = policy.layout
+    columns = np.full(stored.state_size, _UNPLACED)
+    for name, leaf in stored.leaves.items():
+        if name in layout.leaves and _are_alike(leaf, layout.leaves[name]):
+            columns[leaf.columns] = layout.leaves[name].columns
+    if policy.is_from_a_log:
+        _place_the_rest_in_order(columns, stored, layout)
+    if (columns == _UNPLACED).any() or stored.goal_size != layout.goal_size:
         raise unfit(policy, layout, task)
     return columns.tolist()  # type: ignore[no-any-return]
 
 
+def _are_alike(leaf: Leaf, other: Leaf) -> bool:
+    has_same_planes = leaf.form.get("planes") == other.form.get("planes")
+    return has_same_planes and len(leaf.columns) == len(other.columns)
+
+
+def _place_the_rest_in_order(columns: Array, stored: Layout, layout: Layout) -> None:
+    """A log may hold several entries flattened into one, so they cannot be matched by name."""
+    parts = [
+        (stored.observation, layout.observation),
+        (stored.achieved, layout.achieved),
+        (stored.desired, layout.desired),
+    ]
+    for stored_part, task_part in parts:
+        stored_columns = _columns_of_numbers(stored, stored_part)
+        unplaced = [column for column in stored_columns if columns[column] == _UNPLACED]
+        taken = set(columns.tolist())
+        free = [column for column in _columns_of_numbers(layout, task_part) if column not in taken]
+        if len(unplaced) == len(free):
+            columns[unplaced] = free
+
+
+def _columns_of_numbers(layout: Layout, part: slice) -> list[int]:
+    return [column for column in range(part.start, part.stop) if not layout.is_image[column]]
+
+
 def carried_over(policy: Policy, layout: Layout, task: str) -> Policy:
     """The policy for the task's states. It acts as before, but never beyond the task's bounds."""
-    own, inputs = policy.layout, policy.inputs.moved(columns_on(layout, policy, task))
-    choices, offered = own.discrete_actions, layout.discrete_actions
-    if own.action_shape != layout.action_shape or bool(choices) != bool(offered):
+    stored = policy.layout
+    inputs = policy.inputs.moved(columns_on(layout, policy, task))
+    choices = stored.discrete_actions
+    offered = layout.discrete_actions
+    if stored.action_shape != layout.action_shape or bool(choices) != bool(offered):
         raise unfit(policy, layout, task)
-    if not (choices and offered):
-        return replace(policy, layout=layout.acting_between(own.action_ends), inputs=inputs)
+    if not (choices and offered):  # both act continuously
+        return replace(policy, layout=layout.acting_between(stored.action_ends), inputs=inputs)
     if not _are_among(choices, offered):
         raise unfit(policy, layout, task)
     acting = replace(
         layout,
-        action_low=own.action_low,
-        action_high=own.action_high,
+        action_low=stored.action_low,
+        action_high=stored.action_high,
         discrete_actions=choices | {"dtype": offered["dtype"]},
     )
     return replace(policy, layout=acting, inputs=inputs)
@@ -56,6 +78,9 @@ def unfit(policy: Policy, layout: Layout, task: str) -> InputError:
 
 
 def _are_among(choices: Form, offered: Form) -> bool:
-    first, first_offered = np.array(choices["starts"]), np.array(offered["starts"])
-    fits = first + choices["counts"] <= first_offered + offered["counts"]
-    return bool(((first >= first_offered) & fits).all())
+    """Whether the task offers every choice that the policy can make."""
+    starts = np.array(choices["starts"])
+    ends = starts + choices["counts"]
+    offered_starts = np.array(offered["starts"])
+    offered_ends = offered_starts + offered["counts"]
+    return bool(((starts >= offered_starts) & (ends <= offered_ends)).all())

@@ -33,16 +33,18 @@ class UnsavableError(TypeError):
 
 def mark_constants(owner: object) -> None:
     """Mark the immutable attributes that building set. A resume sets them again."""
-    vars(owner)["_constants"] = {name: one for name, one in vars(owner).items() if _is_fixed(one)}
+    constants = {name: value for name, value in vars(owner).items() if _is_fixed(value)}
+    vars(owner)["_constants"] = constants
 
 
 def saved_attributes(owner: object) -> State:
     constants = vars(owner).get("_constants", {})
-    return {
-        name: value
-        for name, value in vars(owner).items()
-        if name not in _GIVEN_BY_HER and (name not in constants or constants[name] is not value)
-    }
+    saved = {}
+    for name, value in vars(owner).items():
+        is_still_constant = name in constants and constants[name] is value
+        if name not in _GIVEN_BY_HER and not is_still_constant:
+            saved[name] = value
+    return saved
 
 
 def restore_attributes(owner: object, state: State) -> None:
@@ -63,8 +65,10 @@ def encode(state: Mapping[str, Any]) -> State:
     encoded = {}
     for name, value in state.items():
         try:
-            is_part = hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
-            encoded[name] = {"part": _encode(value.state_dict())} if is_part else _encode(value)
+            if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
+                encoded[name] = {"part": _encode(value.state_dict())}
+            else:
+                encoded[name] = _encode(value)
         except UnsavableError as error:
             raise UnsavableError(f"{name!r} holds a {error}") from None
     return encoded
@@ -102,9 +106,8 @@ def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
         return {"array": [value.reshape(-1).copy(), value.shape]}
     if isinstance(value, torch.Tensor):
-        return {
-            "tensor" if value.is_cpu else "device_tensor": _encode(value.detach().cpu().numpy())
-        }
+        tag = "tensor" if value.is_cpu else "device_tensor"
+        return {tag: _encode(value.detach().cpu().numpy())}
     if isinstance(value, np.random.Generator):
         return {"generator": _encode(value.bit_generator.state)}
     if kind is collections.deque:
@@ -114,34 +117,43 @@ def _encode(value: Any) -> Any:
     if kind in _SEQUENCES.values():
         return {kind.__name__: [_encode(item) for item in value]}
     if kind in _MAPPINGS.values():
-        return {kind.__name__: [[_encode(key), _encode(one)] for key, one in value.items()]}
+        return {kind.__name__: [[_encode(key), _encode(item)] for key, item in value.items()]}
     raise UnsavableError(kind.__name__)
 
 
 def _decode(node: Any, device: torch.device) -> Any:
     if not isinstance(node, dict):
         return node
-    ((kind, content),), decoded = node.items(), functools.partial(_decode, device=device)
+    ((kind, content),) = node.items()
     match kind:
         case "array":
-            return np.reshape(*content)
-        case "tensor" | "device_tensor":
-            return torch.from_numpy(decoded(content)).to(CPU if kind == "tensor" else device)
+            values, shape = content
+            return np.reshape(values, shape)
+        case "tensor":
+            return torch.from_numpy(_decode(content, device)).to(CPU)
+        case "device_tensor":
+            return torch.from_numpy(_decode(content, device)).to(device)
         case "generator":
-            state = decoded(content)
-            bits = {one.__name__: one for one in np.random.BitGenerator.__subclasses__()}
-            generator = np.random.Generator(bits[state["bit_generator"]]())
-            generator.bit_generator.state = state
-            return generator
+            return _generator_in(_decode(content, device))
         case "deque":
-            return collections.deque(decoded(content[0]), content[1])
+            items, maxlen = content
+            return collections.deque(_decode(items, device), maxlen)
         case "defaultdict":
-            return collections.defaultdict(_FACTORIES[content[0]], decoded(content[1]))
+            factory, items = content
+            return collections.defaultdict(_FACTORIES[factory], _decode(items, device))
         case "part":
-            return _PartState(decoded(content))
+            return _PartState(_decode(content, device))
     if kind in _MAPPINGS:
-        return _MAPPINGS[kind]({decoded(key): decoded(one) for key, one in content})
-    return _SEQUENCES[kind](map(decoded, content))
+        entries = {_decode(key, device): _decode(item, device) for key, item in content}
+        return _MAPPINGS[kind](entries)
+    return _SEQUENCES[kind](_decode(item, device) for item in content)
+
+
+def _generator_in(state: dict[str, Any]) -> np.random.Generator:
+    kinds = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
+    bit_generator = kinds[state["bit_generator"]]()
+    bit_generator.state = state
+    return np.random.Generator(bit_generator)
 
 
 def _is_fixed(value: Any) -> bool:

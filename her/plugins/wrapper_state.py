@@ -14,10 +14,7 @@ from her.plugins.state import decode, encode_what_can_be, restore_attributes
 
 def saved_wrappers(env: Env) -> list[State]:
     """Their plain attributes. The rest, such as a simulator, is made again when a run resumes."""
-    return [
-        encode_what_can_be({x: one for x, one in vars(wrapper).items() if _is_own(x, one)})
-        for wrapper in _users_wrappers(env)
-    ]
+    return [encode_what_can_be(_attributes_of(wrapper)) for wrapper in _users_wrappers(env)]
 
 
 def restore_wrappers(env: Env, states: list[State]) -> None:
@@ -25,8 +22,13 @@ def restore_wrappers(env: Env, states: list[State]) -> None:
         restore_attributes(wrapper, decode(state))
 
 
-def _is_own(name: str, value: object) -> bool:
-    return not (isinstance(value, Plugin) or name == "_cached_spec")
+def _attributes_of(wrapper: Any) -> State:
+    """A plugin that the wrapper holds is saved elsewhere, and `_cached_spec` is Gymnasium's."""
+    attributes = {}
+    for name, value in vars(wrapper).items():
+        if name != "_cached_spec" and not isinstance(value, Plugin):
+            attributes[name] = value
+    return attributes
 
 
 def _users_wrappers(env: Any) -> Iterator[Any]:
