@@ -255,3 +255,17 @@ def test_maniskills_push_stores_whole_episodes_of_its_own_length():
     # The task puts the goal 20 cm beyond the cube, and a reset would draw another.
     start = steps.achieved_at(0 * steps.t)
     np.testing.assert_allclose(steps.desired_at(steps.t + 1), start + np.array([0.2, 0]), atol=1e-6)
+
+
+def test_a_task_named_by_keyword_is_refused_with_the_form_that_works():
+    with pytest.raises(her.InputError, match=r"her\.make_env\('toy_tasks:Point-v0', \.\.\.\)"):
+        her.make_env(env_name="toy_tasks:Point-v0")
+
+
+def test_a_tasks_own_argument_called_env_name_reaches_it():
+    def make(env_name):
+        env = Point()
+        env.given = env_name
+        return env
+
+    assert her.make_env(make, env_name="inner").given == "inner"

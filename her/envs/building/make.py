@@ -31,8 +31,13 @@ def make_env(name: Any = None, /, *, env_wrappers: Iterable[Any] = (), **env_kwa
     Use it in place of `gymnasium.make`, under which the robotics tasks fail on MuJoCo 3.12 and
     later.
     """
-    # Some tasks have an argument of this name, so it names the task only if nothing else does.
-    env = make_task(name or env_kwargs.pop("env_name"), env_kwargs)
+    if not name:
+        example = env_kwargs.get("env_name", "FetchPush-v4")
+        raise InputError(
+            "make_env takes the task as its first argument, with no keyword: "
+            f"her.make_env({example!r}, ...). A keyword such as env_name goes to the task."
+        )
+    env = make_task(name, env_kwargs)
     return _under_wrappers(env, env_wrappers)
 
 
