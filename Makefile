@@ -33,9 +33,11 @@ lint: $(VENV)/.dev-installed
 	$(ACTIVATED) mypy
 	$(ACTIVATED) lint-imports
 
-# Builds the manual into site/. `mkdocs serve` shows it, with its search.
+# Rewrites the generated parts of the manual, and builds it into site/.
+# `mkdocs serve` shows it, with its search.
 docs: $(VENV)/.dev-installed
 	$(ACTIVATED) python docs/settings_page.py
+	$(ACTIVATED) python docs/result_tables.py
 	$(ACTIVATED) NO_MKDOCS_2_WARNING=1 mkdocs build --strict
 
 install: $(VENV)/.installed

@@ -79,6 +79,7 @@ nav:
       - docs/results/sum-vs-mean.md
       - docs/results/ideas.md
       - docs/results/speed.md
+      - Repeating the experiments: experiments/README.md
   - The project:
       - CHANGELOG.md
       - ARCHITECTURE.md

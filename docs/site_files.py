@@ -14,13 +14,13 @@ _LINK = re.compile(r"\]\((?!http)([^)#]+)")
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "experiments/README.md"]
     linked = {
         (page.parent / link).resolve()
         for page in pages
         for link in _LINK.findall(page.read_text("utf-8"))
     }
-    assets = [one for one in files if one.src_dir != config.docs_dir or one.is_css()]
+    assets = [file for file in files if file.src_dir != config.docs_dir or file.is_css()]
     own = [
         File(str(path.relative_to(ROOT)), str(ROOT), config.site_dir, config.use_directory_urls)
         for path in sorted({*pages, *linked})

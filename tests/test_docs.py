@@ -15,11 +15,11 @@ from her.plugins.loading import HOOKS
 from her.training.counters import Counters
 from her.training.sampler import Sampler
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "experiments/README.md"]
 EXAMPLE = re.compile(
     r"(?:Save\sthis\sas\s`(\S+)`[^\n]*(?:\n[^\n]+)*\n\n)?```(sh|python|toml)\n(.*?)```", re.DOTALL
 )
-# These install, or need a scheduler or a browser. `experiments/local_slurm.sh` tries sbatch.
+# These install, or need a scheduler or a browser. `local_slurm.sh` tries sbatch.
 NOT_RUN = ("make", "source", "pip", ".venv/bin/pip", "sbatch", "tensorboard")
 
 
@@ -37,6 +37,22 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_the_page_of_settings_is_up_to_date():
     script = runpy.run_path(ROOT / "docs/settings_page.py")
     assert script["PAGE"].read_text("utf-8") == script["settings_page"](), "run `make docs`"
+
+
+@pytest.mark.slow
+def test_the_tables_of_results_are_up_to_date(monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    script = runpy.run_path(ROOT / "docs/result_tables.py")
+    for page in script["PAGES"]:
+        assert (ROOT / page).read_text("utf-8") == script["current"](page), "run `make docs`"
+
+
+def test_the_list_of_experiments_names_every_study_and_only_files_that_exist():
+    page = (ROOT / "experiments/README.md").read_text("utf-8")
+    for study in ROOT.glob("experiments/studies/*.toml"):
+        assert re.search(rf"\b{study.stem}\b", page), study
+    for path in re.findall(r"experiments/[\w/]+\.(?:py|sh)", page):
+        assert (ROOT / path).is_file(), path
 
 
 def test_the_api_page_has_every_public_name():

@@ -9,7 +9,7 @@ import pytest
 import torch
 from support import ROOT
 
-SCRIPT = ROOT / "experiments/adam_steps.py"
+SCRIPT = ROOT / "experiments/sum_vs_mean/adam_steps.py"
 
 
 def test_the_gaps_are_those_between_two_real_steps_of_adam():

@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import runpy
 import sys
 from pathlib import Path
 
@@ -35,6 +33,8 @@ WITH_EXTRAS = {
     "ideas",
     *("batched", "bit_flipping", "camera_push", "camera_reach", "logged_push", "tuned_demos"),
 }
+NOT_RUN = {"push_1_to_19_workers"}
+LACKING = {"one_worker_claims": 11}  # five were stopped once solved, and six never ran
 PLAIN = her.Config()
 
 
@@ -91,13 +91,7 @@ def test_a_shipped_policy_of_the_tuned_preset_solves_its_task(cli, name, least, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "condition",
-    [
-        one
-        for one in read_study(STUDIES / "tuned.toml").conditions
-        if (RESULTS / "tuned" / one.name.replace(", ", "_") / f"seed{one.seeds[0]}").exists()
-    ],
-    ids=lambda one: one.name,
+    "condition", read_study(STUDIES / "tuned.toml").conditions, ids=lambda condition: condition.name
 )
 def test_the_tuned_preset_derives_today_what_its_published_runs_had(condition):
     if "panda" in condition.config.env_name:
@@ -110,26 +104,11 @@ def test_the_tuned_preset_derives_today_what_its_published_runs_had(condition):
     assert [getattr(stored, name) for name in DERIVED] == [getattr(today, name) for name in DERIVED]
 
 
-def test_the_page_of_the_tuned_preset_quotes_its_runs():
-    rows = runpy.run_path(ROOT / "experiments/tuned_table.py")["tables"](RESULTS)
-    page = (ROOT / "docs/results/tuned.md").read_text()
-    assert len(rows) > 6
-    assert [row for row in rows if row not in page] == []
-
-
-def test_the_page_on_speed_quotes_the_benchmarks_output():
-    output, page = RESULTS / "benchmark-zen3.txt", (ROOT / "docs/results/speed.md").read_text()
-    for subject in ("her", "Stable-Baselines3", "SBX", "plain autograd", "her, 45,000 steps"):
-        time = re.search(rf"^  {subject} +(\d+ m?s)", output.read_text(), re.MULTILINE)
-        assert f"{time[1]} |" in page
-
-
-@pytest.mark.parametrize("study", ["camera_reach", "camera_push", "logged_push"])
-def test_the_page_of_the_wider_tasks_quotes_its_runs(study):
-    page = (ROOT / "docs/results/wider.md").read_text()
-    for name, runs in results_of(study).runs.groupby("condition"):
-        finals = ", ".join(f"{one:.0%}" for one in runs["final"])
-        assert f"| {finals} |" in page, (name, finals)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(STUDY_NAMES - NOT_RUN))
+def test_a_study_matches_its_committed_logs_and_has_all_its_runs(name):
+    statuses = results_of(name).statuses["status"]
+    assert sum(statuses != "done") == LACKING.get(name, 0)
 
 
 @pytest.mark.process

@@ -15,7 +15,7 @@ from her.study.file import read_study
 def report_on(monkeypatch, capsys):
     def call(folder, *flags):
         monkeypatch.setattr("sys.argv", ["push_claims.py", str(folder), *flags])
-        runpy.run_path(ROOT / "experiments/push_claims.py", run_name="__main__")
+        runpy.run_path(ROOT / "experiments/sum_vs_mean/push_claims.py", run_name="__main__")
         return rows_of(capsys.readouterr().out)
 
     return call

@@ -62,5 +62,5 @@ def test_a_unit_is_dead_only_if_no_stored_state_makes_it_fire(finished_run):
         second.weight.zero_()
         second.bias.copy_(torch.tensor([-1.0] * 5 + [1.0] * 11))
     (finished_run / "policy.safetensors").write_bytes(policy_bytes(policy))
-    done = run([sys.executable, ROOT / "experiments/dead_units.py", finished_run])
+    done = run([sys.executable, ROOT / "experiments/sum_vs_mean/dead_units.py", finished_run])
     assert done.stdout == f"{finished_run}: 2, 5\n", done.stderr

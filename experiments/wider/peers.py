@@ -1,6 +1,6 @@
 """Stable-Baselines3 on the camera task and on bit flipping, at the budgets of her's studies.
 
-    python experiments/peers.py camera|bits30|bits50 SEED > log.csv
+    python experiments/wider/peers.py camera|bits30|bits50 SEED > log.csv
 
 It has the same batch, updates a step, discount, share of hindsight goals and hidden layers as
 her's runs. Its image encoder is its own default. It needs the `benchmark` extra.
@@ -8,15 +8,18 @@ her's runs. Its image encoder is its own default. It needs the `benchmark` extra
 
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 import torch
 from stable_baselines3 import DQN, SAC, HerReplayBuffer
-from tasks import bit_flipping, fetch_camera
 
 import her
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from tasks import bit_flipping, fetch_camera
 
 _EVALUATION_EPISODES, _EVALUATIONS = 50, 5
 

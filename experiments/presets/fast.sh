@@ -1,6 +1,6 @@
 #!/bin/sh
 # The runs behind docs/results/fast.md, on seeds that the preset was not tuned on.
-#     experiments/fast.sh push|pick-and-place|slide|variations|policies [FOLDER]
+#     experiments/presets/fast.sh push|pick-and-place|slide|variations|policies [FOLDER]
 set -eu
 out=${2:-runs/fast}
 seeds="11 12 13 14 15"

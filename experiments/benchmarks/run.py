@@ -1,6 +1,6 @@
 """Measures speed and memory, mostly on FetchPush-v4.
 
-    python experiments/benchmark.py [--rounds N] [SECTION ...]
+    python experiments/benchmarks/run.py [--rounds N] [SECTION ...]
 
 Run it with nothing else running. It needs the `benchmark` extra, an MPI, two cores and git.
 """
@@ -11,13 +11,16 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
+# In place of this folder, whose profile.py would hide that of the standard library.
+sys.path[0] = str(Path(__file__).resolve().parents[1])
 for _pool in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{_pool}_NUM_THREADS"] = "1"
 
 import torch  # noqa: E402
-from benchmarks import launches, memory, one_core, profile, ranks, wider  # noqa: E402
 
+from benchmarks import launches, memory, one_core, profile, ranks, wider  # noqa: E402
 from her.base.versions import package_versions  # noqa: E402
 from her.job.resources import compute_settings  # noqa: E402
 from mpi_utils.launcher import detect_launch  # noqa: E402

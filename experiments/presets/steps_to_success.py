@@ -1,6 +1,6 @@
 """Prints, for each folder of seeds, the steps, updates and seconds that each took to succeed.
 
-python experiments/steps_to_success.py experiments/results/fast/push [--level 0.9]
+python experiments/presets/steps_to_success.py experiments/results/fast/push [--level 0.9]
 """
 
 import argparse

@@ -1,16 +1,19 @@
 """Writes the logged episodes that the studies `logged_push` and `tuned_demos` read, into runs/."""
 
+import sys
 from collections.abc import Callable, Iterator
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tasks import three_links
 
 import her
 
-POLICIES = Path(__file__).with_name("policies")
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from tasks import three_links
+
+POLICIES = Path(__file__).resolve().parents[1] / "policies"
 _FIRST_SEED, _HORIZON = 1_000_000, 50
 _NOISE = 0.2  # that of a training episode under the default settings
 Episode = dict[str, Any]

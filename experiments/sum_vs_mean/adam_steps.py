@@ -1,6 +1,6 @@
 """Trains a run, and prints after each epoch how far Adam's step under the mean is from the sum's.
 
-python experiments/adam_steps.py runs/steps --preset reference --epochs 50
+python experiments/sum_vs_mean/adam_steps.py runs/steps --preset reference --epochs 50
 
 Both steps come from the same moments: the sum of N workers is their mean with epsilon / N.
 """

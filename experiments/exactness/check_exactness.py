@@ -1,6 +1,6 @@
 """Checks on Push that `--exact` gives one result on any ranks, and through any number of kills.
 
-    python experiments/check_exactness.py
+    python experiments/exactness/check_exactness.py
 
 It takes about 4 minutes on 2 cores, and exits with 1 if any log differs.
 """

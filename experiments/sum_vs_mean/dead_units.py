@@ -1,6 +1,6 @@
 """Prints, for each run, the units of its latest actor that fire on no state in its buffers.
 
-python experiments/dead_units.py runs/single_process/*/seed1
+python experiments/sum_vs_mean/dead_units.py runs/single_process/*/seed1
 """
 
 import argparse

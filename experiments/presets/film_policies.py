@@ -1,4 +1,7 @@
-"""Films the shipped policies side by side: python experiments/film_policies.py [FILM ...]"""
+"""Films the shipped policies side by side, into plots/.
+
+python experiments/presets/film_policies.py [FILM ...]
+"""
 
 import json
 import subprocess
@@ -10,7 +13,7 @@ from typing import Any, NamedTuple
 import imageio.v3 as imageio
 from PIL import Image
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 SIDE, COLOURS, MILLISECONDS_A_FRAME = 180, 64, 80
 AT_THE_TABLE = {"distance": 1.4, "azimuth": 132, "elevation": -20, "lookat": [1.3, 0.75, 0.55]}
 MUJOCO = {"width": 192, "height": 192}  # MP4 likes sixteens

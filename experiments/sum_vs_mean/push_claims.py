@@ -1,6 +1,6 @@
 """Prints one report for the two studies of 600,000 steps on Push, with the gaps between them.
 
-python experiments/push_claims.py experiments/results [--solved-by 100000]
+python experiments/sum_vs_mean/push_claims.py experiments/results [--solved-by 100000]
 """
 
 import argparse
@@ -15,25 +15,27 @@ from her.study.plan import Budget
 from her.study.report import markdown
 from her.study.results import Results
 
-STUDIES = Path(__file__).parent / "studies"
+STUDIES = Path(__file__).resolve().parents[1] / "studies"
 NAMES = ("sum_vs_mean", "single_process")
 # As the head of single_process.toml lays down: claim A, and the theory.
 ACROSS_STUDIES = (("as-is", "sum"), ("both-doubled", "mean"))
 
 
 def push_results(folder: Path) -> Results:
-    two, one = (Results.load(read_study(STUDIES / f"{name}.toml"), folder / name) for name in NAMES)
+    two_workers, one_worker = (
+        Results.load(read_study(STUDIES / f"{name}.toml"), folder / name) for name in NAMES
+    )
     study = dataclasses.replace(
-        two.study,
+        two_workers.study,
         name=" and ".join(NAMES),
-        conditions=two.study.conditions + one.study.conditions,
-        comparisons=two.study.comparisons + one.study.comparisons + ACROSS_STUDIES,
+        conditions=two_workers.study.conditions + one_worker.study.conditions,
+        comparisons=two_workers.study.comparisons + one_worker.study.comparisons + ACROSS_STUDIES,
     )
     return Results(
         study,
-        _joined(two.statuses, one.statuses, len(two.statuses)),
-        _joined(two.logs, one.logs, len(two.statuses)),
-        {**two.in_use, **one.in_use},
+        _joined(two_workers.statuses, one_worker.statuses, len(two_workers.statuses)),
+        _joined(two_workers.logs, one_worker.logs, len(two_workers.statuses)),
+        {**two_workers.in_use, **one_worker.in_use},
     )
 
 

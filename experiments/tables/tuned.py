@@ -1,0 +1,135 @@
+"""The tables of docs/results/tuned.md.
+
+The final policy of a run is evaluated on fresh episodes once, and its score is kept beside its log.
+"""
+
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from her.analysis.statistics import interquartile_mean
+from tables.cells import listed, table, thousands
+from tables.logs import Logs, by_condition, by_seed, results_of, results_so_far
+
+FRESH_EPISODES = 200
+WRAPPED_TASKS = {
+    "Reacher": "[Gymnasium's Reacher](../../experiments/tasks/reacher.py)",
+    "MetaWorldReach": "[Meta-World's reach](../../experiments/tasks/meta_world.py)",
+    "OgbenchMaze": "[OGBench's medium point maze](../../experiments/tasks/ogbench_maze.py)",
+}
+
+
+def steps_to_success(folder: Path) -> str:
+    levels = results_so_far("tuned", folder).study.levels
+    finals = _fresh_successes(folder)
+    rows = []
+    for task, logs in by_task(folder).items():
+        seconds = float(np.median(reached_at(logs, levels[task], "wall_time")))
+        row = [
+            task,
+            f"{levels[task]:.0%}",
+            thousands(reached_at(logs, levels[task])),
+            listed([seconds], ".0f"),
+            f"{_thousand_steps(logs):,}",
+            listed(100 * finals[task], "g"),
+        ]
+        rows.append(row)
+    header = [
+        "task",
+        "level",
+        "thousand steps to the level, by seed (-: not within the budget)",
+        "median seconds to the level",
+        "budget, in thousands",
+        "final success in %, by seed",
+    ]
+    return table(header, rows)
+
+
+def overall(folder: Path) -> str:
+    finals = _fresh_successes(folder)
+    mean, low, high = interquartile_mean([rates.to_numpy() for rates in finals.values()])
+    return (
+        f"Over these {len(finals)} tasks, the interquartile mean of the final success is "
+        f"{mean:.1%}, with a 95% interval from {low:.1%} to {high:.1%}."
+    )
+
+
+def additions(folder: Path) -> str:
+    whole = results_so_far("tuned", folder).logs
+    ablations = results_so_far("tuned_ablations", folder).logs
+    rows = []
+    for name, changed in ablations.groupby("condition", sort=False):
+        task = changed["task"].iloc[0]
+        same = whole[(whole["task"] == task) & (whole["epoch"] <= changed["epoch"].max())]
+        same = same[same["seed"].isin(changed["seed"])]
+        means = [logs.groupby("seed")["success_rate"].mean() for logs in (same, changed)]
+        about = [name.partition(",")[0], task, _thousand_steps([changed])]
+        rows.append([*about, *(listed(rates, ".2f") for rates in means)])
+    header = ["change", "task", "up to, in thousand steps", "the preset", "with the change"]
+    return table(header, rows)
+
+
+def workers(folder: Path) -> str:
+    conditions = {"2-workers": by_task(folder).get("Push", [])}
+    conditions |= by_condition(results_so_far("tuned_workers", folder))
+    rows = [
+        [name.replace("-workers", ""), thousands(reached_at(logs, 0.9)), _thousand_steps(logs)]
+        for name, logs in conditions.items()
+        if logs
+    ]
+    steps = "thousand steps to 90%, by seed (-: not within the budget)"
+    return table(["workers", steps, "budget, in thousands"], rows)
+
+
+def wrapped_tasks(folder: Path) -> str:
+    results = results_of("worked_tasks", folder)
+    logs = by_condition(results)
+    rows = []
+    for condition in results.study.conditions:
+        (log,) = logs[condition.name]
+        budget = [f"{condition.config.total_steps:,}", condition.config.n_test_rollouts]
+        rows.append([WRAPPED_TASKS[condition.task], *budget, listed(log["success_rate"], ".0%")])
+    return table(["task", "steps", "episodes an evaluation", "success at each evaluation"], rows)
+
+
+def by_task(folder: Path) -> dict[str, Logs]:
+    tasks = results_so_far("tuned", folder).logs.groupby("task", sort=False)
+    return {task: by_seed(logs) for task, logs in tasks}
+
+
+def reached_at(logs: Logs, level: float, column: str = "env_steps") -> list[float]:
+    """For each run, the middle of the first three evaluations in a row whose mean reaches it."""
+    places = []
+    for log in logs:
+        means = log["success_rate"].rolling(3, center=True).mean().round(6)
+        places.append(float(min(log.loc[means >= level, column], default=math.inf)))
+    return places
+
+
+def _thousand_steps(logs: Logs) -> int:
+    return int(max(log["env_steps"].max() for log in logs)) // 1000
+
+
+def _fresh_successes(folder: Path) -> dict[str, pd.Series]:
+    planned = results_so_far("tuned", folder).study.runs(folder / "tuned")
+    return {
+        task: pd.Series([_fresh_success(planned[log["run"].iloc[0]].folder) for log in logs])
+        for task, logs in by_task(folder).items()
+    }
+
+
+def _fresh_success(run: Path) -> float:
+    kept = run / "fresh_episodes.json"
+    if not kept.exists():
+        command = [sys.executable, "-m", "her", "eval", str(run), "--allow-import", "--json"]
+        scores = json.loads(subprocess.check_output([*command, f"--episodes={FRESH_EPISODES}"]))
+        kept.write_text(json.dumps({"success_rate": scores["success_rate"]}) + "\n")
+    return float(json.loads(kept.read_text())["success_rate"])
+
+
+TABLES = [steps_to_success, overall, additions, workers, wrapped_tasks]
