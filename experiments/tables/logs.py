@@ -66,9 +66,9 @@ def minutes(logs: Logs) -> list[float]:
 
 
 def length(logs: Logs) -> int:
-    """The steps that every run took. Episodes overshoot a budget, so this has three digits."""
+    """The steps that every run took. Episodes overshoot a budget, so this is rounded."""
     steps = int(min(log["env_steps"].iloc[-1] for log in logs))
-    return round(steps, 3 - len(str(steps)))
+    return round(steps, -2 if steps < 100_000 else -3)
 
 
 @cache
