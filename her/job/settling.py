@@ -109,7 +109,8 @@ def _choose_keys(config: Config, task: Task) -> Config:
     actor_keys = config.actor_keys or task.declared_keys.get("actor_keys")
     critic_keys = config.critic_keys or task.declared_keys.get("critic_keys")
     if algorithm_spec(config).kind.has_one_network:
-        if config.critic_keys not in (None, actor_keys):
+        of_actor = layout.columns_of(actor_keys)
+        if config.critic_keys and layout.columns_of(config.critic_keys) != of_actor:
             raise InputError("DQN has one network, which sees --actor-keys. Drop --critic-keys.")
         critic_keys = actor_keys
     config = replace(config, actor_keys=actor_keys, critic_keys=critic_keys)

@@ -5,6 +5,7 @@ It takes the critic too where that still means the same.
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,11 @@ def _with_keys_of(
     layout, stored = task.layout, source.layout
     read = {column for pair in source.inputs.sources for column in pair}
     in_use = [name for name, leaf in stored.leaves.items() if read & {*leaf.columns}]
-    critic_keys = earlier.critic_keys if earlier else source.keys and in_use
+    critic_keys: Sequence[str] | None = source.keys  # a Q network is its own critic
+    if earlier:
+        critic_keys = earlier.critic_keys
+    elif source.keys and not hasattr(source.actor, "duelling"):
+        critic_keys = in_use
     for setting, keys in (("actor_keys", source.keys), ("critic_keys", critic_keys)):
         saw = {columns[one] for one in stored.columns_of(keys)}
         asked = getattr(config, setting) or task.declared_keys.get(setting)

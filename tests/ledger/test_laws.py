@@ -5,9 +5,10 @@ from ledger.laws import LAWS
 from ledger.trial import Trial
 
 QUICK_SAMPLE = range(60)
+A_Q_NETWORK_WITH_KEYS_STARTS_FROM_ITS_FILE = 1519
 
 
-@pytest.mark.parametrize("seed", QUICK_SAMPLE)
+@pytest.mark.parametrize("seed", [*QUICK_SAMPLE, A_Q_NETWORK_WITH_KEYS_STARTS_FROM_ITS_FILE])
 def test_the_laws_hold(seed, tmp_path):
     trial = Trial(draw(seed), tmp_path)
     print(trial.draw)  # pytest shows it if a law fails.

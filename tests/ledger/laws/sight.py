@@ -4,6 +4,7 @@ import numpy as np
 
 import her
 from ledger import matching
+from ledger.controls import action_space
 from ledger.observations import GOALS, IMAGE, leaves_of, observation_at, stacked
 
 _TRIED_STATES = 4
@@ -18,10 +19,11 @@ def check_sight(trial):
         episodes = run.logged + [one for _, one in matching.collected(run) if one is not None]
         seen = stacked([observation_at(one, t) for one in episodes for t in range(len(one))])
         response = _response_of(run, episodes[0].steps[0].action)
+        free = _rows_off_the_bounds(run, seen, response)
         for path, values in leaves_of(seen):
             places = _places_that_varied(run.kind, path, values)
-            if places:
-                effects = _effects(response, seen, path, places)
+            if places and len(free):
+                effects = _effects(response, seen, path, places, free)
                 _check_effects(run, path, places, effects)
 
 
@@ -58,6 +60,19 @@ def _response_of(run, some_action):
     return lambda observations: policy(observations) / (high - low)
 
 
+def _rows_off_the_bounds(run, seen, response):
+    """A warm start on narrower bounds clips its actions, and those show no small change."""
+    responses = response(seen)
+    if run.kind.is_discrete:
+        return np.arange(len(responses))
+    low, high = run.action_bounds
+    space = action_space(run.kind)
+    ends = (np.isclose(responses * (high - low), bound) for bound in (space.low, space.high))
+    is_clipped = np.logical_or(*ends).reshape(len(responses), -1).all(axis=1)
+    assert run.asked.get("init_from") or not is_clipped.all(), "sight: every action is at a bound."
+    return np.flatnonzero(~is_clipped)
+
+
 def _places_that_varied(kind, path, values):
     varied = (values != values[0]).any(axis=0)
     if path[0] in GOALS and kind.frames > 1:
@@ -68,10 +83,10 @@ def _places_that_varied(kind, path, values):
     return [tuple(place.tolist()) for place in np.argwhere(varied)]
 
 
-def _effects(response, seen, path, places):
+def _effects(response, seen, path, places, free):
     """For each place, the most that another of its real values changes the response."""
     values = _entry(seen, path)
-    tried = np.linspace(0, len(values) - 1, _TRIED_STATES).astype(int)
+    tried = free[np.linspace(0, len(free) - 1, _TRIED_STATES).astype(int)]
     observations = _rows_of(seen, np.tile(tried, len(places) + 1))
     changed = _entry(observations, path)
     for number, place in enumerate(places, start=1):

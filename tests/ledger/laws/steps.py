@@ -100,5 +100,5 @@ def _check_one_step_inputs(run, samples):
                 assert gap < 1e-4 or not is_same_image, (
                     "steps: one_step_inputs and next_inputs differ for one state."
                 )
-            else:
+            elif not run.asked.get("actor_keys"):  # else they may differ only where no network sees
                 assert gap > 0, "steps: one_step_inputs is the state after n steps."
