@@ -1,1 +1,1 @@
-"""The parts of experiments/benchmark.py."""
+"""The benchmark. run.py starts it."""

@@ -134,7 +134,11 @@ def _import_file(path: Path) -> ModuleType:
     if name not in sys.modules:
         spec: Any = importlib.util.spec_from_file_location(name, path)
         sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]  # so that a second try runs the mended file
+            raise
     return sys.modules[name]
 
 

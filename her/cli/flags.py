@@ -32,10 +32,13 @@ def add_setting_flags(
     groups: dict[str, Any] = {}
     for name in names:
         field = FIELDS[name]
-        if (title := "Main settings" if shown else about(field).group) not in groups:
+        title = "Main settings" if shown else about(field).group
+        if title not in groups:
             groups[title] = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
         text = about(field).help.replace("%", "%%")
-        text += f" (default: {default})" if (default := default_of(field)) else ""
+        default = default_of(field)
+        if default:
+            text += f" (default: {default})"
         groups[title].add_argument(
             *map(flag_name, (name, *about(field).aliases)),
             dest=name,
@@ -91,7 +94,8 @@ def positive_number(text: str) -> float:
 
 
 def how_to_read(field: dataclasses.Field[Any]) -> dict[str, Any]:
-    kinds, words = kinds_of(field), words_of(field)
+    kinds = kinds_of(field)
+    words = words_of(field)
     if bool in kinds:
         return {"action": argparse.BooleanOptionalAction}
     shown = [_PLACEHOLDERS[kind] for kind in kinds if kind in _PLACEHOLDERS] + words

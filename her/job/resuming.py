@@ -1,7 +1,6 @@
 """Decides whether a stored run may be resumed, and with which settings."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from her.config.settings import (
     overlay,
     references_in,
 )
-from her.config.values import follows_the_paper, in_paper_units
 from her.store.folder import DEMOS
 from her.store.log import Found
 from her.store.manifest import read_manifest
@@ -41,19 +39,16 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
     changes = dict(changes)
     if isinstance(changes.get("env_name"), str):
         changes["env_name"] = current_id(changes["env_name"])
-    # These were settled when the run began.
+    # A command that asks for what the first one did gets the values that were settled then.
     requested = {"num_workers": None, "precision": "auto", **facts.get("requested", {})}
     relative = requested.get("relative_action_l2", stored.relative_action_l2)
-    if changes.get("relative_action_l2", relative) != relative:
+    if changes.get("relative_action_l2", relative) != relative:  # it is stored as action_l2
         changes.setdefault("action_l2", "auto")
         requested.pop("action_l2", None)
     for name in changes.keys() & requested.keys():
         if checked(FIELDS[name], changes[name]) == checked(FIELDS[name], requested[name]):
             del changes[name]
     config = Config(**overlay({**vars(stored), **_FOR_ONE_JOB}, changes))
-    if follows_the_paper(stored):
-        # Beside a number for action_l2, the relative one counts for nothing.
-        config = replace(in_paper_units(config), relative_action_l2=stored.relative_action_l2)
 
     before = identity_of(vars(stored))
     after = identity_of(vars(config))

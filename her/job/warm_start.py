@@ -71,9 +71,10 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
             raise unfit(source, task.layout, task.name)
     except InputError as error:
         raise InputError(f"With --init-from: {error} {_START_ANEW}") from error
-    if ends := carried.layout.action_range:
+    if carried.layout.action_range:
+        low, high = carried.layout.action_range
         notice(
-            f"The actions stay those of {path}, from {[*ends[0]]} to {[*ends[1]]}, and are clipped "
+            f"The actions stay those of {path}, from {[*low]} to {[*high]}, and are clipped "
             f"to the bounds of {task.name}."
         )
 
@@ -108,7 +109,7 @@ def _with_layers_of(source: Policy, earlier: Config | None, config: Config) -> C
         return replace(config, hidden_sizes=earlier.hidden_sizes, layer_norm=earlier.layer_norm)
     if source.own_actor:
         return config
-    *hidden, _ = (len(one) for one in source.actor.parameters() if one.ndim == 1)
+    *hidden, _ = (len(bias) for bias in source.actor.parameters() if bias.ndim == 1)
     layer_norm = getattr(getattr(source.actor, "duelling", config), "layer_norm", False)
     return replace(config, hidden_sizes=tuple(hidden), layer_norm=layer_norm)
 
@@ -117,7 +118,8 @@ def _with_keys_of(
     source: Policy, earlier: Config | None, columns: list[int], config: Config, task: Task
 ) -> Config:
     """Let each network see what the source's saw, and refuse a flag or a task that wants more."""
-    layout, stored = task.layout, source.layout
+    layout = task.layout
+    stored = source.layout
     read = {column for pair in source.inputs.sources for column in pair}
     in_use = [name for name, leaf in stored.leaves.items() if read & {*leaf.columns}]
     critic_keys: Sequence[str] | None = source.keys  # a Q network is its own critic
@@ -126,7 +128,7 @@ def _with_keys_of(
     elif source.keys and not hasattr(source.actor, "duelling"):
         critic_keys = in_use
     for setting, keys in (("actor_keys", source.keys), ("critic_keys", critic_keys)):
-        saw = {columns[one] for one in stored.columns_of(keys)}
+        saw = {columns[old] for old in stored.columns_of(keys)}
         asked = getattr(config, setting) or task.declared_keys.get(setting)
         seen = [name for name, leaf in layout.leaves.items() if saw & {*leaf.columns}]
         if asked is None and keys is not None:
@@ -135,10 +137,11 @@ def _with_keys_of(
         differing = layout.columns_of(asked) ^ saw
         if setting == "critic_keys" and not earlier and keys is not None:
             # A policy file shows only which entries either network has read.
-            actors = {columns[one] for one in stored.columns_of(source.keys)}
+            actors = {columns[old] for old in stored.columns_of(source.keys)}
             goals = layout.columns_of(["achieved_goal", "desired_goal"])
             differing -= actors | goals
-        if names := [x for x, leaf in layout.leaves.items() if differing & {*leaf.columns}]:
+        names = [name for name, leaf in layout.leaves.items() if differing & {*leaf.columns}]
+        if names:
             flag = f"--{setting.replace('_', '-')} {' '.join(seen)}"
             raise InputError(
                 f"The networks of {config.init_from} differ from this run's in whether they see "
@@ -152,8 +155,8 @@ def _task_as_stored(
     config: Config, task: Task, source: Policy, facts: dict[str, Any], columns: list[int]
 ) -> Task:
     """Describe the task without a step, unless it is one of the paper's, which are simulated."""
-    stored, scales = facts.get("task", {}), Scales(**facts.get("scales", {}))
-    scales = _moved(scales, columns, task.layout.state_size)
+    stored = facts.get("task", {})
+    scales = _moved(Scales(**facts.get("scales", {})), columns, task.layout.state_size)
     task = replace(task, scales=scales, image_bytes=stored.get("image_bytes", 0))
     if stored.get("name", "").startswith(f"{name_in(config.env_name)} "):
         task = replace(task, residual_range=stored.get("residual_range", task.residual_range))
@@ -184,7 +187,8 @@ def _moved(scales: Scales, columns: list[int], size: int) -> Scales:
     """The scales of a state in which each column has moved to the given one."""
     moved: dict[str, Any] = {}
     for name in ("centres", "spreads", "floors"):
-        if np.size(values := getattr(scales, name)) > 1:
+        values = getattr(scales, name)
+        if np.size(values) > 1:
             by_column = np.zeros(size)
             by_column[columns] = values
             moved[name] = tuple(by_column.tolist())
@@ -193,7 +197,8 @@ def _moved(scales: Scales, columns: list[int], size: int) -> Scales:
 
 def _critic_from(path: Path, config: Config, scales: Scales) -> StoredNetworks | None:
     """The source's checkpoint, if its values hold in the new run."""
-    if not (stored := current_networks(path)):
+    stored = current_networks(path)
+    if not stored:
         return None
     # Offline, a critic is never corrected about actions that the data lack, and an actor that
     # is free to leave the data would seek out its errors.
@@ -236,7 +241,8 @@ def warm_start(replica: Replica, path: Path) -> None:
 
 def _with_deviations(weights: Weights, actor: nn.Module, *, is_known: bool) -> Weights:
     """A policy file has no rows for SAC's log deviations, which follow those of the means."""
-    own, weights = actor.state_dict(), dict(weights)
+    own = actor.state_dict()
+    weights = dict(weights)
     for name, first in zip(list(weights)[-2:], (0.0, math.log(_FIRST_DEVIATION)), strict=True):
         means = weights[name]
         if name in own and own[name].shape == (2 * len(means), *means.shape[1:]):
@@ -255,11 +261,12 @@ def _part(weights: dict[str, Any], network: str) -> Weights:
 def _load(network: nn.Module, weights: Weights) -> bool:
     """Load the weights if they fit, and return whether they did."""
     own = network.state_dict()
-    fits = all(name in weights and weights[name].shape == one.shape for name, one in own.items())
-    if fits := fits and _widths(own) == _widths(weights):
+    has_each = all(name in weights and weights[name].shape == own[name].shape for name in own)
+    fits = has_each and _widths(own) == _widths(weights)
+    if fits:
         network.load_state_dict({name: weights[name] for name in own})
     return fits
 
 
 def _widths(weights: Weights) -> list[int]:
-    return sorted(len(one) for one in weights.values() if one.ndim == 2)
+    return sorted(len(matrix) for matrix in weights.values() if matrix.ndim == 2)

@@ -30,9 +30,7 @@ def episodes_from(arrays: dict[str, Array], path: Path, layout: Layout) -> list[
     """Check the arrays against the task, and cut them into episodes."""
     parts = _parts_of(layout, arrays)
     count, longest = _checked_shapes(arrays, path, layout, parts)
-    lengths = arrays.get("length", np.full(count, longest))
-    if not np.isin(lengths, np.arange(1, longest + 1)).all():
-        raise InputError(f"In {path}, each length must be a whole number from 1 to {longest}.")
+    lengths = _checked_lengths(arrays, path, count, longest)
     dead_ends = arrays.get("dead_end", np.zeros(count))
     if not np.isin(dead_ends, (0, 1)).all():
         raise InputError(f"In {path}, each dead_end must be true or false, or 1 or 0.")
@@ -109,6 +107,15 @@ def _checked_shapes(
     return count, steps
 
 
+def _checked_lengths(arrays: dict[str, Array], path: Path, count: int, longest: int) -> Array:
+    lengths = arrays.get("length", np.full(count, longest))
+    if lengths.shape != (count,):
+        raise InputError(f"In {path}, 'length' needs a number for each of the {count} episode(s).")
+    if not np.isin(lengths, np.arange(1, longest + 1)).all():
+        raise InputError(f"In {path}, each length must be a whole number from 1 to {longest}.")
+    return lengths
+
+
 def _counts(arrays: dict[str, Array], path: Path, n_axes: int | None = None) -> tuple[int, int]:
     """The number of episodes, and the steps that each has room for."""
     shape = arrays["action"].shape
@@ -165,7 +172,7 @@ def observation_space_of(arrays: dict[str, Array]) -> spaces.Dict:
 def action_space_of(arrays: dict[str, Array], path: Path) -> spaces.Space[Any]:
     """The smallest space that holds every action that was taken."""
     count, steps = _counts(arrays, path)
-    lengths = arrays.get("length", np.full(count, steps))
+    lengths = _checked_lengths(arrays, path, count, steps)
     was_taken = np.arange(steps) < lengths[:, None]
     actions = arrays["action"][was_taken]
     low = actions.min(axis=0)

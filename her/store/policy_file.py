@@ -37,8 +37,9 @@ Build = Callable[[str, dict[str, Any], Layout, Inputs], torch.nn.Module]
 
 def policy_bytes(policy: Policy) -> bytes:
     """The content of a policy file."""
-    weights = {name: one.numpy() for name, one in policy.actor.state_dict().items()}
-    if not (architecture := policy.own_actor):
+    weights = {name: tensor.numpy() for name, tensor in policy.actor.state_dict().items()}
+    architecture = policy.own_actor
+    if not architecture:
         architecture = {"hidden_sizes": [len(bias) for bias in list(weights.values())[1:-1:2]]}
         if hasattr(policy.actor, "duelling"):
             architecture["duelling"] = {"layer_norm": policy.actor.duelling.layer_norm}  # type: ignore[union-attr]
@@ -50,7 +51,7 @@ def policy_bytes(policy: Policy) -> bytes:
         "keys": policy.keys,
         "encoder": policy.inputs.images and (policy.own_encoder or "stock"),
     }
-    architecture = architecture | {name: one for name, one in wider.items() if one}
+    architecture = architecture | {name: value for name, value in wider.items() if value}
     encoder = policy.encoder.state_dict() if policy.encoder is not None else {}
     arrays = {
         "input_mean": policy.normalizer.mean,
@@ -58,8 +59,8 @@ def policy_bytes(policy: Policy) -> bytes:
         "action_low": np.array(policy.layout.action_ends[0]),
         "action_high": np.array(policy.layout.action_ends[1]),
         "action_bounds": np.array([policy.layout.action_low, policy.layout.action_high]),
-        **{_prefix_for(architecture) + name: one for name, one in weights.items()},
-        **{f"encoder.{name}": one.numpy() for name, one in encoder.items()},
+        **{_prefix_for(architecture) + name: array for name, array in weights.items()},
+        **{f"encoder.{name}": tensor.numpy() for name, tensor in encoder.items()},
     }
     # The writer scrambles arrays that are not contiguous.
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
@@ -135,16 +136,20 @@ def _read(file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Build | None) -> Policy:
-    about, architecture = description["inputs"], dict(description["architecture"])
-    prefix, discrete = _prefix_for(architecture), architecture.pop("discrete_actions", None)
-    keys, own_encoder = architecture.pop("keys", None), architecture.pop("encoder", "stock")
+    about = description["inputs"]
+    architecture = dict(description["architecture"])
+    prefix = _prefix_for(architecture)
+    discrete = architecture.pop("discrete_actions", None)
+    keys = architecture.pop("keys", None)
+    own_encoder = architecture.pop("encoder", "stock")
     own_encoder = None if own_encoder == "stock" else own_encoder
     own_actor = architecture if "plugin" in architecture else None
     ends = [arrays[name].tolist() for name in ("action_low", "action_high")]
     low, high = map(tuple, arrays["action_bounds"].tolist())
     sizes = about["observation_size"], about["goal_size"]
     layout = Layout(*sizes, low, high, dict(about["entries"]), discrete).acting_between(ends)
-    columns, images = tuple(about["columns"]), tuple(about.get("images", ()))
+    columns = tuple(about["columns"])
+    images = tuple(about.get("images", ()))
     differences = tuple(map(tuple, about["differences"]))
     inputs = Inputs(columns, differences, about["clip"], images, about.get("features", 0))
     mean, std = (arrays[name].reshape(len(inputs)) for name in ("input_mean", "input_std"))
@@ -154,14 +159,16 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
             return torch.nn.Module()
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
             module = build(network, spec, layout, inputs) if spec and build else stock(network)
-        own = (name for name in arrays if name.startswith(prefix))
-        module.load_state_dict({x.removeprefix(prefix): torch.from_numpy(arrays[x]) for x in own})
+        names = (name for name in arrays if name.startswith(prefix))
+        weights = {name.removeprefix(prefix): torch.from_numpy(arrays[name]) for name in names}
+        module.load_state_dict(weights)
         return module.eval()
 
     def stock(network: str) -> torch.nn.Module:
-        duelling, widths = architecture.get("duelling", {}), architecture.get("hidden_sizes", ())
-        sizes = widths, duelling.get("layer_norm", False)
-        shapes = Shapes.of(inputs, layout, *sizes, keys, description["network_format"])
+        duelling = architecture.get("duelling", {})
+        widths = architecture.get("hidden_sizes", ())
+        layer_norm = duelling.get("layer_norm", False)
+        shapes = Shapes.of(inputs, layout, widths, layer_norm, keys, description["network_format"])
         if network == "encoder":
             return stock_encoder(shapes)
         actor = QNetwork(shapes) if duelling else Actor(*shapes[:3])

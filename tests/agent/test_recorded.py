@@ -11,7 +11,7 @@ from support import ROOT, timeless_log, tiny
 from torch import nn
 
 import her
-from her.agent.speed import recorded, tape
+from her.agent.speed import tape
 from her.agent.speed.recorded import Checked, Recorded
 from her.plugins.loading import PluginSpec
 
@@ -62,8 +62,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.slow
 def test_a_run_has_the_bits_of_plain_autograd(monkeypatch, capsys, name):
-    config, replays, play = tiny(n_epochs=1, n_cycles=2, **CASES[name]), [], recorded._play
-    monkeypatch.setattr(recorded, "_play", lambda steps: replays.append(play(steps)))
+    config, replays, play = tiny(n_epochs=1, n_cycles=2, **CASES[name]), [], tape._play
+    monkeypatch.setattr(tape, "_play", lambda steps: replays.append(play(steps)))
     plain = her.train(dataclasses.replace(config, eager=True))
     assert not replays
     assert timeless_log(her.train(config)) == timeless_log(plain)
@@ -254,8 +254,8 @@ def test_the_other_routine_for_products_gives_the_same_gradient(onednn_products)
 def test_a_product_is_right_whatever_the_stride_of_its_bias(onednn_products, stride):
     left, right, bias = torch.rand(8, 4), torch.rand(4, 3), torch.arange(3.0 * stride)[::stride]
     out = torch.zeros(8, 3)
-    steps, _ = tape.record(lambda: out.copy_(torch.addmm(bias, left, right)), is_watched=True)
-    recorded._play(steps)
+    replay, _ = tape.record(lambda: out.copy_(torch.addmm(bias, left, right)), is_watched=True)
+    replay()
     torch.testing.assert_close(out, left @ right + bias)
     assert any(onednn_products) == (stride == 1)
 

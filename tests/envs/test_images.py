@@ -116,7 +116,7 @@ def test_the_encoder_learns_from_the_critic_unless_that_sees_the_state(critic_ke
         with model.learning(["encoder"]) as weights:
             loss = function(model.networks, model.encoded(batch))
             expected = torch.cat([x.ravel() for x in torch.autograd.grad(loss, weights)])
-        found = learner._out[first : first + len(expected)]
+        found = learner._reducer.message[first : first + len(expected)]
         torch.testing.assert_close(found, expected * (name in teaching))
         assert found.any() == (name in teaching)
 

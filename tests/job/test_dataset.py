@@ -116,3 +116,10 @@ def test_a_budget_of_steps_is_refused(refusal):
 def test_the_guide_learns_reach_from_random_episodes():
     exec(python_example("logged-data.md"), space := {"__name__": "notebook"})
     assert float(log_of(space["folder"])[-1]["success_rate"]) > 0.8
+
+
+@pytest.mark.parametrize("lengths", [[4, 4], [0, 0, 0]])
+def test_wrong_lengths_are_refused_where_there_is_no_task(lengths):
+    write_demos(length=np.array(lengths))
+    with pytest.raises(her.InputError, match="length"):
+        her.train(her.Config.from_preset("tuned", dataset="demos.npz", goal_tolerance=0.1))

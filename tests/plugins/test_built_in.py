@@ -12,7 +12,7 @@ import her
 from her.base.seeding import Purpose, draw_seeds, stream
 from her.envs.episodes import run_episodes
 from her.envs.scales import Scales
-from her.plugins.built_in.draws import WantedShare
+from her.plugins.built_in.draws import MovingShare
 from her.plugins.built_in.fetch import Leash
 from her.store.archive import load_state
 
@@ -62,8 +62,8 @@ def test_moving_steps_get_their_share_as_far_as_a_bounded_search_finds_them(stil
     buffer = filled([5], 100)
     for _ in range(still):
         buffer.add(np.full((6, 6), 9), np.zeros((5, 2)), dead_end=False, infos=None)
-    plugin = WantedShare(0.5, is_weighted=False)
-    plugin.run = Fakes(scales=Scales(min_move=0.001))
+    plugin = MovingShare()
+    plugin.run = Fakes(config=Fakes(moving_share=0.5), scales=Scales(min_move=0.001))
     steps = plugin.draw(buffer, 20_000, np.random.default_rng(0))
     by_batch = (steps.first_row == 0).reshape(4, 5000).mean(axis=1)
     np.testing.assert_allclose(by_batch, expected, atol=0.02)
@@ -160,7 +160,9 @@ def test_symmetry_keeps_rewards_and_geometry_and_spreads_directions_evenly(turni
 
 @pytest.mark.parametrize(("grasp", "fingers"), [(False, 0.5), (True, -1)])
 def test_the_leash_pulls_only_beyond_its_radius_and_in_its_share_of_episodes(grasp, fingers):
-    leash = Leash(share=0.25, radius=0.07, spread=0, grasp=grasp)
+    leash = Leash()
+    settings = Fakes(leash_share=0.25, leash_radius=0.07, leash_spread=0, leash_grasp=grasp)
+    leash.run = Fakes(config=settings)
     rng, near, far = np.random.default_rng(0), np.zeros(31), np.zeros(31)
     near[6:9], far[6:9] = [0.06, 0, 0], [0.2, -0.05, 0]
     leashes = list(filter(None, (leash.steer(rng) for _ in range(2000))))

@@ -20,8 +20,9 @@ from her.store.demos import demos_buffer
 def test_cloning_takes_the_demonstrated_actions_that_the_critic_prefers(q_filter, expected):
     # The actor gives (0.5, -0.5), and the critic likes the first dimension to be high.
     actions = torch.tensor([[1.0, 0], [-1, 0], [1, 1]])
-    cloning = Demonstrations(None, per_batch=2, weight=3, q_filter=q_filter)
-    cloning.run = SimpleNamespace(config=her.Config(batch_size=3))
+    cloning = Demonstrations(None)
+    settings = {"batch_size": 3, "demo_batch_size": 2, "bc_weight": 6, "reward_unit": 2}
+    cloning.run = SimpleNamespace(config=SimpleNamespace(**settings, q_filter=q_filter))
     loss = cloning.cloning_loss(NETWORKS, replace(BATCH, actions=actions.roll(1, 0)))
     assert loss == pytest.approx(3 * expected)
 

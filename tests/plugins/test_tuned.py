@@ -188,9 +188,10 @@ def test_a_block_at_rest_is_found_beside_a_hand_that_moves(noise):
 
 @pytest.mark.parametrize(("name", "length"), [("Dense", 4), ("Point", 15)])
 def test_moving_to_and_fro_is_progress_only_under_a_sparse_reward(name, length):
-    plugin = Patience(3)
+    plugin = Patience()
     task = trainer_for(tuned(f"toy_tasks:{name}-v0")).task
     plugin.run, env = Fakes(scales=task.scales, layout=task.layout), task.build()
+    plugin.run.config = Fakes(patience=3)
     env = plugin.wrap(env)
     env.reset(seed=0)
     env.unwrapped.position, env.unwrapped.goal = np.zeros(2), np.ones(2)
@@ -277,18 +278,21 @@ def test_a_fall_under_a_dense_reward_costs_the_larger_of_its_penalty_and_lying_t
 def test_desired_goals_get_their_share():
     buffer, rng = filled([5, 5], 100), np.random.default_rng(0)
     buffer.states[:, buffer.layout.desired] = -7
-    goals = DesiredGoals(0.3).relabel(buffer.draw(10_000, rng), rng)
+    plugin = DesiredGoals()
+    plugin.run = Fakes(config=Fakes(desired_share=0.3))
+    goals = plugin.relabel(buffer.draw(10_000, rng), rng)
     assert (goals == -7).all(axis=1).mean() == pytest.approx(0.3, abs=0.02)
 
 
 def test_the_rare_episode_that_moves_towards_the_wanted_goals_is_replayed_often():
-    buffer, plugin = filled([], 1000), WantedShare(0.5)
+    buffer, plugin = filled([], 1000), WantedShare()
     for direction in [1] + [-1] * 19:
         states = np.zeros((6, 6))
         states[:, buffer.layout.achieved] = direction * np.linspace(1, 1.5, 6)[:, None]
         states[:, buffer.layout.desired] = 1.25
         buffer.add(states, np.zeros((5, 2)))
     plugin.run = Fakes(scales=Scales(min_move=0.001, tolerances=(0.2, 0.2)))
+    plugin.run.config = Fakes(wanted_share=0.5)
     steps = plugin.draw(buffer, 10_000, np.random.default_rng(0))
     # Half are uniform. In the other half it weighs 20 times as much as each of the 19 others.
     assert (steps.first_row == 0).mean() == pytest.approx(0.5 / 20 + 0.5 * 20 / 39, abs=0.03)

@@ -82,7 +82,7 @@ def test_a_run_on_a_users_task_goes_on_in_its_old_units_with_its_strategys_state
     assert json.loads((folder / "config.json").read_text())["task"]["horizon"] == 10
 
 
-def test_a_study_gives_its_new_runs_the_units_of_its_old_ones():
+def test_a_study_refuses_to_mix_its_old_runs_with_new_ones_in_other_units():
     shutil.copytree(TESTS / "fixtures/format-1-rail", "runs/old/seed123")
     Path("s.toml").write_text(
         "seeds = [123, 1]\n[conditions]\nold = {}\nnew = { gamma = 0.5 }\n"
@@ -94,7 +94,18 @@ def test_a_study_gives_its_new_runs_the_units_of_its_old_ones():
         "num_workers = 1\nn_epochs = 1\nn_cycles = 2\nn_batches = 2\nbatch_size = 8\n"
         "buffer_size = 100\nhidden_sizes = [8, 8]\nn_test_rollouts = 2"
     )
-    runs, fresh = (read_study(Path("s.toml")).runs(Path(one)) for one in ("runs", "elsewhere"))
+    with pytest.raises(
+        her.InputError, match=r"--reward-unit 1.0 to auto.*--resume runs/old/seed123"
+    ):
+        status_of(read_study(Path("s.toml")).runs(Path("runs"))[0])
+
+    own_values = (
+        "algorithm = 'ddpg'\ndead_end_cost = false\nreward_unit = 1\nclip_obs = 200\n"
+        "std_floor = 0.01\nmin_move = 0.001\ninitial_temperature = 0.1\nbc_weight = 1000\n"
+        "action_l2 = 0.3"
+    )
+    Path("s.toml").write_text(
+        Path("s.toml").read_text().replace("relative_action_l2 = 0.3", own_values)
+    )
+    runs = read_study(Path("s.toml")).runs(Path("runs"))
     assert [status_of(run).state for run in runs] == ["done", *["not started"] * 3]
-    assert {(run.config.action_l2, run.config.reward_unit) for run in runs} == {(0.3, 1)}
-    assert {run.config.reward_unit for run in fresh} == {"auto"}

@@ -38,4 +38,3 @@ def test_a_run_with_demonstrations_keeps_the_cloning_weight_that_its_auto_stood_
     stored = json.loads((FIXTURE / "config.json").read_text())
     upgraded = upgraded_manifest(stored | {"demos": "demos.npz"})
     assert upgraded["bc_weight"] == 1000 * stored["scales"]["reward"]
-    assert upgraded["requested"]["bc_weight"] == "auto"

@@ -110,7 +110,8 @@ class _Watcher(TorchFunctionMode):
             lists = args
         elif name in ("__getitem__", "__setitem__"):
             lists = args[1] if isinstance(args[1], tuple) else args[1:2]
-        if name in _LEAVE_TORCH or _memory_of([x for x in lists if isinstance(x, list | tuple)]):
+        holds_tensors = _memory_of([item for item in lists if isinstance(item, list | tuple)])
+        if name in _LEAVE_TORCH or holds_tensors:
             self._recorder.can_repeat = False
         return func(*args, **(kwargs or {}))
 

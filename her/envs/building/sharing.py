@@ -29,7 +29,8 @@ class Holder:
         return self._env
 
     def close(self) -> None:
-        env, self._env = self._env, None
+        env = self._env
+        self._env = None
         if env is not None:
             env.close()
 
@@ -41,7 +42,8 @@ _OUTSIDE_A_JOB = Holder()
 @contextmanager
 def kept_open() -> Iterator[Holder]:
     """Keep the shared instance open until the outermost of these blocks ends."""
-    if holder := _OF_THE_JOB.get():
+    holder = _OF_THE_JOB.get()
+    if holder:
         yield holder
         return
     holder = Holder()

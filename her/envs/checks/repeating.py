@@ -64,8 +64,10 @@ def _with_replays(task: Task, first: Env, second: Env | None) -> Task:
 def behaviour_of(task: Task) -> str:
     """A digest of one fixed episode, and of the rewards of goals at many distances."""
     with task.opened() as env:
-        episode, oracle = random_episode(task, env, 0, _STEPS_OF_A_DIGEST), RewardOracle(task, env)
-        oracle.examine(pairs := Pairs.of([episode], task.layout))
+        episode = random_episode(task, env, 0, _STEPS_OF_A_DIGEST)
+        pairs = Pairs.of([episode], task.layout)
+        oracle = RewardOracle(task, env)
+        oracle.examine(pairs)
         _, rewards = oracle.rewards_on_the_way(pairs.take(slice(None, None, 5)))
     states = episode.states[:, ~task.layout.is_image]  # another machine may render other pixels
     moves = states - states[0]
@@ -73,7 +75,8 @@ def behaviour_of(task: Task) -> str:
     sums = abs(moves).sum(axis=0), moves.sum(axis=0), [episode.rewards.sum()], rewards.sum(axis=1)
     # Rounded, since another kind of CPU may give other last bits.
     numbers = np.concatenate([states[0], outcomes, *sums]).round(9) + 0.0
-    return hashlib.sha256(" ".join(f"{x:.3e}" for x in numbers).encode()).hexdigest()[:16]
+    text = " ".join(f"{number:.3e}" for number in numbers)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 class _Interrupted(gymnasium.Wrapper[Any, Any, Any, Any]):

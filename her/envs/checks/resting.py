@@ -25,9 +25,10 @@ def check_at_rest(task: Task, env: Env) -> Task:
     """The task, whose scales are the earlier run's, with the rewards that it gives now."""
     refuse_running_statistics(task, env)
     episodes = [resting_episode(task, env, number) for number in range(_RESETS)]
-    planes = {id(plane): plane.nbytes for one in episodes for plane in one.planes}
+    planes = {id(plane): plane.nbytes for episode in episodes for plane in episode.planes}
     task = replace(task, image_bytes=task.image_bytes or sum(planes.values()) // _RESETS)
-    oracle, pairs = RewardOracle(task, env), Pairs.of(episodes, task.layout)
+    oracle = RewardOracle(task, env)
+    pairs = Pairs.of(episodes, task.layout)
     try:
         oracle.examine(pairs)
         if not np.ptp(oracle.rewards(*pairs.in_hindsight())):

@@ -26,7 +26,8 @@ _FEWEST_EPISODES, _FEWEST_STEPS = 6, 200
 def check_rewards(task: Task, env: Env) -> tuple[RewardOracle, list[Episode]]:
     """Check the rewards on random episodes, and return a ready oracle and the episodes."""
     refuse_running_statistics(task, env)
-    oracle, episodes = RewardOracle(task, env), [random_episode(task, Careful(env, task), 0)]
+    oracle = RewardOracle(task, env)
+    episodes = [random_episode(task, Careful(env, task), 0)]
     with blaming_reshaped_goals(task, env):
         has_changed = watch_answers(oracle, episodes[0])
     reads_live_state = False
@@ -37,7 +38,7 @@ def check_rewards(task: Task, env: Env) -> tuple[RewardOracle, list[Episode]]:
     refuse_an_ignored_goal(oracle, pairs)
     if reads_live_state:
         refuse_live_state(task, env, has_changed)
-    _refuse_swapped_goals(oracle, pairs, np.concatenate([one.rewards for one in episodes]))
+    _refuse_swapped_goals(oracle, pairs, np.concatenate([episode.rewards for episode in episodes]))
     refuse_converted_goals(oracle, env)
     refuse_converted_rewards(oracle, env, pairs)
     return oracle, episodes
@@ -78,10 +79,10 @@ def refuse_an_ignored_goal(oracle: RewardOracle, real: Pairs) -> None:
     if oracle.reads_info and infos is not None:
         made_up = [np.array([_filled(info, fill) for info in infos]) for fill in (0, 1)]
     for filled in (infos, *made_up):
-        for one, other in ((achieved, desired), (desired, achieved), (achieved, far)):
+        for goals, others in ((achieved, desired), (desired, achieved), (achieved, far)):
             with suppress(Exception), np.errstate(all="ignore"):  # it may reject what is made up
-                reached = oracle.rewards(one, one, filled)
-                for name, left, right in (("desired", one, other), ("achieved", other, one)):
+                reached = oracle.rewards(goals, goals, filled)
+                for name, left, right in (("desired", goals, others), ("achieved", others, goals)):
                     missed = oracle.rewards(left, right, filled)
                     is_same[name].append(np.array_equal(reached, missed))
     for name in (name for name, trials in is_same.items() if trials and all(trials)):

@@ -32,7 +32,8 @@ def check_task(task: Task, env: Env) -> Task:
         )
     oracle.task = task = replace(task, scales=measure_scales(task, oracle, episodes))
 
-    endings, pairs = Endings(), Pairs.of(episodes, task.layout)
+    endings = Endings()
+    pairs = Pairs.of(episodes, task.layout)
     rewards = oracle.rewards(*pairs)
     oracle.learn_endings(endings, rewards, episodes, judged=False)
     episodes = [oracle.with_successes(episode, endings) for episode in episodes]
@@ -40,13 +41,14 @@ def check_task(task: Task, env: Env) -> Task:
 
     if all(episode.successes[0] for episode in episodes):
         warn(f"Every episode of {task.name} that was tried is solved from its first step.")
-    if task.scales.is_dense and not (task.tolerance or any(x.reports_success for x in episodes)):
+    has_reported = any(episode.reports_success for episode in episodes)
+    if task.scales.is_dense and not (task.tolerance or has_reported):
         notice(
             f"{task.name} has a dense reward, and has not reported success yet. Until it does, an "
             "episode succeeds only if it terminates with a higher reward than any step that went "
             "on. To say what counts, set info['is_success'] or give --goal-tolerance."
         )
-    planes = {id(plane): plane.nbytes for one in episodes for plane in one.planes}
+    planes = {id(plane): plane.nbytes for episode in episodes for plane in episode.planes}
     residuals = oracle.residuals_of(*episodes)
     return replace(
         with_needs_of_info(task, oracle, pairs),

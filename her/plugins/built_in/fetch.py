@@ -238,7 +238,8 @@ class KeepsMeaning(Addition):
             true = fetch._get_obs()
             if any(np.shape(seen[key]) != true[key].shape for key in true):
                 self._refuse("change the sizes of the observations")
-            offsets.append(np.hstack([seen[x] - true[x] for x in ("observation", "achieved_goal")]))
+            keys = ("observation", "achieved_goal")
+            offsets.append(np.hstack([seen[key] - true[key] for key in keys]))
         if np.median(np.abs(offsets), axis=0).max() > _MOST_METRES_OFF:
             self._refuse("rescale, shift or reorder the observations")
 

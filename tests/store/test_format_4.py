@@ -1,0 +1,44 @@
+"""Run folders of format 4 open whole. Once released, the fixtures never change.
+
+They were made in tests/fixtures by `her train --preset tuned --n-epochs 1 --n-cycles 2
+--n-batches 2 --batch-size 8 --buffer-size 200 --hidden-sizes 8 8 --n-test-rollouts 2
+--steps-per-cycle 24 --num-workers 1 --env-name frozen_sled:Sled-v0`, with:
+    format-4          --env-kwargs '{"camera": true}' --image-axes '{"camera": "HW"}'
+                      --max-grad-norm 1
+    format-4-buttons  --env-kwargs '{"buttons": true}'
+"""
+
+import shutil
+
+import numpy as np
+import pytest
+from frozen_sled import Sled
+from support import TESTS, log_of
+
+import her
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*the task may differ")
+
+# The actions and values at two starts, and the critic's loss in a second epoch.
+SLEDS = {
+    "format-4": (
+        {"camera": True},
+        [-0.0567606, -0.0341022, -0.064439, -0.0051812],
+        [0.12863, 0.09536],
+        0.15809,
+    ),
+    "format-4-buttons": ({"buttons": True}, [0, 1, 0, 1, 0, 0, 1, 1], [0.13128, 0.01813], 0.448385),
+}
+
+
+@pytest.mark.parametrize("name", SLEDS)
+def test_a_run_answers_and_resumes_as_it_did(name):
+    options, actions, values, critic_loss = SLEDS[name]
+    folder = shutil.copytree(TESTS / "fixtures" / name, "old")
+    starts = [Sled(**options).reset(seed=seed)[0] for seed in (1, 2)]
+    policy, critic = her.load_policy(folder), her.load_critic(folder)
+    assert np.ravel([policy(start) for start in starts]) == pytest.approx(actions, abs=1e-5)
+    assert [critic(start, policy(start)) for start in starts] == pytest.approx(values, abs=1e-4)
+    before, after = log_of(her.resume(folder, allow_import=True, n_epochs=2))
+    assert [before] == log_of(TESTS / "fixtures" / name)
+    assert float(after["critic_loss"]) == pytest.approx(critic_loss, rel=1e-3)
