@@ -27,7 +27,7 @@ def _row(name: str) -> str:
     field = FIELDS[name]
     flags = ", ".join(f"`{flag_name(one)}`" for one in (name, *about(field).aliases))
     values = how_to_read(field).get("metavar", "switch").replace("|", " or ")
-    limits = [f"{rule.replace('_', ' ')} {at:,}" for rule, at in about(field).bounds.items()]
+    limits = [f"{words} {limit:,}" for words, limit in about(field).limits]
     cells = [flags + " ¹" * (name in DERIVED), ", ".join([values, *limits]), default_of(field)]
     return f"| {' | '.join(cells)} | {about(field).help} |\n"
 
