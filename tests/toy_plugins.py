@@ -205,3 +205,8 @@ class Counting(her.Plugin):
 
 class SameDdpg(her.DDPG):
     """It changes nothing."""
+
+
+class Impatient(her.Plugin):
+    def settings(self, env):
+        return {"patience": 3}

@@ -115,7 +115,7 @@ class Learner:
             self.model.buffers.restore()
 
     def move_targets(self, polyak: float) -> None:
-        """Move the target networks by Polyak averaging, once a cycle."""
+        """Move the target networks by Polyak averaging, and renew the copies that act."""
         self.model.move_targets(polyak)
         if self.model.has_user_code:
             self.forget_recordings()
@@ -243,7 +243,7 @@ class Total(NamedTuple):
 
 
 class Reducer:
-    """Adds up the messages of all workers, in one Allreduce.
+    """Adds up the messages of all workers, in one Allreduce, or under --exact in worker order.
 
     A message is one vector: the gradient, the changes to the modules' buffers, and the losses'
     values. After `reduce`, the sum or the mean of the gradients is in `gradient`.
@@ -272,7 +272,11 @@ class Reducer:
         self.message = self._parts[0].to(model.device, copy=not (is_on_host and n_batches == 1))
 
     def add(self, index: int) -> None:
-        """Take `message` as that of this rank's batch with this index."""
+        """Take `message` as that of this rank's batch with this index.
+
+        An exact sum has a part for each batch, and any other has one part for all. With a single
+        batch on the CPU, `message` is that part already.
+        """
         if index >= len(self._parts):
             self._parts[0] += self.message.cpu()
         elif self.message is not self._parts[index]:

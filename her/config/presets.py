@@ -7,17 +7,12 @@ from her.base.ids import fetch_task
 
 Values = dict[str, Any]
 
-# Small networks, many updates a step, and quick targets.
+# Short cycles, and quick targets.
 _NIMBLE: Values = {
     "num_workers": 2,
     "episodes_per_worker": 1,
     "n_test_rollouts": 50,
-    "batch_size": 128,
-    "hidden_sizes": (128, 128, 128),
-    "gamma": 0.95,
     "polyak": 0.7,
-    "random_eps": 0.2,
-    "n_step": 2,
 }
 # On top of these, the tuned preset has `auto` for every setting that can be derived from a task.
 _TUNED: Values = {
@@ -34,6 +29,11 @@ _TUNED: Values = {
 _FOR_ANY_TASK: dict[str, Values] = {"reference": {}, "paper": {"num_workers": 19}, "tuned": _TUNED}
 _FAST: Values = {
     **_NIMBLE,
+    "batch_size": 128,
+    "hidden_sizes": (128, 128, 128),
+    "gamma": 0.95,
+    "random_eps": 0.2,
+    "n_step": 2,
     "n_cycles": 25,
     "n_batches": 80,
     "relative_action_l2": 0.5,

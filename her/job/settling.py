@@ -46,8 +46,7 @@ def settle(asked: Config, task: Task, *, bf16_is_native: bool) -> Settled:
     config = _choose_algorithm(asked, task)
     config = _choose_keys(config, task)
     config = _fit_to_batch(config, task)
-    for addition in ADDITIONS:
-        config = addition.fitted(config, task)
+    config = _fit_additions(config, task)
     _refuse_a_shown_goal(config, task)
     warn_of_unused_settings(asked, config, task)
 
@@ -132,6 +131,12 @@ def _fit_to_batch(config: Config, task: Task) -> Config:
     return replace(config, episodes_per_worker=size * math.ceil(config.episodes_per_worker / size))
 
 
+def _fit_additions(config: Config, task: Task) -> Config:
+    for addition in ADDITIONS:
+        config = addition.fitted(config, task)
+    return config
+
+
 def _refuse_a_shown_goal(config: Config, task: Task) -> None:
     seen = task.layout.columns_of(config.actor_keys) | task.layout.columns_of(config.critic_keys)
     copies = sorted(seen.intersection(task.goal_copies))
@@ -150,6 +155,7 @@ def _ask_plugins(config: Config, task: Task, departures: dict[str, Departure]) -
     # The user's plugins come first, since they may switch additions on.
     for spec in user_specs(config):
         config = _ask_plugin(spec, config, task, departures)
+    config = _fit_additions(config, task)
     for spec in specs_for(config):
         if spec.is_built_in:
             config = _ask_plugin(spec, config, task, departures)

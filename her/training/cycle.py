@@ -52,7 +52,7 @@ class Trainer:
                     losses = learner.update(batches)
                     counters.add_update(losses)
                 self.batcher.report_errors(sample)
-            learner.move_targets(pace.polyak)
+            learner.move_targets(pace.polyak)  # the next episodes get the new actor too
             counters.finished_updates = counters.updates
 
             columns = [

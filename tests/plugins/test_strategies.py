@@ -58,7 +58,7 @@ def test_a_class_reads_the_step_count_and_the_critic():
     states = steps.states_at(steps.t)
     states[:, 4:] = 0.5
     inputs = torch.from_numpy(trainer.policy.network_inputs(states))
-    found = worker.plugins[0]._own.context.values(steps, states[:, 4:])
+    found = worker.plugins[0]._strategy.context.values(steps, states[:, 4:])
     assert found == pytest.approx(networks.critic(inputs, networks.actor(inputs)).detach().numpy())
 
 

@@ -1,7 +1,8 @@
 """DDPG (Lillicrap et al. 2015), as Plappert et al. 2018 use it beneath HER.
 
 The critic learns Q(x, a) towards r + gamma Q'(x', pi'(x')), where primes mark the target networks
-and the next state. The actor learns to raise Q(x, pi(x)). x is a state together with its goal.
+and the next state. That target is clipped to the returns that are possible. The actor learns to
+raise Q(x, pi(x)), minus a penalty on large actions. x is a state together with its goal.
 """
 
 import torch

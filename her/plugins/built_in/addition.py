@@ -10,7 +10,7 @@ from her.plugins.plugin import Plugin
 class Profile(NamedTuple):
     """What an `auto` is derived from. It never holds the name of a task."""
 
-    config: Config
+    config: Config  # the request, in which any derived setting may still be "auto"
     task: Task
     horizon: int  # of training episodes
     lookahead: float  # how far ahead the agent must look, in units of 50 steps
@@ -19,7 +19,10 @@ class Profile(NamedTuple):
 
 
 class Addition(Plugin):
-    """It reads its settings from `self.run.config`. `listing.py` says where it applies."""
+    """Its class methods get the request. Its hooks read the values in use from `self.run.config`.
+
+    `listing.py` says where it applies.
+    """
 
     flag: ClassVar[str]  # the setting that switches it on
     needs_tolerance: ClassVar[bool] = False  # it measures distances between goals
@@ -35,10 +38,17 @@ class Addition(Plugin):
 
     @classmethod
     def fitted(cls, config: Config, task: Task) -> Config:
-        """Return the settings that it needs on this task, or refuse the task."""
+        """Return the settings that it needs on this task, or refuse the task.
+
+        It is asked before `auto` is derived, and again once the user's plugins have had their say.
+        """
         return config
 
     @classmethod
     def derive(cls, profile: Profile) -> Any:
-        """Return what `auto` stands for in its flag, if that takes one."""
+        """Return what `auto` stands for in its flag.
+
+        Give that field the type `float | Auto` or `int | Auto`, and a default that means off. The
+        tuned preset then asks for `auto`, as it does for every such field.
+        """
         raise NotImplementedError
