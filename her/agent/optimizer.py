@@ -1,5 +1,6 @@
 """Adam and SGD over one flat vector of weights."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -60,15 +61,17 @@ class FlatOptimizer:
         self._parts = dict(zip(sizes, map(_Part, *views, self._steps), strict=True))
 
     def step(self, is_due: Callable[[str], bool] = lambda name: True) -> None:
+        by_rate = defaultdict(list)
         for name in filter(is_due, self._parts):
             part = self._parts[name]
-            rate = self.rates[name] * self.rate_factor
             if self._max_norm:
                 self._norms_before_clipping[name] = _clip(part.gradient, self._max_norm)
+            by_rate[self.rates[name] * self.rate_factor].append(part)
+        for rate, parts in by_rate.items():  # a call of Adam costs more than its arithmetic
             if self._eps is None:
-                part.weights.add_(part.gradient, alpha=-rate)
+                _sgd_step(parts, rate)
             else:
-                _adam_step(part, rate, self._eps)
+                _adam_step(parts, rate, self._eps)
 
     def forget(self, places: Tensor) -> None:
         """Drop Adam's momentum for these weights. Its scale stays, or the next step would jump."""
@@ -100,14 +103,19 @@ class FlatOptimizer:
         self.rates.update(state["rates"])
 
 
-def _adam_step(part: _Part, rate: float, eps: float) -> None:
+def _sgd_step(parts: list[_Part], rate: float) -> None:
+    for part in parts:
+        part.weights.add_(part.gradient, alpha=-rate)
+
+
+def _adam_step(parts: list[_Part], rate: float, eps: float) -> None:
     adam(
-        params=[part.weights],
-        grads=[part.gradient],
-        exp_avgs=[part.mean],
-        exp_avg_sqs=[part.mean_square],
+        params=[part.weights for part in parts],
+        grads=[part.gradient for part in parts],
+        exp_avgs=[part.mean for part in parts],
+        exp_avg_sqs=[part.mean_square for part in parts],
         max_exp_avg_sqs=[],
-        state_steps=[part.steps],
+        state_steps=[part.steps for part in parts],
         fused=True,
         amsgrad=False,
         beta1=BETA1,

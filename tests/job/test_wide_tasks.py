@@ -153,7 +153,7 @@ def test_a_study_takes_every_kind(cli):
             "whole state",
         ),
         ({"env_name": "wide_tasks:synced", "patience": 3}, "runs in lock-step"),
-        ({"env_name": "wide_tasks:synced", "plugins": ["toy_plugins:Impatient"]}, "in lock-step"),
+        ({"env_name": "wide_tasks:synced", "plugins": "toy_plugins:Impatient"}, "in lock-step"),
         (
             {"env_name": "wide_tasks:synced", "env_kwargs": {"num_envs": 2}, "num_envs": 3},
             "gives 2",
