@@ -219,8 +219,10 @@ class Learner:
 
     def _require_a_finite_gradient(self, due: tuple[str, ...]) -> None:
         message = self._reducer.message
+        if math.isfinite(message.sum()):
+            return
         first_loss = len(message) - self._reducer.n_values
-        if math.isfinite(message[: first_loss + len(due)].sum()):
+        if math.isfinite(message[: first_loss + len(due)].sum()):  # a logged value need not be
             return
         losses = zip(due, message[first_loss:].tolist(), strict=False)
         listed = ", ".join(f"{name} {value:g}" for name, value in losses)
@@ -266,6 +268,8 @@ class Reducer:
         self._sum = WorkerSum(world, settings.num_workers, sum(sizes), ordered=settings.exact)
         self._parts = list(torch.from_numpy(self._sum.parts))
         self._totals = torch.from_numpy(self._sum.total).split(sizes)  # type: ignore[no-untyped-call]
+        self._values = self._sum.total[-n_values:]
+        self._has_buffers = bool(len(model.buffers.values))
         # Where they can be, these two are MPI's own memory, so that nothing is copied.
         is_on_host = model.device == CPU
         self.gradient: Tensor = self._totals[0].to(model.device, copy=not is_on_host)
@@ -287,14 +291,14 @@ class Reducer:
         with self._timing():
             self._sum.reduce()
         n_workers = self._settings.num_workers
-        gradient, buffer_changes, values = self._totals
+        gradient, buffer_changes, _ = self._totals
         if self._settings.grad_reduce == "mean":
             gradient /= n_workers
         if self.gradient is not gradient:
             self.gradient.copy_(gradient)
-        if len(buffer_changes):
+        if self._has_buffers:
             buffer_changes = buffer_changes / n_workers
-        return Total(buffer_changes, (values.numpy() / n_workers).tolist())
+        return Total(buffer_changes, (self._values / n_workers).tolist())
 
 
 def _networks_that_train_the_encoder(settings: Settings, model: Model) -> set[str]:

@@ -75,8 +75,7 @@ class Recorded:
         if self._is_eager or self._replay is None:
             self._function(batch.to(self._device))
             return
-        for kept, fresh in zip(self._kept, batch.tensors().values(), strict=True):
-            kept.copy_(fresh, non_blocking=True)
+        torch._foreach_copy_(self._kept, list(batch.tensors().values()), non_blocking=True)
         self._replay()
 
 
@@ -145,9 +144,12 @@ class Checked(Recorded):
 
 
 def _form_of(batch: Batch) -> object:
-    """A record holds the bounds, which are plain numbers, and the shapes as constants."""
-    shapes = [(name, tensor.shape) for name, tensor in batch.tensors().items()]
-    return batch.return_bounds, shapes
+    """A record holds the bounds, which are plain numbers, and the shapes as constants.
+
+    Of a run's batches, only the weights and the plugins' extras can come and go, or change shape.
+    """
+    extras = [(name, tensor.shape) for name, tensor in batch.extras.items()]
+    return batch.return_bounds, batch.inputs.shape, batch.weights is None, extras
 
 
 def _graph_of(function: Step, device: torch.device, is_watched: bool) -> tuple[Step | None, object]:
