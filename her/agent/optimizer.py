@@ -10,7 +10,8 @@ from torch.optim.adam import adam
 
 from her.base.arrays import State
 
-BETA1, BETA2 = 0.9, 0.999
+BETA1 = 0.9
+BETA2 = 0.999
 
 
 class LastStep(NamedTuple):

@@ -15,7 +15,8 @@ from her.envs.spaces.layout import Layout
 from her.envs.spaces.reading import declaration_of, layout_of
 
 Instances = Literal["side by side", "in turn", "one"]
-DEFAULT_HORIZON, LONGEST_HORIZON = 1_000, 100_000
+DEFAULT_HORIZON = 1_000
+LONGEST_HORIZON = 100_000
 SET_HORIZON = """--env-kwargs '{"max_episode_steps": N}'"""
 
 

@@ -28,7 +28,8 @@ from her.training.cycle import Trainer
 from mpi_utils.world import World
 
 _TIMED_UPDATES = 20  # with fewer, recording a user's losses would outweigh them
-_TIMED_EPISODES, _TIMED_ROWS = 2, 256
+_TIMED_EPISODES = 2
+_TIMED_ROWS = 256
 # The numbers from which a plan derives other values, or by which it refuses a dataset.
 _SHAPE_A_PLAN = ("num_workers", "num_envs", "episodes_per_worker", "train_horizon", "buffer_size")
 

@@ -21,7 +21,9 @@ from her.study.plan import Condition, PlannedRun
 InUse = Mapping[str, Mapping[str, set[str]]]  # by condition and setting, its runs' values as JSON
 
 _MEASURED = {"reward_unit": "reward", "std_floor": "floors", "min_move": "min_move"}
-_MOST_ENTRIES, _MOST_NAMES = 6, 3  # that a cell spells out where there is a shorter way
+# A cell spells out no more than these, where there is a shorter way.
+_MOST_ENTRIES = 6
+_MOST_NAMES = 3
 
 
 def values_in_use(runs: Iterable[PlannedRun]) -> InUse:

@@ -113,6 +113,7 @@ def test_without_exact_the_ranks_change_only_the_rounding(job):
 EXACT_PUSH = {
     "env_name": "FetchPush-v4",
     "exact": True,
+    "max_grad_norm": 0.05,
     "num_workers": 5,
     "episodes_per_worker": 1,
     "n_cycles": 2,

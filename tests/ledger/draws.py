@@ -54,6 +54,7 @@ CHANGES = {
     "image_shift": 0.2,
     "lr_actor": 0.003,
     "lr_critic": 0.003,
+    "max_grad_norm": 0.001,
     "metric_features": 4,
     "move_bonus": 0.25,
     "n_step": 4,

@@ -15,7 +15,8 @@ from her.envs.checks.rollouts import random_episode
 from her.envs.reward_oracle import Pairs, RewardOracle
 from her.envs.task import Task
 
-_STEPS_TO_COMPARE, _STEPS_OF_A_DIGEST = 25, 100
+_STEPS_TO_COMPARE = 25
+_STEPS_OF_A_DIGEST = 100
 
 
 def with_instances(task: Task, *, may_step: bool = True) -> Task:

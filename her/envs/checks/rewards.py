@@ -20,7 +20,8 @@ from her.envs.episodes import Episode
 from her.envs.reward_oracle import Pairs, RewardOracle, agree
 from her.envs.task import Task
 
-_FEWEST_EPISODES, _FEWEST_STEPS = 6, 200
+_FEWEST_EPISODES = 6
+_FEWEST_STEPS = 200
 
 
 def check_rewards(task: Task, env: Env) -> tuple[RewardOracle, list[Episode]]:
