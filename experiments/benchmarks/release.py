@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 # It runs a cycle for each line that it reads, and then answers.
 _SERVER = """
 import json, sys, her
-from her.agent.device import has_native_bf16
+from her.agent.products import has_native_bf16
 from her.job.planning import make_plan
 from her.job.resources import compute_settings
 from her.training.cycle import Trainer
