@@ -36,7 +36,7 @@ class Learner:
         algorithm: Algorithm,
         model: Model,
         losses: Mapping[str, Loss],
-        timing_allreduce: Timing = nullcontext,
+        timing_allreduce: Timing,
     ) -> None:
         self.algorithm = algorithm
         self.model = model

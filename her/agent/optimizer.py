@@ -88,7 +88,7 @@ class FlatOptimizer:
             eps_share = int((scales < self._eps).count_nonzero()) / len(scales)
             direction = part.mean / (1 - BETA1 ** int(part.steps)) / scales.add_(self._eps)
         return LastStep(
-            grad_norm=self._norms_before_clipping.get(name, _norm(part.gradient)),
+            grad_norm=self._norms_before_clipping.get(name) or _norm(part.gradient),
             step_size=self.rates[name] * self.rate_factor * _norm(direction),
             eps_share=eps_share,
         )

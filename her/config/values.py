@@ -67,8 +67,7 @@ def in_paper_units(config: Config) -> Config:
     """Put the numbers of Plappert et al. 2018 in the place of each `auto` that has a unit."""
     unit = 1.0 if config.reward_unit == "auto" else config.reward_unit
     values: dict[str, Any] = dict(PAPER_UNITS)
-    relative = config.relative_action_l2
-    values["action_l2"] = relative if relative == "auto" else relative * unit
+    values["action_l2"] = float(config.relative_action_l2) * unit
     if config.algorithm not in WITHOUT_ENTROPY:
         values["initial_temperature"] *= unit
     if config.demos:
