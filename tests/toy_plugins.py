@@ -210,3 +210,10 @@ class SameDdpg(her.DDPG):
 class Impatient(her.Plugin):
     def settings(self, env):
         return {"patience": 3}
+
+
+class LogsRewards(her.Plugin):
+    @her.loss(trains=())
+    def batch_reward(self, networks, batch):
+        mean = batch.rewards.mean()
+        return mean, {"twice_the_reward": 2 * mean}

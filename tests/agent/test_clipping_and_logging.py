@@ -3,7 +3,9 @@
 import pytest
 import torch
 from made_up import WORKERS, joined_batch, learner_for
-from support import log_of, tiny
+from meeting_tasks import write_log
+from support import MPICH, assert_same_run, log_of, tiny
+from toy_tasks import Point
 
 import her
 
@@ -111,3 +113,42 @@ class Logging(her.Plugin):
 def test_values_that_cannot_be_logged_are_refused_by_name(kind, words):
     with pytest.raises(her.InputError, match=words):
         her.train(tiny(plugins=[Logging], plugin_kwargs={"Logging": {"kind": kind}}))
+
+
+TOGETHER = {
+    "a batch": {"env_name": "wide_tasks:synced", "num_envs": 2},
+    "images": {"env_name": "wide_tasks:Pictured-v0"},
+    "a dataset": {"dataset": "log.npz"},
+    "a warm start": {"init_from": "source"},
+}
+LOGGED_AND_CLIPPED = {
+    "plugins": "toy_plugins:LogsRewards",
+    "max_grad_norm": LIMIT,
+    "num_workers": 2,
+}
+
+
+def assert_logged_and_clipped(folder):
+    for row in log_of(folder):
+        reward = float(row["batch_reward"])
+        assert reward < 0
+        assert float(row["twice_the_reward"]) == pytest.approx(2 * reward, rel=1e-4)
+        assert float(row["critic_grad_norm"]) > 2 * LIMIT
+        assert float(row["critic_step_size"]) == pytest.approx(0.001 * 2 * LIMIT, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", TOGETHER)
+def test_logging_and_clipping_hold_together_with(name):
+    write_log("log.npz", Point())
+    her.train(tiny(run_dir="source", n_epochs=1))
+    assert_logged_and_clipped(
+        her.train(tiny(optimizer="sgd", **LOGGED_AND_CLIPPED, **TOGETHER[name]))
+    )
+
+
+@pytest.mark.process
+def test_logging_and_clipping_are_the_same_on_two_ranks(tmp_path):
+    settings = {"optimizer": "sgd", "exact": True, **LOGGED_AND_CLIPPED}
+    MPICH.train(2, tmp_path / "spread", **settings)
+    assert_logged_and_clipped(tmp_path / "spread")
+    assert_same_run(tmp_path / "spread", her.train(tiny(**settings)))
