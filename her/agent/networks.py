@@ -81,7 +81,7 @@ class Mlp(nn.Module):
                 # Without a gain and a bias, torch takes a loop that is not vectorised.
                 size = values.shape[-1:]
                 values = layer_norm(values, size, values.new_ones(size), values.new_zeros(size))
-            values = values.relu_()
+            values = values.relu()
         # Always in fp32: bf16 would round a value near -40 to the nearest quarter.
         return linear(values.float(), last.weight, last.bias)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import threadpoolctl
 import torch
 
 from mpi_utils.world import World
@@ -19,13 +20,13 @@ _CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 @contextlib.contextmanager
 def compute_settings(threads: int) -> Iterator[None]:
-    """Limit torch's threads, and flush denormals, which slow Adam down. All is undone after."""
+    """Limit the threads, and flush denormals, which slow Adam down. All is undone after."""
     threads_before = torch.get_num_threads()
     flushed_before = (torch.tensor(1e-30) * 1e-10).item() == 0
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     try:
-        with _repeatable_cudnn():
+        with _repeatable_cudnn(), threadpoolctl.threadpool_limits(threads, user_api="blas"):
             yield
     finally:
         torch.set_num_threads(threads_before)

@@ -11,8 +11,9 @@ from support import ROOT, timeless_log, tiny
 from torch import nn
 
 import her
-from her.agent.speed import tape
+from her.agent.speed import products, tape
 from her.agent.speed.recorded import Checked, Recorded
+from her.base.seeding import seeded_torch
 from her.plugins.loading import PluginSpec
 
 IDEAS = [
@@ -158,7 +159,7 @@ def test_a_recording_that_crashes_gives_way_to_plain_autograd(monkeypatch, capsy
     def function(self, networks, batch):
         return networks.value(batch.inputs, batch.actions).square().mean()
 
-    monkeypatch.setattr(tape, "_steps", lambda calls: 1 / 0)
+    monkeypatch.setattr(tape, "pruned", lambda calls: 1 / 0)
     assert updated_with(function) == updated_with(function, eager=True)
     assert capsys.readouterr().err.count("raised ZeroDivisionError") == 1
 
@@ -227,37 +228,75 @@ def test_a_schedule_takes_effect_in_the_next_cycle():
     assert list(table["seen"]) == [1, 14, 108]
 
 
-@pytest.fixture
-def onednn_products(monkeypatch):
-    """Makes oneDNN the routine for all products, and lists those that it is given."""
+@pytest.fixture(params=["oneDNN", "OpenBLAS"])
+def other_products(request, monkeypatch):
+    """Makes another routine that of all products, and lists the steps that it gives."""
     if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         pytest.skip("needs oneDNN")
-    steps, faster = [], tape._faster_product
-    monkeypatch.setattr(tape, "_SMALLEST_ONEDNN_PRODUCT", 1)
-    monkeypatch.setattr(tape, "onednn_is_faster", lambda: True)
-    monkeypatch.setattr(tape, "_faster_product", lambda *x: steps.append(faster(*x)) or steps[-1])
+    steps = []
+    monkeypatch.setattr(products, "_FEWEST_FOR_ONEDNN", 1)
+    monkeypatch.setattr(products, "_FEWEST_FOR_OPENBLAS", 1)
+    monkeypatch.setattr(products, "_onednn_is_faster", lambda: request.param == "oneDNN")
+    monkeypatch.setattr(products, "_openblas_on_amd", lambda: "Haswell")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    faster = products.faster_product
+    monkeypatch.setattr(tape, "faster_product", lambda x: steps.append(faster(x)) or steps[-1])
     return steps
 
 
-def test_the_other_routine_for_products_gives_the_same_gradient(onednn_products):
+def test_another_routine_for_products_gives_the_same_gradient(other_products):
     gradients = []
     for eager in (True, False):
         learner = learner_for(tiny(optimizer="sgd", eager=eager))
         for worker in range(2):
             learner.update([joined_batch([worker, 3])])
         gradients.append(learner.gradient)
-    assert sum(map(callable, onednn_products)) > 10
+    assert sum(map(callable, other_products)) > 10
     torch.testing.assert_close(*gradients)
 
 
+def test_the_rounding_of_another_routine_is_not_taken_for_a_wrong_record(other_products, capsys):
+    def function(self, networks, batch):
+        products = batch.inputs @ batch.next_inputs.T
+        return networks.value(batch.inputs, batch.actions).mean() * (products * 1e7).sin().mean()
+
+    updated_with(function)
+    assert any(other_products)
+    assert not capsys.readouterr().err
+
+
 @pytest.mark.parametrize("stride", [1, 2])
-def test_a_product_is_right_whatever_the_stride_of_its_bias(onednn_products, stride):
+def test_a_product_is_right_whatever_the_stride_of_its_bias(other_products, stride):
     left, right, bias = torch.rand(8, 4), torch.rand(4, 3), torch.arange(3.0 * stride)[::stride]
     out = torch.zeros(8, 3)
-    replay, _ = tape.record(lambda: out.copy_(torch.addmm(bias, left, right)), is_watched=True)
-    replay()
+    recorded, _ = tape.record(lambda: out.copy_(torch.addmm(bias, left, right)), is_watched=True)
+    left.mul_(2)
+    recorded.replay()
     torch.testing.assert_close(out, left @ right + bias)
-    assert any(onednn_products) == (stride == 1)
+    assert any(other_products) == (stride == 1)
+
+
+@pytest.mark.parametrize(
+    ("function", "n_steps"),
+    [
+        (lambda x: x.exp().sin()[1:] + x.exp().sin()[:-1], 3),
+        (lambda x: x[1:].exp() + x[:-1].exp(), 3),
+        (lambda x: (x * 2)[1:] + (x * 3)[1:], 3),
+        (lambda x: x.exp().mul_(2)[1:] + x.exp()[1:], 4),
+        (lambda x: x.exp()[1:] + x.mul_(2).exp()[1:], 4),
+        (lambda x: torch.rand_like(x)[1:] - torch.rand_like(x)[1:], 3),
+    ],
+)
+def test_work_is_done_once_only_if_it_would_give_the_same(function, n_steps):
+    values, out = torch.rand(5), torch.zeros(4)
+    recorded, _ = tape.record(lambda: out.copy_(function(values)), is_watched=False)
+    values.copy_(torch.arange(5.0))
+    with seeded_torch(1):
+        expected = function(values.clone())
+    with seeded_torch(1):
+        recorded.replay()
+    assert torch.equal(out, expected)
+    assert len(recorded._steps) == n_steps + 1
 
 
 def test_bf16_is_close_to_fp32():

@@ -14,11 +14,13 @@ import torch
 from torch import Tensor
 
 from her.agent.algorithm import Batch
-from her.agent.speed.tape import Step, onednn_is_faster, outline_of, record
+from her.agent.speed.calls import Step
+from her.agent.speed.tape import Tape, outline_of, record
 from her.base.errors import InputError
 from her.base.seeding import seeded_torch
 
 _RECORDINGS_BETWEEN_CHECKS = 20  # of the same operators with the same constants
+Recording = Tape | torch.cuda.CUDAGraph
 _CANNOT_BE_RECORDED = "a loss reads a number, has shapes that vary, or has an opaque operator"
 
 
@@ -66,17 +68,20 @@ class Recorded:
         self._kept = list(kept.tensors().values())
         return partial(self._function, kept)
 
-    def _keep(self, replay: Step | None, outline: object) -> None:
-        self._replay = replay
+    def _keep(self, recording: Recording | None, outline: object) -> None:
+        self._recording = recording
         self._outline = outline
-        self._is_eager = replay is None
+        self._is_eager = recording is None
 
     def _run(self, batch: Batch) -> None:
-        if self._is_eager or self._replay is None:
+        if self._is_eager or self._recording is None:
             self._function(batch.to(self._device))
             return
+        self._take(batch)
+        self._recording.replay()
+
+    def _take(self, batch: Batch) -> None:
         torch._foreach_copy_(self._kept, list(batch.tensors().values()), non_blocking=True)
-        self._replay()
 
 
 class Checked(Recorded):
@@ -127,20 +132,31 @@ class Checked(Recorded):
                 if is_new or self._n_recordings % _RECORDINGS_BETWEEN_CHECKS == 0:
                     self._checks_due = 2
                 reseed()
-            if not self._checks_due:
-                self._run(batch)
-                return None
-            self._checks_due -= 1
-            self._function(batch.to(self._device))
-            expected = self._out.clone()
-            self._out.fill_(torch.nan)
-            reseed()
+            if self._checks_due:
+                self._checks_due -= 1
+                if not self._agrees_with_autograd(batch, reseed):
+                    return "the replayed gradient differed from autograd's"
+                reseed()
             self._run(batch)
-        # Only a GPU and oneDNN's products may round otherwise than the plain call.
-        slack = 1e-4 * (self._device.type == "cuda" or onednn_is_faster())
-        floor = slack * float(expected.nan_to_num(0, 0, 0).abs().mean())
-        agrees = torch.allclose(self._out, expected, rtol=slack, atol=floor, equal_nan=True)
-        return None if agrees else "the replayed gradient differed from autograd's"
+        return None
+
+    def _agrees_with_autograd(self, batch: Batch, reseed: Callable[[], None]) -> bool:
+        self._function(batch.to(self._device))
+        expected = self._out.clone()
+        self._out.fill_(torch.nan)
+        reseed()
+        if not isinstance(self._recording, Tape):
+            self._run(batch)
+            return _is_close(self._out, expected)
+        self._take(batch)
+        self._recording.replay_exactly()
+        return torch.allclose(self._out, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def _is_close(replayed: Tensor, expected: Tensor) -> bool:
+    """A GPU may add in any order. The median is a scale that no logged value can widen."""
+    usual = float(expected[expected != 0].abs().nanmedian().nan_to_num())
+    return torch.allclose(replayed, expected, rtol=1e-4, atol=1e-3 * usual, equal_nan=True)
 
 
 def _form_of(batch: Batch) -> object:
@@ -152,8 +168,10 @@ def _form_of(batch: Batch) -> object:
     return batch.return_bounds, batch.inputs.shape, batch.weights is None, extras
 
 
-def _graph_of(function: Step, device: torch.device, is_watched: bool) -> tuple[Step | None, object]:
-    """The replay of a CUDA graph if one can be captured, and the outline of a user's losses."""
+def _graph_of(
+    function: Step, device: torch.device, is_watched: bool
+) -> tuple[Recording | None, object]:
+    """A CUDA graph if one can be captured, and the outline of a user's losses."""
     stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
     torch.cuda.synchronize(device)
     with torch.cuda.stream(stream):
@@ -166,7 +184,7 @@ def _graph_of(function: Step, device: torch.device, is_watched: bool) -> tuple[S
     graph = torch.cuda.CUDAGraph()
     with _without_collection(), torch.cuda.device(device), torch.cuda.graph(graph, stream=stream):
         function()
-    return graph.replay, outline
+    return graph, outline
 
 
 @contextmanager
