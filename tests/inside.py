@@ -39,7 +39,7 @@ class Inside:
         )
 
         replica = trainer.replica
-        self.policy, self.result, self.run = replica.policy, replica.result, replica.run
+        self.policy, self.planner, self.run = replica.policy, replica.planner, replica.run
         self.model, self.learner, self.noise = replica.model, replica.learner, replica.noise
         self.algorithm, self.demos = replica.learner.algorithm, replica.demos
         self.return_bounds = trainer.batcher.return_bounds
@@ -48,6 +48,10 @@ class Inside:
         self.worker = first = self.workers[0]
         self.buffer, self.envs, self.plugins = first.buffer, first.envs, first.plugins
         self.sample, self.replay = first.sample, first.replay
+
+    @property
+    def result(self):
+        return self._trainer.replica.result
 
     def roll_out(self):
         """A round of episodes for each worker, which are not stored."""

@@ -14,7 +14,7 @@ from typing import Any
 
 from benchmarks.timing import Subject
 
-COMMIT = "aa695a2"
+COMMIT = "be78dcd"
 ROOT = Path(__file__).parents[2]
 # It runs a cycle for each line that it reads, and then answers.
 _SERVER = """

@@ -20,7 +20,7 @@ for _pool in ("OMP", "OPENBLAS", "MKL"):
 
 import torch  # noqa: E402
 
-from benchmarks import launches, memory, one_core, profile, ranks, wider  # noqa: E402
+from benchmarks import interfaces, launches, memory, one_core, profile, ranks, wider  # noqa: E402
 from her.base.versions import package_versions  # noqa: E402
 from her.job.resources import compute_settings  # noqa: E402
 from mpi_utils.launcher import detect_launch  # noqa: E402
@@ -29,14 +29,21 @@ ON_ONE_CORE = {
     "cycle": one_core.cycle,
     "fast": one_core.fast_cycle,
     "tuned": one_core.tuned_to_90_percent,
+    "update": one_core.tuned_update,
     "plugin": one_core.plugin,
     "step": one_core.step,
     "buffer": one_core.full_buffer,
     "batch": wider.collection,
     "frames": wider.frames,
     "profile": profile.measure,
+    "actions": interfaces.actions,
 }
-LAUNCHES = {"start-up": launches.start_up, "first-run": launches.first_run}
+LAUNCHES = {
+    "start-up": launches.start_up,
+    "first-run": launches.first_run,
+    "two-ranks": launches.tuned_on_two_ranks,
+    "commands": interfaces.commands,
+}
 ON_TWO_RANKS = {"ranks": ranks.measure, "memory": memory.measure}
 
 

@@ -171,7 +171,7 @@ class Algorithm:
     action_kind: ClassVar[str] = "any"  # or "continuous", or "discrete"
     has_one_network: ClassVar[bool] = False  # whether the actor is its own critic
     has_policy_delay: ClassVar[bool] = False  # whether --policy-delay is its --actor-interval
-    takes_additions: ClassVar[bool] = False  # whether `auto` gives it the recipe measured for DDPG
+    takes_additions: ClassVar[bool] = False  # whether `auto` gives it the whole tuned recipe
     ignored_settings: ClassVar[frozenset[str]] = frozenset()  # a run that gives one is warned
 
     def actor(self, shapes: Shapes) -> nn.Module:

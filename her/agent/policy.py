@@ -11,13 +11,14 @@ import torch
 
 from her.agent.encoder import with_features
 from her.agent.inputs import Inputs, Normalizer
+from her.agent.waypoints import Waypoints
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.ids import NO_TASK
 from her.envs.scales import NETWORK_FORMAT
 from her.envs.spaces.forms import flatten
 from her.envs.spaces.images import ids_of
-from her.envs.spaces.layout import Layout, Leaf
+from her.envs.spaces.layout import GOALS, Layout, Leaf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +41,7 @@ class Policy:
     encoder: torch.nn.Module | None = None
     own_encoder: dict[str, Any] | None = None
     network_format: int = NETWORK_FORMAT
+    waypoints: Waypoints | None = None
 
     def __call__(self, observation: Mapping[str, Any]) -> Array:
         images: list[Array] = []
@@ -64,6 +66,8 @@ class Policy:
     def act(self, states: Array) -> Array:
         """Actions in [-1, 1] for a batch of states."""
         with torch.inference_mode():
+            if self.waypoints:
+                states = self.waypoints.guided(states, self.layout)
             actions: Array = self.actor(self.tensor_of(states)).numpy()
         return actions
 
@@ -89,6 +93,8 @@ class Policy:
         sources = self.inputs.sources
         places = self.inputs.seen_with(self.layout, self.keys)
         columns = {column for place in places for column in sources[place]}
+        if self.waypoints:
+            columns |= self.layout.columns_of(GOALS)
         return {
             name: leaf for name, leaf in self.layout.leaves.items() if columns & {*leaf.columns}
         }

@@ -140,23 +140,30 @@ def plot_panels(
     return figure
 
 
-def figure_bytes(figure: Figure, kind: str) -> bytes:
-    """The figure at its own size, unless that would cut off a long label."""
-    file = io.BytesIO()
+def figure_files(figure: Figure, kinds: Iterable[str]) -> dict[str, bytes]:
+    """The figure in each format, at its own size unless that would cut off a long label.
+
+    This fixes the figure's layout, which takes longer to work out than the figure does to draw.
+    """
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)
+    content = figure.get_tightbbox()
+    fits = min(content.min) >= 0 and (figure.get_size_inches() >= content.max).all()
     dpi = min(_DPI, _MOST_PIXELS_A_SIDE / max(figure.get_size_inches()))
+    files = {}
     # Journals refuse the Type 3 fonts that matplotlib embeds by default.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.draw_without_rendering()
-        content = figure.get_tightbbox()
-        fits = min(content.min) >= 0 and (figure.get_size_inches() >= content.max).all()
-        figure.savefig(file, format=kind, dpi=dpi, bbox_inches=None if fits else "tight")
-    return file.getvalue()
+        for kind in kinds:
+            file = io.BytesIO()
+            figure.savefig(file, format=kind, dpi=dpi, bbox_inches=None if fits else "tight")
+            files[kind] = file.getvalue()
+    return files
 
 
 def save_figure(figure: Figure, path: Path) -> None:
     kind = output_path(path, ".png", ".pdf", ".svg").suffix.lower().removeprefix(".")
     try:
-        write_whole(path, figure_bytes(figure, kind))
+        write_whole(path, figure_files(figure, [kind])[kind])
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from her.base.errors import InputError
 from her.base.files import output_path, replacing, user_path, write_whole
 from her.base.imports import name_in, require_consent_to_import, require_extra
-from her.cli.flags import add_import_flags, json_object, policy_from, whole_number
+from her.cli.flags import add_loading_flags, json_object, policy_from, whole_number
 from her.config.settings import MOST_EPISODES
 from her.envs.playback.opengl import offscreen_backend, window_backend
 from her.store.outputs import require_harmless
@@ -64,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--goal-tolerance", nargs="+", type=float, metavar="X", help="Replace the goal tolerance."
     )
-    add_import_flags(parser)
+    add_loading_flags(parser)
     parser.add_argument(
         "--goals", metavar="FILE", help="Evaluate on these goals, or replay these rows of --csv."
     )

@@ -4,7 +4,7 @@ import argparse
 
 from her.base.files import output_path, write_whole
 from her.base.imports import require_extra
-from her.cli.flags import add_import_flags, json_object, policy_from
+from her.cli.flags import add_loading_flags, json_object, policy_from
 from her.store.outputs import require_harmless
 
 
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--env-name", metavar="ID", help="The task, which a model.pt does not name."
     )
     parser.add_argument("--env-kwargs", type=json_object, metavar="JSON", help="Its arguments.")
-    add_import_flags(parser)
+    add_loading_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

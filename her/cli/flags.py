@@ -47,7 +47,14 @@ def add_setting_flags(
         )
 
 
-def add_import_flags(parser: argparse.ArgumentParser) -> None:
+def add_loading_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags that `policy_from` reads."""
+    parser.add_argument(
+        "--waypoints",
+        type=_no_landmarks,
+        metavar="0",
+        help="Leave out the policy's waypoints, so that its actor gets the goal itself.",
+    )
     parser.add_argument(
         "--allow-import", action="store_true", help="Import the modules that the policy names."
     )
@@ -59,8 +66,22 @@ def add_import_flags(parser: argparse.ArgumentParser) -> None:
 def policy_from(arguments: argparse.Namespace, env_name: str | None) -> "Policy":
     from her.training.trained import load_policy
 
-    consent = {"allow_import": arguments.allow_import, "plugins": arguments.plugins}
-    return load_policy(arguments.path, env_name, arguments.env_kwargs, **consent)
+    return load_policy(
+        arguments.path,
+        env_name,
+        arguments.env_kwargs,
+        allow_import=arguments.allow_import,
+        plugins=arguments.plugins,
+        waypoints=arguments.waypoints is None,
+    )
+
+
+def _no_landmarks(text: str) -> int:
+    if text != "0":
+        raise argparse.ArgumentTypeError(
+            f"takes only 0 here, not {text!r}, since landmarks are chosen by `her train`"
+        )
+    return 0
 
 
 def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:

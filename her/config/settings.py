@@ -42,6 +42,7 @@ CAMERA_SHIFT = 0.03  # what `--image-shift auto` gives the images of her's own c
 CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins", "algorithm")
 BUDGETS = {"epoch": "n_epochs", "env_steps": "total_steps", "updates": "total_updates"}
 MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
+MOST_LANDMARKS = 2048  # a policy holds a table of all pairs
 
 TASK = "The task"
 UNITS = "Units, which are measured unless the task is one of the paper's"
@@ -373,6 +374,15 @@ class Fields(Generic[Auto, Unset]):
         ge=0,
         le=1,
     )
+    goal_noise: float | Auto = setting(
+        0.0, EXTRAS, "Add Gaussian noise of this many tolerances to most hindsight goals.", ge=0
+    )
+    nudge: float | Auto = setting(
+        0.0,
+        EXTRAS,
+        "When the achieved goal stalls, explore with an action of this length towards the goal.",
+        ge=0,
+    )
     near_miss: float | Auto = setting(
         0.0,
         EXTRAS,
@@ -390,8 +400,17 @@ class Fields(Generic[Auto, Unset]):
     patience: int | Auto = setting(
         0,
         EXTRAS,
-        "Cut a training episode after this many steps without progress. 0 never cuts.",
+        "Cut a training episode after this many steps without progress. auto learns how many from "
+        "the episodes, and 0 never cuts.",
         ge=0,
+    )
+    waypoints: int | Auto = setting(
+        0,
+        EXTRAS,
+        "Steer to far goals through up to this many landmarks. auto takes 300, for as long as the "
+        "training episodes show that goals need detours.",
+        ge=0,
+        le=MOST_LANDMARKS,
     )
     state_prediction: float | Auto = setting(
         0.0,

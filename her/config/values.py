@@ -7,6 +7,7 @@ from her.base.ids import is_from_the_paper
 from her.config.settings import CAMERA_SHIFT, PAPER_UNITS, WITHOUT_ENTROPY, Config, Fields
 
 NO_CLIP = 3e38
+_USUAL_LANDMARKS = 300
 
 
 class Units(NamedTuple):
@@ -46,6 +47,8 @@ class Settings(Fields[Never, Never]):
             "target_entropy": -units.action_size,
             "image_shift": CAMERA_SHIFT if units.cameras else 0.0,
             "precision": "fp32",
+            "waypoints": _USUAL_LANDMARKS,
+            "patience": 0,  # until it is learnt
         }
         values: dict[str, Any] = vars(config) | {"num_workers": config.num_workers or 1}
         for name, value in in_place_of_auto.items():
@@ -53,6 +56,15 @@ class Settings(Fields[Never, Never]):
                 values[name] = value
         shifted = units.cameras if config.image_shift == "auto" else units.images
         return cls(**values, stored=config, shifted_images=shifted)
+
+    @property
+    def learns_patience(self) -> bool:
+        return self.stored.patience == "auto"
+
+    @property
+    def tries_waypoints(self) -> bool:
+        """Whether it is left to the training episodes to switch them on and off."""
+        return self.stored.waypoints == "auto"
 
     def by_name(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in vars(self.stored)}

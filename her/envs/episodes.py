@@ -39,6 +39,7 @@ class Episode:
     planes: Sequence[Array] = field(default=(), repr=False)  # keeps its images in memory
     inner_success: bool | None = None  # whether the task beneath a GoalWrapper ended in success
     was_interrupted: bool = False  # by an exception of the task
+    was_guided: bool = False  # by waypoints
 
     @property
     def has_failed(self) -> bool:

@@ -64,6 +64,7 @@ class Console:
         column, budget = budget_of(self._settings)
         out_of = f"/{budget}" if column == "epoch" else ""
         self._say(f"epoch {row['epoch']}{out_of}  success {self._success}  {self._pace()}")
+        self._show_a_change_of_waypoints(row)
         self.show_cycle()
 
     def show_end(self, *, finished: bool) -> None:
@@ -81,6 +82,13 @@ class Console:
                 f"Saved and stopped at {now.amount:,} {self._unit}. "
                 f"Resume with: her train --resume {arguments}"
             )
+
+    def _show_a_change_of_waypoints(self, row: Row) -> None:
+        earlier = self._run.log.rows[-2:-1]
+        were_on = any(before.get("landmarks") for before in earlier)
+        if bool(row.get("landmarks")) != were_on:
+            state = "off" if were_on else f"on, with {row['landmarks']:.0f} landmarks"
+            self._say(f"Waypoints are {state}. {row['detour_rate']:.0%} of goals need a detour.")
 
     def _needs_imports(self, *, to_resume: bool) -> bool:
         settings = self._settings

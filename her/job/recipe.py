@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from her.agent.algorithm import marked_losses
 from her.config.settings import DERIVED, Config
+from her.envs.spaces.layout import GOALS
 from her.envs.task import Task
 from her.plugins.built_in.addition import Profile
 from her.plugins.built_in.listing import ADDITIONS
@@ -29,17 +30,26 @@ def derive(config: Config, task: Task) -> tuple[Config, dict[str, Departure]]:
     """Fill in each derived `auto`, and say which of them the algorithm or a plugin has changed."""
     algorithm = algorithm_spec(config)
     takes_additions = not task.layout.discrete_actions  # as the default algorithm does
-    values = _values(_profile(config, task, frozenset()), takes_additions)
+    values = _values(_profile(config, task, frozenset(), takes_additions))
     users_methods: frozenset[str] = frozenset()
     departures = {}
     for spec in (algorithm, *user_specs(config)):
         users_methods |= _methods_of(spec, is_plugin=spec is not algorithm)
         before = values
-        values = _values(_profile(config, task, users_methods), algorithm.kind.takes_additions)
+        values = _values(_profile(config, task, users_methods, algorithm.kind.takes_additions))
         for name in values:
             if values[name] != before[name]:
                 departures[name] = Departure(before[name], str(spec))
     return replace(config, **values), departures
+
+
+def why_no_waypoints(config: Config, task: Task) -> str | None:
+    layout = task.layout
+    if layout.has_goal_image:
+        return "the goals are images"
+    if not layout.columns_of(GOALS) <= layout.columns_of(config.actor_keys):
+        return "--actor-keys hides a part of achieved_goal or desired_goal"
+    return None if task.scales.tolerances else "the goal has no tolerance; give --goal-tolerance"
 
 
 def _methods_of(spec: PluginSpec, *, is_plugin: bool) -> set[str]:
@@ -48,7 +58,12 @@ def _methods_of(spec: PluginSpec, *, is_plugin: bool) -> set[str]:
     return {*hooks, *marked_losses(spec.kind)}
 
 
-def _profile(config: Config, task: Task, users_methods: frozenset[str]) -> Profile:
+def _profile(
+    config: Config, task: Task, users_methods: frozenset[str], takes_additions: bool
+) -> Profile:
+    layout = task.layout
+    seen = layout.columns_of(config.actor_keys) | layout.columns_of(config.critic_keys)
+    has_images = bool(layout.is_image[[*seen]].any())
     scales = task.scales
     horizon = task.cut_to(config.train_horizon).horizon
     crossings = 1 if scales.is_dense else _CROSSINGS  # a dense reward shows the way
@@ -60,18 +75,16 @@ def _profile(config: Config, task: Task, users_methods: frozenset[str]) -> Profi
         lookahead=max(steps_ahead / _USUAL_STEPS, 0.25),
         has_object=bool(scales.idle_entries),
         users_methods=users_methods,
+        has_images=has_images,
+        takes_additions=takes_additions and not (has_images or config.dataset or task.batch_rows),
     )
 
 
-def _values(profile: Profile, takes_additions: bool) -> dict[str, Any]:
+def _values(profile: Profile) -> dict[str, Any]:
     config = profile.config
-    layout = profile.task.layout
-    seen = layout.columns_of(config.actor_keys) | layout.columns_of(config.critic_keys)
-    has_images = bool(layout.is_image[[*seen]].any())
-    values = _for_any_run(profile, has_images)
-    # Some values have been measured only for DDPG on the states of ordinary environments.
-    if takes_additions and not (has_images or config.dataset or profile.task.batch_rows):
-        values |= _for_ddpg_on_states(profile)
+    values = _for_any_run(profile)
+    if profile.takes_additions:
+        values |= _for_states(profile)
     saturation = config.saturation_penalty
     if values["saturation_penalty"] if saturation == "auto" else saturation:
         values["relative_action_l2"] = 0.0  # one penalty on actions is enough
@@ -81,11 +94,11 @@ def _values(profile: Profile, takes_additions: bool) -> dict[str, Any]:
     return {name: values[name] for name in DERIVED if getattr(config, name) == "auto"}
 
 
-def _for_any_run(profile: Profile, has_images: bool) -> dict[str, Any]:
+def _for_any_run(profile: Profile) -> dict[str, Any]:
     root_of_lookahead = math.sqrt(profile.lookahead)
     action_size = math.prod(profile.task.layout.action_shape)
     noise = round(min(0.2 * math.sqrt(_USUAL_ACTIONS / action_size), 0.3), 2)
-    if has_images:  # their updates are slow
+    if profile.has_images:  # their updates are slow
         updates = 25 if profile.has_object else 50
     else:  # the steps of a slow task are much alike, and so teach less each
         updates = max(50, min(round(100 / root_of_lookahead), 100))
@@ -105,10 +118,11 @@ def _for_any_run(profile: Profile, has_images: bool) -> dict[str, Any]:
         "metric_features": 0,
         "saturation_penalty": 0.0,
         "noise_correlation": 0.0,
+        "waypoints": 0 if why_no_waypoints(profile.config, profile.task) else "auto",
     }
 
 
-def _for_ddpg_on_states(profile: Profile) -> dict[str, Any]:
+def _for_states(profile: Profile) -> dict[str, Any]:
     config = profile.config
     layout = profile.task.layout
     values: dict[str, Any] = {

@@ -74,7 +74,7 @@ class Run:
         check_replicas(self.trainer.world, replica_hash)
         with counters.timing("eval"):
             scores = self.evaluate()
-        row = counters.close_epoch(scores, replica_hash)
+        row = counters.close_epoch(scores | replica.planner.columns(), replica_hash)
         if self._is_root:
             self.log.add(row, policy_bytes(replace(replica.result, facts=self._facts())))
         self.trainer.world.wait()

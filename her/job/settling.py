@@ -18,7 +18,7 @@ from her.config.settings import (
 )
 from her.config.values import Settings, Units, follows_the_paper, in_paper_units
 from her.envs.task import Task
-from her.job.recipe import Departure, derive
+from her.job.recipe import Departure, derive, why_no_waypoints
 from her.job.unused import warn_of_unused_settings
 from her.plugins.built_in.listing import ADDITIONS, specs_for
 from her.plugins.instances import Instance, PluginError
@@ -53,6 +53,7 @@ def settle(asked: Config, task: Task, *, bf16_is_native: bool) -> Settled:
     config, departures = derive(config, task)
     config = _ask_plugins(config, task, departures)
     _require_tolerances(config, task)
+    _refuse_blind_waypoints(config, task)
     config = _choose_precision(config, bf16_is_native=bf16_is_native)
     config, task = _choose_units(config, task)
     return settled_as_stored(config, task)._replace(departures=departures)
@@ -195,6 +196,12 @@ def _require_tolerances(config: Config, task: Task) -> None:
                 flag = flag_name(addition.flag)
                 raise InputError(f"Goal images have no tolerance. Set {flag} to 0.")
             raise InputError(f"{config.init_from} holds no goal tolerance. Give --goal-tolerance.")
+
+
+def _refuse_blind_waypoints(config: Config, task: Task) -> None:
+    obstacle = why_no_waypoints(config, task)
+    if config.waypoints and obstacle:
+        raise InputError(f"--waypoints measures distances between goals, but {obstacle}.")
 
 
 def _choose_precision(config: Config, *, bf16_is_native: bool) -> Config:

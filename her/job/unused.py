@@ -13,7 +13,7 @@ from her.plugins.loading import algorithm_spec
 
 _FOR_COLLECTING = (
     *("noise_eps", "random_eps", "noise_correlation", "anneal_after", "patience", "train_horizon"),
-    *("steps_per_cycle", "num_envs", "leash_share", "coast"),
+    *("steps_per_cycle", "num_envs", "nudge", "leash_share", "coast"),
 )
 
 
@@ -65,6 +65,8 @@ def _unused(asked: Config, config: Config, task: Task) -> Iterator[tuple[Iterabl
     if asked.replay_strategy == "none":
         yield ["replay_k"], "under --replay-strategy none"
     if not asked.replay_k:
-        yield ["replay_strategy", "desired_share"], "under --replay-k 0"
-    if not (asked.move_bonus or asked.wanted_share or asked.moving_share or asked.plugins):
-        yield ["min_move"], "without --move-bonus, --wanted-share or --moving-share"
+        yield ["replay_strategy", "desired_share", "goal_noise"], "under --replay-k 0"
+    if not (
+        asked.move_bonus or asked.wanted_share or asked.moving_share or asked.nudge or asked.plugins
+    ):
+        yield ["min_move"], "without --move-bonus, --wanted-share, --moving-share or --nudge"

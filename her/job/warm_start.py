@@ -232,6 +232,12 @@ def warm_start(replica: Replica, path: Path) -> None:
                     "the plugins that built it."
                 )
     replica.normalizer.start_from(policy.normalizer)
+    if config.waypoints:
+        replica.planner.inherit(policy.waypoints)
+    elif policy.waypoints:
+        notice(
+            f"{path} steers by waypoints, and this run does not. Add --waypoints auto to keep them."
+        )
     if "critic" in model.trained and "critic" not in taken:
         # A critic that knows nothing would undo the actor within a few cycles.
         cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))

@@ -134,14 +134,17 @@ class ReplayBuffer:
         numbers = np.arange(max(end, self.oldest), self.end)
         return self._steps(numbers[self._is_step(numbers)])
 
+    def rows_in_order(self) -> Array:
+        """The rows that hold a state, from the oldest to the newest."""
+        rows: Array = np.arange(self.oldest, self.end) % self.n_rows
+        return rows
+
     def state_dict(self) -> State:
         used = min(self.end, self.n_rows)
         columns: State = {name: column[:used] for name, column in self._columns().items()}
         step_data = {name: column[:used] for name, column in self._step_data.items()}
         if self._planes.size:
-            columns["planes"] = in_chunks(
-                self._planes[np.arange(self.oldest, self.end) % self.n_rows]
-            )
+            columns["planes"] = in_chunks(self._planes[self.rows_in_order()])
         return {
             "counts": [self.oldest, self.end, self.n_transitions],
             "notes": step_data,
@@ -158,7 +161,7 @@ class ReplayBuffer:
             )
         self._step_data = dict(state["notes"])
         _held = hold(state.get("planes", ()))  # until `_hold_images` takes them over
-        rows = np.arange(self.oldest, self.end) % self.n_rows
+        rows = self.rows_in_order()
         self._stored = deque(self.lengths[rows[self.step_numbers[rows] == 0]].tolist())
         self._planes = np.zeros((len(self.states), self._planes.shape[1]), object)
         self._hold_images(rows)

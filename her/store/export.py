@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from her.agent.encoder import with_features
 from her.agent.policy import Policy
+from her.agent.waypoints import Waypoints
 from her.base.errors import InputError
 from her.envs.spaces.forms import shape_of, size_of
 from her.envs.spaces.layout import GOALS, Leaf
@@ -26,6 +27,7 @@ class _WholePolicy(nn.Module):
         self._entries = list(entries.values())
         self.actor = policy.actor
         self.encoder = policy.encoder
+        self.waypoints = policy.waypoints
 
     def forward(self, *entries: Tensor) -> Tensor:
         numbers = []
@@ -59,10 +61,26 @@ class _WholePolicy(nn.Module):
                 place += 1
                 places[column] = place
         given = torch.cat(blocks, dim=1)
+        if self.waypoints:
+            given, places = self._with_waypoints(self.waypoints, given, places)
         pairs = [(column, -1) for column in inputs.columns] + list(inputs.differences)
         left = [places.get(column, 0) for column, _ in pairs]
         right = [places.get(column, 0) for _, column in pairs]
         return (given[:, left] - given[:, right]).clamp(-inputs.clip, inputs.clip)
+
+    def _with_waypoints(
+        self, waypoints: Waypoints, given: Tensor, places: dict[int, int]
+    ) -> tuple[Tensor, dict[int, int]]:
+        """Append the actor's goal, and read that wherever the desired goal would be read."""
+        layout = self._policy.layout
+        state = range(layout.state_size)
+        achieved = given[:, [places[column] for column in state[layout.achieved]]]
+        desired = given[:, [places[column] for column in state[layout.desired]]]
+        goals = waypoints(achieved.double(), desired.double()).to(given.dtype)
+        moved = {
+            column: place for place, column in enumerate(state[layout.desired], len(places) + 1)
+        }
+        return torch.cat([given, goals], dim=1), places | moved
 
     def _normalized(self, inputs: Tensor) -> Tensor:
         normalizer = self._policy.normalizer

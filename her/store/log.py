@@ -23,6 +23,7 @@ AddedColumns = dict[str, dict[int, str]]  # the cells that a person has added, b
 _METRICS = re.compile(
     r"epoch|env_steps|episodes|updates|(train_)?success_rate|success_any"
     r"|mean_return|mean_q|final_distance|info_.*|goal_(moved|unreached)_rate"
+    r"|landmarks|detour_rate"
     r"|(actor|critic)_(loss|grad_norm|step_size|eps_share)|wall_time"
     r"|time_(collect|update|allreduce|eval)"
 )

@@ -21,6 +21,7 @@ from her.agent.inputs import Inputs, Normalizer
 from her.agent.networks import Actor, Shapes
 from her.agent.policy import Policy
 from her.agent.restricted import Restricted
+from her.agent.waypoints import Waypoints
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.versions import FORMAT, require_known_format, simulator_mismatch, simulator_versions
@@ -53,6 +54,7 @@ def policy_bytes(policy: Policy) -> bytes:
     }
     architecture = architecture | {name: value for name, value in wider.items() if value}
     encoder = policy.encoder.state_dict() if policy.encoder is not None else {}
+    waypoints = policy.waypoints.arrays() if policy.waypoints else {}
     arrays = {
         "input_mean": policy.normalizer.mean,
         "input_std": policy.normalizer.std,
@@ -61,6 +63,7 @@ def policy_bytes(policy: Policy) -> bytes:
         "action_bounds": np.array([policy.layout.action_low, policy.layout.action_high]),
         **{_prefix_for(architecture) + name: array for name, array in weights.items()},
         **{f"encoder.{name}": tensor.numpy() for name, tensor in encoder.items()},
+        **{f"waypoints.{name}": array for name, array in waypoints.items()},
     }
     # The writer scrambles arrays that are not contiguous.
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
@@ -159,9 +162,8 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
             return torch.nn.Module()
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
             module = build(network, spec, layout, inputs) if spec and build else stock(network)
-        names = (name for name in arrays if name.startswith(prefix))
-        weights = {name.removeprefix(prefix): torch.from_numpy(arrays[name]) for name in names}
-        module.load_state_dict(weights)
+        weights = _under(prefix, arrays)
+        module.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
         return module.eval()
 
     def stock(network: str) -> torch.nn.Module:
@@ -174,6 +176,7 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
         actor = QNetwork(shapes) if duelling else Actor(*shapes[:3])
         return Restricted.to_keys(actor, inputs, layout, keys)
 
+    waypoints = _under("waypoints.", arrays)
     return Policy(
         env_name=str(description["env_name"]),
         env_kwargs=dict(description["env_kwargs"]),
@@ -188,7 +191,13 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
         encoder=loaded("encoder", own_encoder, "encoder.") if inputs.images else None,
         own_encoder=own_encoder,
         network_format=description["network_format"],
+        waypoints=Waypoints.from_arrays(**waypoints) if waypoints else None,
     )
+
+
+def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    names = (name for name in arrays if name.startswith(prefix))
+    return {name.removeprefix(prefix): arrays[name] for name in names}
 
 
 def _prefix_for(architecture: Mapping[str, Any]) -> str:

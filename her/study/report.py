@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from her.analysis.plotting import Panel, figure_bytes, plot_panels
+from her.analysis.plotting import Panel, figure_files, plot_panels
 from her.analysis.statistics import ALPHA
 from her.base.files import write_whole
 from her.study.formats import Escape, csv_table, for_markdown, latex_table, piped_table
@@ -35,8 +35,8 @@ def write_report(results: Results, folder: Path) -> Path:
     if not results.logs.empty:
         files |= _table_files(results)
         for name, figure in figures_of(results).items():
-            files[f"{name}.png"] = figure_bytes(figure, "png")
-            files[f"{name}.pdf"] = figure_bytes(figure, "pdf")
+            for kind, content in figure_files(figure, ("png", "pdf")).items():
+                files[f"{name}.{kind}"] = content
             text += f"\n![{name}]({name}.png)\n"
     files["report.md"] = text.encode()
     _replace_report(folder, files)

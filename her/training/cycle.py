@@ -42,6 +42,7 @@ class Trainer:
                 collected = self.rollout.store(episodes)  # in the buffers and the normaliser
                 counters.add_episodes(collected)
                 self.rollout.raise_any_failure()
+            self.replica.planner.renew([worker.buffer for worker in self.workers])
 
         with counters.timing("update"):
             pace = pace_after(self.settings, counters.env_steps)

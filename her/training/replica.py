@@ -1,7 +1,8 @@
-"""What all workers share: networks, normaliser and noise. Each rank holds an equal copy."""
+"""What all workers share: networks, normaliser, noise and waypoints. Each rank holds an equal copy."""
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,7 @@ from her.plugins.network_hooks import NetworkHooks
 from her.plugins.views import Noise, RunView
 from her.replay.sampling import RewardRange
 from her.training.counters import Counters
+from her.training.planner import Planner
 from mpi_utils.world import World
 
 
@@ -60,10 +62,16 @@ class Replica:
 
         self.policy = self._policy_with(self.model.acting)  # it collects the episodes
         evaluated = self.model.averaged if settings.average_policy else self.model.acting
-        self.result = self._policy_with(evaluated)  # it is evaluated and saved
+        self._bare_result = self._policy_with(evaluated)
+        self.planner = Planner(settings, task, world)
+
+    @property
+    def result(self) -> Policy:
+        """The policy that is evaluated and saved."""
+        return replace(self._bare_result, waypoints=self.planner.waypoints)
 
     def digest(self) -> str:
-        """Hash the networks and the normaliser, which must be equal on all ranks."""
+        """Hash the networks, the normaliser and the waypoints, which must be equal on all ranks."""
         digest = hashlib.sha256()
         state = self.model.state_dict()
         for values in (state["weights"], state["target_weights"], self.normalizer.totals):
@@ -71,6 +79,9 @@ class Replica:
                 raise NonFiniteError("NaN or infinity in the weights or the normaliser.")
             digest.update(values.tobytes())
         for values in state["buffers"].values():
+            digest.update(values.tobytes())
+        waypoints = self.planner.waypoints
+        for values in waypoints.arrays().values() if waypoints else ():
             digest.update(values.tobytes())
         return f"h{digest.hexdigest()[:16]}"
 
@@ -82,6 +93,7 @@ class Replica:
             "endings": vars(self.run.endings),
             "reward_range": vars(self.reward_range),
             "noise": vars(self.noise),
+            "planner": self.planner.state_dict(),
             "plugins": self.hooks.state_dict(),
             "own_critic": self._spec_for("critic"),
         }
@@ -93,6 +105,8 @@ class Replica:
         vars(self.run.endings).update(state["endings"])
         vars(self.reward_range).update(state["reward_range"])
         vars(self.noise).update(state["noise"])
+        if self.run.config.waypoints:
+            self.planner.load_state_dict(state["planner"])
 
     def _policy_with(self, networks: nn.ModuleDict) -> Policy:
         settings = self.run.config

@@ -17,6 +17,7 @@ from her.envs.episodes import Episode, run_episodes
 from her.envs.scales import Endings
 from her.envs.task import Task
 from her.training.counters import Collected, pace_after
+from her.training.planner import Trial
 from her.training.replica import Replica
 from her.training.worker import Worker
 from mpi_utils.guard import agree_on
@@ -40,6 +41,9 @@ class Report(NamedTuple):
     collected: Array
     reward_range: Array
     endings: Array
+    outcomes: Array  # these three are the planner's `Trial`
+    stall: Array
+    passes: Array
     input_sums: Array
 
 
@@ -101,7 +105,10 @@ class Rollout:
         for row in of_all.endings:
             self._replica.run.endings.merge(row)
         self._add_input_sums(of_all.input_sums.sum(axis=0))
-        return Collected(*map(int, of_all.collected.sum(axis=0)))
+        collected = Collected(*map(int, of_all.collected.sum(axis=0)))
+        trials = Trial(of_all.outcomes, of_all.stall, of_all.passes)
+        self._replica.planner.add_round(collected.steps, trials)
+        return collected
 
     def store_dataset(self, logged: list[Episode]) -> None:
         """Divide a dataset's episodes among the workers. They count as no steps. Collective."""
@@ -122,8 +129,10 @@ class Rollout:
         self, assignments: list[Assignment], random_factor: float, into: Round
     ) -> None:
         seeds = []
+        is_guided = []
         for worker, _, n_episodes in assignments:
             seeds += draw_seeds(worker.reset_rng, n_episodes)
+            is_guided += self._replica.planner.choose_guided(n_episodes, worker.exploration_rng)
         noise = self._replica.noise
         exploration = Exploration(
             self._task,
@@ -135,8 +144,8 @@ class Rollout:
 
         def keep(episodes: list[Episode]) -> None:
             for index, episode in enumerate(episodes):
-                if index in exploration.goals:
-                    episode = replace(episode, chosen_goal=exploration.goals[index])
+                goal = exploration.goals.get(index)
+                episode = replace(episode, chosen_goal=goal, was_guided=is_guided[index])
                 into[exploration.owners[index]].append(episode)
 
         with seeded_torch(seeds[0]):  # for an `explore` that samples by itself
@@ -144,19 +153,22 @@ class Rollout:
                 self._task,
                 [assignment.env for assignment in assignments],
                 seeds,
-                partial(self._act, exploration),
+                partial(self._act, exploration, np.array(is_guided)),
                 keep_infos=any(assignment.worker.needs_infos for assignment in assignments),
                 salvage=keep if self._task.is_single else None,
             )
         keep(episodes)
 
-    def _act(self, exploration: "Exploration", t: int, running: Array, states: Array) -> Array:
+    def _act(
+        self, exploration: "Exploration", is_guided: Array, t: int, running: Array, states: Array
+    ) -> Array:
         policy = self._replica.policy
         algorithm = self._replica.learner.algorithm
         exploration.set_goals(t, running, states)
         normal = torch.from_numpy(exploration.normal[t].take(running, axis=0))
         with torch.inference_mode():
-            actions = algorithm.explore(policy.actor, policy.tensor_of(states), normal).numpy()
+            shown = self._replica.planner.guided(states, is_guided[running])
+            actions = algorithm.explore(policy.actor, policy.tensor_of(shown), normal).numpy()
         return exploration.add_noise(t, running, states, actions)
 
     def _store(self, worker: Worker, episodes: list[Episode]) -> Report:
@@ -165,6 +177,7 @@ class Rollout:
         new_states = worker.buffer.states[:0]
         if episodes:  # there are none if the task has failed before this worker's turn
             end_before = worker.buffer.end
+            episodes = worker.with_successes(episodes)
             collected = worker.store(episodes, endings)
             # The normaliser sees each new step once, relabelled as in training.
             new_steps = worker.buffer.steps_since(end_before)
@@ -173,6 +186,7 @@ class Rollout:
             collected=np.array(collected),
             reward_range=np.array(astuple(worker.sampler.reward_range)),
             endings=endings.as_row(),
+            **self._replica.planner.trial_of(episodes)._asdict(),
             input_sums=self._input_sums(new_states),
         )
 

@@ -36,14 +36,17 @@ def load_policy(
     *,
     allow_import: bool = False,
     plugins: Iterable[Any] = (),
+    waypoints: bool = True,
 ) -> Policy:
     """Load a policy file, or the latest policy of a run folder. No code in it is run.
 
     `env_name` and `env_kwargs` are read only for a model.pt, which does not name its task. An
     actor that a user's plugin or algorithm built needs `allow_import`, or that class in `plugins`.
+    With `waypoints=False`, the actor gets each goal itself, even if the policy has waypoints.
     """
     build = partial(_rebuilt, allow_import=allow_import, plugins=plugins)
-    return read_policy(user_path(path), env_name, env_kwargs, build)
+    policy = read_policy(user_path(path), env_name, env_kwargs, build)
+    return policy if waypoints else replace(policy, waypoints=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,16 +64,18 @@ class Worker:
         has_own_hook = any(not plugin.spec.is_built_in for plugin in self.hooks.having["store"])
         return self.oracle.reads_info or has_own_hook or bool(self.hooks.having["wrap"])
 
+    def with_successes(self, episodes: list[Episode]) -> list[Episode]:
+        """New episodes, in which the rewards say what succeeded if the task did not."""
+        first = Pairs.of(episodes[:1], self._task.layout)
+        self.oracle.examine(first)
+        if self._settings.init_from and not self.buffer.end:  # it has had no start-up check
+            refuse_an_ignored_goal(self.oracle, first)
+        return [self.oracle.with_successes(episode, self._endings) for episode in episodes]
+
     def store(self, episodes: list[Episode], new_endings: Endings) -> Collected:
         """Put the episodes into the buffer, and what they show of endings into `new_endings`."""
         oracle = self.oracle
         layout = self._task.layout
-        first = Pairs.of(episodes[:1], layout)
-        oracle.examine(first)
-        if self._settings.init_from and not self.buffer.end:  # it has had no start-up check
-            refuse_an_ignored_goal(oracle, first)
-
-        episodes = [oracle.with_successes(episode, self._endings) for episode in episodes]
         residuals = oracle.residuals_of(*episodes)
         earned = np.concatenate([episode.rewards for episode in episodes]) - residuals
         self.sampler.reward_range.include(earned)

@@ -77,6 +77,7 @@ USE_OPTIONS = {
     "lock_step": {False: 5, True: 1},
     "n_step": {None: 2, 3: 1},
     "shaping": {None: 3, "move_bonus": 1, "near_miss": 1, "truncation_cost": 1},
+    "exploring": {None: 4, "patience": 1, "waypoints": 2, "nudge": 1, "goal_noise": 1},
     "actor_sees_all": {True: 7, False: 1},
     "budget": {"epochs": 1, "small cycles": 1, "large cycles": 1},
     "logs": {None: 6, "demos": 2, "dataset": 2, "dataset with no task": 2},
@@ -112,6 +113,7 @@ class Use:
     lock_step: bool = False
     n_step: int | None = None
     shaping: str | None = None
+    exploring: str | None = None
     actor_sees_all: bool = True
     budget: str = "epochs"
     logs: str | None = None
@@ -202,6 +204,9 @@ def _possible_kind(kind, use):
 def _possible_use(use, kind):
     if kind.is_discrete:
         use = _without(use, "algorithm", "logged_action_range")
+    is_ruled_out = {"nudge": kind.is_discrete, "patience": kind.batch != "none"}
+    if is_ruled_out.get(use.exploring) or (use.is_offline and use.exploring != "waypoints"):
+        use = _without(use, "exploring")
     if not use.logs:
         use = _without(use, "logged_lengths", "logged_rewards", "logged_entries")
     if use.is_offline:

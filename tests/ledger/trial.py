@@ -27,6 +27,7 @@ _BUDGETS = {
     "large cycles": {"steps_per_cycle": 30, "total_steps": 90},
 }
 _SHAPING = {"move_bonus": 0.5, "near_miss": 0.6, "truncation_cost": 2.0}
+_EXPLORING = {"patience": 2, "waypoints": 30, "nudge": 0.8, "goal_noise": 1.0}
 _REFUSED_CHANGES = ("new entry", "actor keys")
 
 
@@ -103,6 +104,8 @@ class Trial:
             settings["n_step"] = use.n_step
         if use.shaping:
             settings[use.shaping] = _SHAPING[use.shaping]
+        if use.exploring:
+            settings[use.exploring] = _EXPLORING[use.exploring]
         if not use.actor_sees_all:
             settings["actor_keys"] = (*GOALS, IMAGE) if kind.observations == "image" else GOALS
         if use.asks_single_instance:

@@ -34,6 +34,7 @@ CASES = {
     "td3 with demos": {"algorithm": "td3", "demos": "demos.npz", "demo_batch_size": 8},
     "moving": {"moving_share": 0.5, "move_bonus": 0.5, "n_step": 2, "replay_strategy": "random"},
     "tuned": {"wanted_share": 0.5, "desired_share": 0.3, "near_miss": 0.7, "patience": 2}
+    | {"goal_noise": 1.0, "nudge": 0.8}
     | {"steps_per_cycle": 100, "gamma": "auto"},
     "annealed": {"anneal_after": 50, "actor_interval": 2, "metric_features": 4}
     | {"saturation_penalty": 0.1, "noise_correlation": 0.8},

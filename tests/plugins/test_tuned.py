@@ -13,8 +13,7 @@ import her
 from her.config.settings import DERIVED, PAPER_UNITS
 from her.envs.scales import UNNOTICED, Scales
 from her.plugins.built_in.draws import WantedShare, _density
-from her.plugins.built_in.endings import Patience
-from her.plugins.built_in.goals import DesiredGoals
+from her.plugins.built_in.goals import DesiredGoals, GoalNoise
 
 BRIEF = {"n_epochs": 1, "n_cycles": 2, "n_batches": 2, "n_test_rollouts": 2, "buffer_size": 5000}
 
@@ -37,7 +36,8 @@ def test_a_slower_goal_gets_a_longer_view_and_an_idle_one_a_bonus():
     assert [one["move_bonus"] > 0 for one in (hand, push, maze)] == [False, True, False]
     assert [one["metric_features"] > 0 for one in (hand, push, maze)] == [False, True, False]
     assert [one["hidden_sizes"][0] for one in (hand, push, maze)] == [256, 128, 128]
-    assert [one["patience"] > 0 for one in (hand, push, maze)] == [False, False, True]
+    assert [one["nudge"] > 0 for one in (hand, push, maze)] == [False, True, False]
+    assert [one["goal_noise"] > 0 for one in (hand, push, maze)] == [False, True, False]
 
 
 @pytest.mark.slow
@@ -65,7 +65,7 @@ def test_the_values_are_the_same_in_any_units():
 
 @pytest.mark.parametrize(
     ("workers", "changes", "rows"),
-    [(1, {}, 64), (2, {}, 64), (8, {}, 16), (19, {}, 8), (8, {"algorithm": "sac"}, 64)],
+    [(1, {}, 64), (2, {}, 64), (8, {}, 16), (19, {}, 8), (8, {"algorithm": "iql"}, 64)],
 )
 def test_further_workers_share_the_batch_of_two(workers, changes, rows):
     derived = derived_for("toy_tasks:Point-v0", num_workers=workers, **changes)
@@ -84,7 +84,7 @@ def test_the_summary_shows_what_was_derived_and_a_flag_overrides_it(cli):
     assert stored["gamma"] == 0.5
     assert "gamma" not in line
     for name in set(DERIVED) - {"gamma", "n_batches", "hidden_sizes", "batch_size"}:
-        assert (f"{name} {stored[name]}" in line) == bool(stored[name])  # 0 means off
+        assert (f"{name} {stored[name]}" in line) == (stored[name] not in (0, "auto"))
     assert "--preset tuned" not in out
 
 
@@ -125,6 +125,7 @@ class OwnDraw(her.Plugin):
     ("own", "left"),
     [
         ({"replay_strategy": "final"}, "desired_share"),
+        ({"replay_strategy": "final"}, "goal_noise"),
         ({"moving_share": 0.5}, "wanted_share"),
         ({"plugins": [OwnDraw]}, "wanted_share"),
     ],
@@ -153,24 +154,6 @@ def test_cycles_keep_to_their_steps_and_each_epoch_has_an_episode(per_cycle, ste
     assert [int(row["env_steps"]) for row in log] == steps
 
 
-def lengths_under_patience(pause):
-    task = {"env_name": "toy_tasks:Delayed-v0", "env_kwargs": {"pause": pause}}
-    trainer = collected(tiny(**task, patience=3, random_eps=1, buffer_size=5000), cycles=120)
-    assert trainer.sample(200).discounts.all()
-    steps = trainer.buffer.steps_since(0)
-    return steps.length[steps.t == 0]
-
-
-def test_patience_waits_for_a_task_that_is_slow_to_respond():
-    assert lengths_under_patience([0, 8]).min() > 8
-
-
-def test_patience_cuts_most_episodes_at_a_pause_and_lets_some_run_on():
-    lengths = lengths_under_patience([1, 8])
-    assert set(lengths) == {4, 15}
-    assert 11 * (lengths == 15).sum() / lengths.sum() == pytest.approx(1 / 30, abs=0.015)
-
-
 @pytest.mark.slow
 def test_a_task_that_truncates_at_its_edge_is_learnt():
     small = {"hidden_sizes": (32, 32), "n_cycles": 25, "n_epochs": 1, "n_test_rollouts": 30}
@@ -184,19 +167,6 @@ def test_a_block_at_rest_is_found_beside_a_hand_that_moves(noise):
     assert (trainer.task.scales.idle_entries, trainer.config.move_bonus) == ((1,), 0.5)
     moves = np.array([[0.2, 0], [0, 2 * noise], [0, 0.05]])
     assert trainer.task.scales.has_moved(0 * moves, moves).tolist() == [False, False, True]
-
-
-@pytest.mark.parametrize(("name", "length"), [("Dense", 4), ("Point", 15)])
-def test_moving_to_and_fro_is_progress_only_under_a_sparse_reward(name, length):
-    plugin = Patience()
-    task = trainer_for(tuned(f"toy_tasks:{name}-v0")).task
-    plugin.run, env = Fakes(scales=task.scales, layout=task.layout), task.build()
-    plugin.run.config = Fakes(patience=3)
-    env = plugin.wrap(env)
-    env.reset(seed=0)
-    env.unwrapped.position, env.unwrapped.goal = np.zeros(2), np.ones(2)
-    cuts = [env.step(np.full(2, (-1) ** t, np.float32))[3] for t in range(15)]
-    assert cuts.index(True) + 1 == length
 
 
 def test_an_offset_is_hidden_only_if_it_is_declared_not_to_count():
@@ -284,6 +254,24 @@ def test_desired_goals_get_their_share():
     assert (goals == -7).all(axis=1).mean() == pytest.approx(0.3, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("tolerance", "spread", "deviation"),
+    [(0.1, 1, 0.2), (0.1, 0.05, 0.05), (0.1, 0, 0), (0.001, 1, 0), (UNNOTICED, 1, 0)],
+)
+def test_goal_noise_follows_the_tolerance_and_stays_within_the_tasks_spread(
+    tolerance, spread, deviation
+):
+    buffer, rng = filled([5] * 100, 1000), np.random.default_rng(0)
+    buffer.states[:, buffer.layout.achieved] = 0
+    buffer.states[:, buffer.layout.desired] = rng.normal(100, spread, (len(buffer.states), 2))
+    plugin = GoalNoise()
+    plugin.run = Fakes(config=Fakes(goal_noise=2, desired_share=0.25))
+    plugin.run.scales = Scales(tolerances=(tolerance, tolerance))
+    goals = plugin.relabel(buffer.draw(10_000, rng), rng)[:, 0]
+    assert (goals > 50).mean() == pytest.approx(0.25, abs=0.02)
+    assert goals[goals < 50].std() == pytest.approx(0.6**0.5 * deviation, rel=0.15)
+
+
 def test_the_rare_episode_that_moves_towards_the_wanted_goals_is_replayed_often():
     buffer, plugin = filled([], 1000), WantedShare()
     for direction in [1] + [-1] * 19:
@@ -304,12 +292,13 @@ def test_a_density_is_a_sum_of_gaussian_kernels():
     assert _density(points, centres) == pytest.approx(expected, rel=1e-5)
 
 
-def test_the_additions_for_ddpg_are_off_elsewhere_and_one_action_penalty_is_always_on():
+def test_each_actor_critic_gets_the_whole_recipe_and_one_action_penalty_is_always_on():
     names = ("anneal_after", "actor_interval", "saturation_penalty", "relative_action_l2")
     for changes, expected in (
         ({}, [5000, 2, 0.04, 0]),
         ({"saturation_penalty": 0}, [5000, 2, 0, 0.2]),
-        ({"algorithm": "sac"}, [0, 1, 0, 0.2]),
+        *(({"algorithm": name}, [5000, 2, 0.04, 0]) for name in ("sac", "td3", "tqc")),
+        ({"algorithm": "iql"}, [0, 1, 0, 0.2]),
     ):
         derived = derived_for("toy_tasks:Point-v0", **changes)
         assert [derived[name] for name in names] == expected

@@ -18,7 +18,6 @@ class SAC(DDPG):
     needs_noise = True
     adds_action_noise = False  # the actor has its own
     values_are_returns = False  # they hold entropy too
-    takes_additions = False
     ignored_settings = TD3_SETTINGS
 
     @property

@@ -13,7 +13,6 @@ class TD3(DDPG):
     n_critics = 2
     needs_noise = True
     has_policy_delay = True
-    takes_additions = False
     ignored_settings = SAC_SETTINGS | {"actor_interval"}
 
     def next_values(self, networks: Networks, batch: Batch) -> Tensor:

@@ -16,6 +16,12 @@ class Profile(NamedTuple):
     lookahead: float  # how far ahead the agent must look, in units of 50 steps
     has_object: bool  # random actions leave some entry of the goal at rest
     users_methods: frozenset[str]  # the hooks of the user's plugins, and the user's losses
+    has_images: bool  # the networks see some
+    takes_additions: bool  # the whole recipe has been measured for such a run
+
+    @property
+    def learns_to_move_an_object(self) -> bool:
+        return self.has_object and self.takes_additions and bool(self.task.scales.tolerances)
 
 
 class Addition(Plugin):

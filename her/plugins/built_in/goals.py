@@ -22,6 +22,11 @@ from her.plugins.views import RunView
 from her.replay.buffer import Steps
 from her.replay.sampling import STRATEGIES, Transitions, future
 
+_NOISY_SHARE = 0.6
+_GOALS_FOR_A_SPREAD = 256
+# Finer noise, as on a goal that must match exactly, would turn hits into misses that look the same.
+_FINEST_VISIBLE = 1 / 30  # in spreads of the desired goals
+
 
 class DesiredGoals(Addition):
     """Mixes goals that the task has set into the hindsight goals (Pitis et al. 2020).
@@ -32,20 +37,59 @@ class DesiredGoals(Addition):
     flag = "desired_share"
 
     @classmethod
+    def is_on(cls, config: Config) -> bool:
+        return super().is_on(config) and not GoalNoise.is_on(config)  # which then does both
+
+    @classmethod
     def derive(cls, profile: Profile) -> float:
-        config = profile.config
-        has_rival = config.replay_strategy != "future" or "relabel" in profile.users_methods
-        # Offline, the actor would clone logged actions for goals that they have nothing to do with.
-        if has_rival or config.dataset or profile.lookahead < 0.5:
-            return 0.0
-        return 0.3
+        return 0.3 if _may_relabel(profile) and profile.has_object else 0.0
+
+    def relabel(self, steps: Steps, rng: np.random.Generator) -> Array:
+        return _with_desired_goals(future(steps, rng), steps, self.run.config.desired_share, rng)
+
+
+class GoalNoise(Addition):
+    """Scatters the hindsight goals, so that each move is replayed as a hit and as near misses.
+
+    Without it, the critic never sees a push that only just fails, and cannot tell where to aim.
+    """
+
+    flag = "goal_noise"
+    needs_tolerance = True
+
+    @classmethod
+    def derive(cls, profile: Profile) -> float:
+        return 1.5 if _may_relabel(profile) and profile.learns_to_move_an_object else 0.0
 
     def relabel(self, steps: Steps, rng: np.random.Generator) -> Array:
         goals = future(steps, rng)
-        rows = np.flatnonzero(rng.random(len(steps)) < self.run.config.desired_share)
-        others = steps.draw_others(len(rows), rng)
-        goals[rows] = others.desired_at(others.t)
-        return goals
+        rows = np.flatnonzero(rng.random(len(steps)) < _NOISY_SHARE)
+        goals[rows] += self._deviations(steps, rng) * rng.standard_normal(goals[rows].shape)
+        return _with_desired_goals(goals, steps, self.run.config.desired_share, rng)
+
+    def _deviations(self, steps: Steps, rng: np.random.Generator) -> Array:
+        """No entry gets more noise than the task's own goals have spread."""
+        others = steps.draw_others(_GOALS_FOR_A_SPREAD, rng)
+        spreads = others.desired_at(others.t).std(axis=0)
+        tolerances = np.array(self.run.scales.tolerances)
+        is_noticed = (tolerances > _FINEST_VISIBLE * spreads) & (tolerances < UNNOTICED)
+        return np.where(is_noticed, np.minimum(self.run.config.goal_noise * tolerances, spreads), 0)
+
+
+def _may_relabel(profile: Profile) -> bool:
+    config = profile.config
+    has_rival = config.replay_strategy != "future" or "relabel" in profile.users_methods
+    # Offline, the actor would clone logged actions for goals that they have nothing to do with.
+    return not (has_rival or config.dataset)
+
+
+def _with_desired_goals(
+    goals: Array, steps: Steps, share: float, rng: np.random.Generator
+) -> Array:
+    rows = np.flatnonzero(rng.random(len(steps)) < share)
+    others = steps.draw_others(len(rows), rng)
+    goals[rows] = others.desired_at(others.t)
+    return goals
 
 
 class GoalOffset(Addition):

@@ -52,7 +52,10 @@ def _check_goal(run, row, episode):
         allowed = states[row.t + 1 :, ACHIEVED]
     if _is_among(run.kind, row.state[DESIRED], allowed):
         return
-    may_be_any_real_goal = row.is_hindsight and run.settings["desired_share"]
+    may_be_any_real_goal = row.is_hindsight and run.settings["desired_share"] > 0
+    if row.is_hindsight and run.settings["goal_noise"]:
+        deviation = run.settings["goal_noise"] * max(run.facts["scales"]["tolerances"])
+        may_be_any_real_goal |= abs(allowed - row.state[DESIRED]).max(axis=1).min() < 6 * deviation
     assert may_be_any_real_goal, (
         f"rewards: step {row.t} was given the goal {row.state[DESIRED]}, not one of {allowed}."
     )
