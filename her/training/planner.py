@@ -192,7 +192,7 @@ class Planner:
         return have_been_passed((self._stalls - path[0]) * weights, (path - path[0]) * weights)
 
     def _does_harm(self) -> bool:
-        """Whether the episodes without waypoints succeed more often, beyond what chance explains."""
+        """Whether the episodes without waypoints succeed more often than chance explains."""
         counts = self._outcomes.sum(axis=1) + 2  # a uniform prior
         bare, guided = rates = (self._outcomes[:, 1] + 1) / counts
         error = math.sqrt((rates * (1 - rates) / counts).sum())

@@ -1,4 +1,4 @@
-"""What all workers share: networks, normaliser, noise and waypoints. Each rank holds an equal copy."""
+"""What all workers share: networks, normaliser, noise and waypoints. Each rank has a copy."""
 
 import hashlib
 from collections.abc import Sequence
