@@ -10,7 +10,7 @@ from benchmarks.release import COMMIT
 from benchmarks.timing import Subject, heading, interleave, report
 from her.agent.device import has_native_bf16
 
-_STEPS_TO_90 = {COMMIT: 60_000, "her": 45_000}  # on Push, from each one's docs/results/tuned.md
+_STEPS_TO_90 = {COMMIT: 45_000, "her": 20_000}  # on Push, from each one's docs/results/tuned.md
 
 
 def cycle(rounds: int) -> None:
@@ -68,6 +68,23 @@ def tuned_to_90_percent(rounds: int) -> None:
     for name, values in seconds.items():
         print(f"  {f'{name}, {_STEPS_TO_90[name]:,} steps':<58} {values.sum():7.0f} s")
     print(f"  {f'time against {COMMIT}':<58} {seconds['her'].sum() / seconds[COMMIT].sum():7.2f} x")
+
+
+def tuned_update(rounds: int) -> None:
+    heading("An update of the tuned preset on one core, with its sampling")
+    settings = {"anneal_after": 0}  # so that every cycle has as many
+    trainer = subjects.trainer(preset="tuned", **settings)
+
+    def run_cycle() -> float:
+        trainer.run_cycle()
+        return trainer.counters.seconds["update"]
+
+    with release.cycles("tuned", env_name=subjects.TASK, **settings) as old:
+        totals = [(old(), run_cycle()) for _ in range(rounds + 1)]
+    before, now = np.diff(totals, axis=0).T / trainer.settings.n_batches
+    report(COMMIT, 1e6 * before, "us")
+    report("her", 1e6 * now, "us")
+    report(f"time against {COMMIT}", now / before)
 
 
 def plugin(rounds: int) -> None:

@@ -8,6 +8,7 @@ import torch
 
 from benchmarks import subjects
 from benchmarks.timing import heading
+from her.agent.speed.calls import Call
 from her.agent.speed.tape import record
 
 _SMALLEST_SIDE_OF_A_LARGE_PRODUCT = 128
@@ -42,25 +43,23 @@ def _of_the_updates(trainer: Any, rounds: int) -> Any:
         return [one for n in sizes for one in trainer.batcher.sample(n).updates]
 
     (batch,) = trainer.batcher.sample(1).updates[0]
-    replay: Any
-    replay, _ = record(
+    tape: Any
+    tape, _ = record(
         lambda: learner.compute_gradient(tuple(learner.losses), batch), is_watched=False
     )
-    (steps,) = replay.args
-    kinds = list(map(_kind_of, steps))
+    kinds = list(map(_kind_of, tape.calls))
     for _ in range(rounds):
         for _ in timed("sampling and relabelling", cycle_of_batches):
             with torch.inference_mode():
-                for kind, step in zip(kinds, steps, strict=True):
+                for kind, step in zip(kinds, tape.steps, strict=True):
                     timed(kind, step)
             timed("Adam", learner.optimizer.step)
     return parts
 
 
-def _kind_of(step: Any) -> str:
-    name = getattr(getattr(step, "func", step), "__name__", "")
-    if name in ("mm", "addmm", "<lambda>"):
-        sides = [side for one in getattr(step, "args", ())[-2:] for side in one.shape]
+def _kind_of(call: Call) -> str:
+    if call.operator.overloadpacket.__name__ in ("mm", "addmm"):
+        sides = [side for one in call.arguments[-2:] for side in one.shape]
         is_large = all(side >= _SMALLEST_SIDE_OF_A_LARGE_PRODUCT for side in sides)
         return "large products, with their biases" if is_large else "thin products"
     return "ReLUs, losses and the gradient's other operators"

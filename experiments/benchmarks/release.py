@@ -7,16 +7,14 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import Subject
-
 COMMIT = "be78dcd"
 ROOT = Path(__file__).parents[2]
-# It runs a cycle for each line that it reads, and then answers.
+# It runs a cycle for each line that it reads, and answers with the seconds of all updates so far.
 _SERVER = """
 import json, sys, her
 from her.agent.products import has_native_bf16
@@ -30,7 +28,7 @@ with compute_settings(threads=1):
     trainer = Trainer(plan.config, plan.task, World(), plan.plugins())
     for _ in sys.stdin:
         trainer.run_cycle()
-        print(flush=True)
+        print(trainer.counters.seconds["update"], flush=True)
 """
 
 
@@ -51,7 +49,7 @@ def importing_from(folder: Path) -> dict[str, str]:
 
 
 @contextmanager
-def cycles(preset: str, **settings: Any) -> Iterator[Subject]:
+def cycles(preset: str, **settings: Any) -> Iterator[Callable[[], float]]:
     command = [sys.executable, "-P", "-c", _SERVER, json.dumps({"name": preset, **settings})]
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with (
@@ -59,10 +57,9 @@ def cycles(preset: str, **settings: Any) -> Iterator[Subject]:
         subprocess.Popen(command, env=importing_from(folder), **pipes) as server,
     ):
 
-        def run_cycle() -> None:
+        def run_cycle() -> float:
             assert server.stdin and server.stdout
             server.stdin.write(b"\n")
-            if not server.stdout.readline():
-                raise RuntimeError(f"{COMMIT} failed")
+            return float(server.stdout.readline())
 
         yield run_cycle

@@ -31,13 +31,13 @@ _UNREPEATABLE = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape
 class Tape:
     def __init__(self, calls: list[Call]) -> None:
         with torch.inference_mode():
-            needed = pruned(calls)
-            self._exact_steps = [step_for(call) for call in needed]
-            pairs = zip(needed, self._exact_steps, strict=True)
-            self._steps = [faster_product(call) or exact for call, exact in pairs]
+            self.calls = pruned(calls)
+            self._exact_steps = [step_for(call) for call in self.calls]
+            pairs = zip(self.calls, self._exact_steps, strict=True)
+            self.steps = [faster_product(call) or exact for call, exact in pairs]
 
     def replay(self) -> None:
-        _play(self._steps)
+        _play(self.steps)
 
     def replay_exactly(self) -> None:
         """Replay with torch's own products, which gives the bits of the plain call."""
