@@ -45,6 +45,7 @@ nav:
       - docs/guides/images.md
       - docs/guides/discrete.md
       - docs/guides/batches.md
+      - docs/guides/waypoints.md
       - docs/guides/demos.md
       - docs/guides/logged-data.md
       - docs/guides/not-learning.md

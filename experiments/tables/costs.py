@@ -40,6 +40,7 @@ def sum_or_mean(folder: Path) -> str:
 def presets(folder: Path) -> str:
     parts = [
         _study("How soon does the tuned preset learn each task?", "tuned"),
+        _study("And tasks that take up to an hour?", "tuned_long"),
         _study("What is each of its additions worth?", "tuned_ablations"),
         _study("Does it need more steps on more workers?", "tuned_workers"),
         _study("Does it learn tasks that a wrapper gives goals?", "worked_tasks"),

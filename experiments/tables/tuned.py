@@ -25,10 +25,18 @@ WRAPPED_TASKS = {
 
 
 def steps_to_success(folder: Path) -> str:
-    levels = results_so_far("tuned", folder).study.levels
-    finals = _fresh_successes(folder)
+    return _steps_to_success("tuned", folder)
+
+
+def long_runs(folder: Path) -> str:
+    return _steps_to_success("tuned_long", folder)
+
+
+def _steps_to_success(study: str, folder: Path) -> str:
+    levels = results_so_far(study, folder).study.levels
+    finals = _fresh_successes(folder, study)
     rows = []
-    for task, logs in by_task(folder).items():
+    for task, logs in by_task(folder, study).items():
         seconds = float(np.median(reached_at(logs, levels[task], "wall_time")))
         row = [
             task,
@@ -75,12 +83,10 @@ def additions(folder: Path) -> str:
 
 
 def workers(folder: Path) -> str:
-    conditions = {"2-workers": by_task(folder).get("Push", [])}
-    conditions |= by_condition(results_so_far("tuned_workers", folder))
+    conditions = by_condition(results_so_far("tuned_workers", folder))
     rows = [
         [name.replace("-workers", ""), thousands(reached_at(logs, 0.9)), _thousand_steps(logs)]
         for name, logs in conditions.items()
-        if logs
     ]
     steps = "thousand steps to 90%, by seed (-: not within the budget)"
     return table(["workers", steps, "budget, in thousands"], rows)
@@ -97,8 +103,8 @@ def wrapped_tasks(folder: Path) -> str:
     return table(["task", "steps", "episodes an evaluation", "success at each evaluation"], rows)
 
 
-def by_task(folder: Path) -> dict[str, Logs]:
-    tasks = results_so_far("tuned", folder).logs.groupby("task", sort=False)
+def by_task(folder: Path, study: str = "tuned") -> dict[str, Logs]:
+    tasks = results_so_far(study, folder).logs.groupby("task", sort=False)
     return {task: by_seed(logs) for task, logs in tasks}
 
 
@@ -115,11 +121,11 @@ def _thousand_steps(logs: Logs) -> int:
     return int(max(log["env_steps"].max() for log in logs)) // 1000
 
 
-def _fresh_successes(folder: Path) -> dict[str, pd.Series]:
-    planned = results_so_far("tuned", folder).study.runs(folder / "tuned")
+def _fresh_successes(folder: Path, study: str = "tuned") -> dict[str, pd.Series]:
+    planned = results_so_far(study, folder).study.runs(folder / study)
     return {
         task: pd.Series([_fresh_success(planned[log["run"].iloc[0]].folder) for log in logs])
-        for task, logs in by_task(folder).items()
+        for task, logs in by_task(folder, study).items()
     }
 
 
@@ -132,4 +138,4 @@ def _fresh_success(run: Path) -> float:
     return float(json.loads(kept.read_text())["success_rate"])
 
 
-TABLES = [steps_to_success, overall, additions, workers, wrapped_tasks]
+TABLES = [steps_to_success, overall, long_runs, additions, workers, wrapped_tasks]

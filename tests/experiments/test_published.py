@@ -27,6 +27,7 @@ WITH_EXTRAS = {
     "high_epsilon",
     "tuned",
     "tuned_ablations",
+    "tuned_long",
     "tuned_workers",
     "worked_tasks",
     "ideas",
@@ -77,6 +78,7 @@ def test_published_curves_were_made_with_todays_presets(folder, preset):
         ("HandReach-v3", 0.6, []),
         ("HandManipulateBlockRotateZ-v1", 0.3, []),
         ("PointMaze_Medium-v3", 0.8, []),
+        ("PointMaze_Large-v3", 0.8, []),
         ("parking-v0", 0.5, ["--env-kwargs", '{"max_episode_steps": 50}']),  # it is slow
     ],
 )
@@ -95,8 +97,6 @@ def test_a_shipped_policy_of_the_tuned_preset_solves_its_task(cli, name, least, 
 def test_the_tuned_preset_derives_today_what_its_published_runs_had(condition):
     if "panda" in condition.config.env_name:
         pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
-    if "magnetic" in condition.config.env_name:
-        pytest.importorskip("magbotsim")
     today = make_plan(condition.config, None, 1, bf16_is_native=True).config
     folder = RESULTS / "tuned" / condition.name.replace(", ", "_") / f"seed{condition.seeds[0]}"
     stored, _ = read_manifest(folder)
