@@ -57,6 +57,7 @@ class Peer:
     options: dict[str, Any]
     networks: dict[str, Any] = field(default_factory=dict)
     normalises: bool = True
+    tasks: tuple[str, ...] = tuple(TASKS)  # those that it is tried on
 
     def changed(self, algorithm: str, networks: dict[str, Any], **options: Any) -> "Peer":
         changes = {"options": self.options | options, "networks": self.networks | networks}
@@ -114,6 +115,7 @@ LEARNERS: dict[str, Her | Peer] = {
     "SBX SAC, unnormalised": replace(
         _IN_BLOCKS.changed("SAC", {}, batch_size=256, ent_coef="auto", learning_starts=100),
         normalises=False,
+        tasks=("reach", "pusher", "maze"),
     ),
     "SBX TQC": _IN_BLOCKS.changed("TQC", {}),
     "SBX DroQ": _IN_BLOCKS.changed(
@@ -127,9 +129,27 @@ LEARNERS: dict[str, Her | Peer] = {
     ),
     # RL Zoo's settings of TQC for FetchReach and for FetchPush.
     "SBX TQC, Zoo's for Reach": Peer(
-        "sbx", "TQC", {"batch_size": 256, "learning_starts": 1000}, {"net_arch": [64, 64]}
+        "sbx",
+        "TQC",
+        {"batch_size": 256, "learning_starts": 1000},
+        {"net_arch": [64, 64]},
+        tasks=("reach",),
     ),
     "SBX TQC, Zoo's for Push": Peer(
-        "sbx", "TQC", {"batch_size": 2048, "tau": 0.05}, {"net_arch": [512] * 3}, normalises=False
+        "sbx",
+        "TQC",
+        {"batch_size": 2048, "tau": 0.05},
+        {"net_arch": [512] * 3},
+        normalises=False,
+        tasks=("push",),
     ),
 }
+
+
+def peers_by_library(task: str) -> dict[str, list[str]]:
+    """The names of the settings that are tried on the task."""
+    names: dict[str, list[str]] = {}
+    for name, peer in LEARNERS.items():
+        if isinstance(peer, Peer) and task in peer.tasks:
+            names.setdefault(peer.library, []).append(name)
+    return names

@@ -8,6 +8,7 @@ import pandas as pd
 
 LEVEL = 0.9
 SEEDS = (51, 52, 53)
+TIMES_HERS = 15  # the time that a peer gets
 
 
 def log_path(folder: Path, task: str, learner: str, seed: int) -> Path:

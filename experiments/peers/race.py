@@ -3,8 +3,8 @@
     python experiments/peers/race.py [TASK ...] [-o FOLDER]
 
 her runs on three seeds. Every setting of the peers then gets the first seed, and up to 15 times
-her's median time. The best setting of each library gets the other two. Finished runs are kept, so
-the command goes on where it stopped. It needs the `benchmark` extra.
+her's median time. The fastest setting of each library gets the other two, if any has finished.
+Runs are kept, so the command goes on where it stopped. It needs the `benchmark` extra.
 """
 
 import argparse
@@ -24,10 +24,9 @@ import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
 
 import her  # noqa: E402
-from peers.learners import LEARNERS, TASKS, Act, Peer  # noqa: E402
-from peers.logs import SEEDS, log_path, seconds_to_level  # noqa: E402
+from peers.learners import LEARNERS, TASKS, Act, peers_by_library  # noqa: E402
+from peers.logs import SEEDS, TIMES_HERS, log_path, seconds_to_level  # noqa: E402
 
-TIMES_HERS = 15
 _EPISODES = 50
 _EPISODES_AT_ONCE = 10
 _SECONDS_FOR_HER = 600
@@ -53,7 +52,7 @@ def main() -> None:
 
 
 def race(task: str, folder: Path) -> None:
-    def log_of(learner: str, seed: int, seconds: float) -> pd.DataFrame:
+    def time_of(learner: str, seed: int, seconds: float) -> float:
         path = log_path(folder, task, learner, seed)
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,23 +60,17 @@ def race(task: str, folder: Path) -> None:
             subprocess.run(
                 [*command, str(seed), str(seconds)], check=True, stdout=subprocess.DEVNULL
             )
-        log = pd.read_csv(path)
-        print(f"{task}, {learner}, seed {seed}: {seconds_to_level(log):.1f} s", flush=True)
-        return log
+        taken = seconds_to_level(pd.read_csv(path))
+        print(f"{task}, {learner}, seed {seed}: {taken:.1f} s", flush=True)
+        return taken
 
-    def rank_of(log: pd.DataFrame) -> tuple[float, float]:
-        return seconds_to_level(log), -log["success_rate"].tail(3).mean()
-
-    hers = np.median([seconds_to_level(log_of("her", seed, _SECONDS_FOR_HER)) for seed in SEEDS])
+    hers = np.median([time_of("her", seed, _SECONDS_FOR_HER) for seed in SEEDS])
     limit = TIMES_HERS * min(float(hers), _SECONDS_FOR_HER)
-    peers = {name: peer for name, peer in LEARNERS.items() if isinstance(peer, Peer)}
-    ranks = {name: rank_of(log_of(name, SEEDS[0], limit)) for name in peers}
-    for library in dict.fromkeys(peer.library for peer in peers.values()):
-        best = min(
-            (name for name in peers if peers[name].library == library), key=ranks.__getitem__
-        )
-        for seed in SEEDS[1:]:
-            log_of(best, seed, limit)
+    for names in peers_by_library(task).values():
+        times = {name: time_of(name, SEEDS[0], limit) for name in names}
+        best = min(times, key=times.__getitem__)
+        for seed in SEEDS[1:] if math.isfinite(times[best]) else ():
+            time_of(best, seed, limit)
 
 
 def train(task_name: str, learner_name: str, seed: int, seconds: float) -> pd.DataFrame:

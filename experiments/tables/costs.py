@@ -42,6 +42,7 @@ def presets(folder: Path) -> str:
         _study("How soon does the tuned preset learn each task?", "tuned"),
         _study("And tasks that take up to an hour?", "tuned_long"),
         _study("What is each of its additions worth?", "tuned_ablations"),
+        _preset("Did its release do better where cuts could hurt?", "release.sh", "release"),
         _study("Does it need more steps on more workers?", "tuned_workers"),
         _study("Does it learn tasks that a wrapper gives goals?", "worked_tasks"),
         _preset("How soon does the fast preset learn Push?", "fast.sh push", "fast/push"),

@@ -14,7 +14,7 @@ import pandas as pd
 
 from her.analysis.statistics import interquartile_mean
 from tables.cells import listed, table, thousands
-from tables.logs import Logs, by_condition, by_seed, results_of, results_so_far
+from tables.logs import Logs, by_condition, by_seed, logs_in, results_of, results_so_far
 
 FRESH_EPISODES = 200
 WRAPPED_TASKS = {
@@ -65,6 +65,21 @@ def overall(folder: Path) -> str:
         f"Over these {len(finals)} tasks, the interquartile mean of the final success is "
         f"{mean:.1%}, with a 95% interval from {low:.1%} to {high:.1%}."
     )
+
+
+def against_the_release(folder: Path) -> str:
+    rows = []
+    for task in ("LongApproach", "WindyHold"):
+        runs = {
+            "0.3.0": sorted((folder / "release" / task).glob("seed*")),
+            "this one": sorted((folder / "tuned" / f"tuned_{task}").glob("seed*/")),
+        }
+        for version, folders in runs.items():
+            areas = [log["success_rate"].mean() for log in logs_in(*folders)]
+            finals = [100 * _fresh_success(run) for run in folders]
+            rows.append([task, version, listed(areas, ".2f"), listed(finals, "g")])
+    header = ["task", "version", "mean success over the evaluations", "final success in %"]
+    return table(header, rows)
 
 
 def additions(folder: Path) -> str:
@@ -138,4 +153,12 @@ def _fresh_success(run: Path) -> float:
     return float(json.loads(kept.read_text())["success_rate"])
 
 
-TABLES = [steps_to_success, overall, long_runs, additions, workers, wrapped_tasks]
+TABLES = [
+    steps_to_success,
+    overall,
+    long_runs,
+    against_the_release,
+    additions,
+    workers,
+    wrapped_tasks,
+]
