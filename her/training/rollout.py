@@ -25,6 +25,7 @@ from mpi_utils.reduce import gather_by_worker
 from mpi_utils.world import World
 
 Round = dict[Worker, list[Episode]]
+_LOGGED_STEPS_AT_ONCE = 2**13  # for each worker, so that the arrays in between fit in a cache
 
 
 class Assignment(NamedTuple):
@@ -116,7 +117,10 @@ class Rollout:
             worker.examine_rewards(logged)
         logged = self._workers[0].with_rewards(logged)
         n_workers = self._settings.num_workers
-        self.store({worker: logged[worker.index :: n_workers] for worker in self._workers})
+        per_round = n_workers * math.ceil(_LOGGED_STEPS_AT_ONCE / max(map(len, logged)))
+        for first in range(0, len(logged), per_round):
+            part = logged[first : first + per_round]
+            self.store({worker: part[worker.index :: n_workers] for worker in self._workers})
 
     def _assign(self, group: list[Worker], n_done: int) -> list[Assignment]:
         n_missing = self._settings.episodes_per_worker - n_done
