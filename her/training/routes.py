@@ -14,6 +14,9 @@ _NEAR_IN_RADII = 3.0  # where landmarks lie so far apart that this is more
 _TOO_NEAR = 1.1  # in a straight line; the actor would take such a waypoint for reached, and rest
 _WALL_IN_RADII = 1.4  # so far from every landmark, a place is not just unvisited by chance
 _STALL_IN_RADII = 3.0  # so far around it, a stall makes edges dearer
+# A path that hugs a wall gets the actor caught at corners, so it is dearer than a central one.
+_SURROUNDINGS_IN_RADII = 2.5
+_COST_OF_A_RIM = 20.0
 _FRACTIONS_OF_A_WAY = np.linspace(0, 1, 7)[1:-1, None, None]
 # A passage counts as one-way once so many moves have taken it, and none has come back. Before
 # that, the way back is a last resort.
@@ -60,31 +63,28 @@ class Routes:
 
         Each of the `stalls` is a pair of goals: where an episode stuck, and where it was headed.
         """
-        from scipy.sparse.csgraph import dijkstra  # short runs never need it, and it takes time
-
         self._landmarks = landmarks
         self._radius = radius
+        self._moves = moves
         self._near = max(_NEAR, _NEAR_IN_RADII * radius)
         self._straight = landmarks.distances()
-        may_go_back = (moves.T > 0) & (moves.T < _MOVES_THAT_SHOW_ONE_WAY)
-        costs = self._straight + self._near * self._stalls_by_edge(stalls)
-        edges = np.where(moves > 0, costs, _COST_OF_A_LAST_RESORT * may_go_back)
-        # Backwards, so that each predecessor is the next landmark on the way to an end.
-        lengths, predecessors = dijkstra(edges.T, return_predecessors=True)
-        self._lengths: Array = lengths.T
-        self._next: Array = predecessors.T
+        self._cost_of_stalls = self._near * self._stalls_by_edge(stalls)
+        self._lengths, _ = self._cheapest_paths(self._straight + self._cost_of_stalls)
 
     def waypoints(self) -> Waypoints:
-        """On each path, find the furthest landmark that is near, with an open way to it."""
+        """On each central path, find the furthest landmark that is near, with an open way to it."""
+        rims = self._lopsidedness()
+        costs = self._straight * (1 + _COST_OF_A_RIM * (rims + rims[:, None]) / 2)
+        _, following = self._cheapest_paths(costs + self._cost_of_stalls)
         is_near = self._lengths <= self._near
         is_near[is_near] = self._widest_gaps(*np.nonzero(is_near)) <= self._radius
         stops = np.full(is_near.shape, DIRECT)
-        starts, ends = np.nonzero(self._next >= 0)
-        places = self._next[starts, ends]
+        starts, ends = np.nonzero(following >= 0)
+        places = following[starts, ends]
         while len(starts):
             has_arrived = places == ends
             stops[starts, ends] = np.where(has_arrived, DIRECT, places)
-            ahead = np.where(has_arrived, ends, self._next[places, ends])
+            ahead = np.where(has_arrived, ends, following[places, ends])
             is_too_near = self._straight[starts, places] < _TOO_NEAR
             goes_on = ~has_arrived & (is_near[starts, ahead] | is_too_near)
             starts, ends, places = starts[goes_on], ends[goes_on], ahead[goes_on]
@@ -103,6 +103,25 @@ class Routes:
         is_blocked = self._widest_gaps(starts, ends) > wall
         is_long = lengths > 2 * (self._straight[starts, ends] + self._near)
         return is_joined, is_joined & (is_blocked | is_long)
+
+    def _cheapest_paths(self, costs: Array) -> tuple[Array, Array]:
+        """For each start and end, the cost of the cheapest path, and its next landmark."""
+        from scipy.sparse.csgraph import dijkstra  # short runs never need it, and it takes time
+
+        moves = self._moves
+        may_go_back = (moves.T > 0) & (moves.T < _MOVES_THAT_SHOW_ONE_WAY)
+        edges = np.where(moves > 0, costs, _COST_OF_A_LAST_RESORT * may_go_back)
+        # Backwards, so that each predecessor is the next landmark on the way to an end.
+        totals, predecessors = dijkstra(edges.T, return_predecessors=True)
+        return totals.T, predecessors.T
+
+    def _lopsidedness(self) -> Array:
+        """How far each landmark lies from the centre of those around it: 0 in the open, up to 1."""
+        reach = _SURROUNDINGS_IN_RADII * self._radius
+        points = self._landmarks.points.numpy()
+        is_around = self._straight <= reach
+        centres = is_around @ points / is_around.sum(axis=1, keepdims=True)
+        return np.asarray(np.linalg.norm(centres - points, axis=1) / reach)
 
     def _widest_gaps(self, starts: Array, ends: Array) -> Array:
         """How far the straight way between two landmarks leads from all of them."""

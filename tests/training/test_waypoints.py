@@ -89,6 +89,15 @@ def test_the_way_back_is_a_last_resort_until_a_passage_has_shown_itself_one_way(
     assert (stops[0, 5], stops[5, 0]) == (1, 4 if is_tried else -1)
 
 
+def test_a_route_keeps_to_the_middle_of_a_corridor():
+    grid = np.array([(x, y) for x in range(40) for y in range(5)]) / 2
+    landmarks = Landmarks(grid, np.ones(2))
+    moves = 9 * (landmarks.distances() < 0.8)
+    stops = Routes(landmarks, 0.5, moves, []).waypoints().stops
+    along_the_wall = stops[5 * np.arange(5, 25), 5 * 39]
+    assert (grid[along_the_wall, 1] == 1).all()
+
+
 @pytest.mark.parametrize(
     ("corners", "is_passed"),
     [
