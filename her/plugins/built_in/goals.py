@@ -42,7 +42,7 @@ class DesiredGoals(Addition):
 
     @classmethod
     def derive(cls, profile: Profile) -> float:
-        return 0.3 if _may_relabel(profile) and profile.has_object else 0.0
+        return 0.3 if _may_relabel(profile) and profile.lookahead >= 0.5 else 0.0
 
     def relabel(self, steps: Steps, rng: np.random.Generator) -> Array:
         return _with_desired_goals(future(steps, rng), steps, self.run.config.desired_share, rng)
