@@ -37,7 +37,7 @@ def commands(rounds: int) -> None:
 
 def actions(rounds: int) -> None:
     heading("A loaded policy's action")
-    for task in ("FetchPush-v4", "PointMaze_Medium-v3"):
+    for task in ("FetchPush-v4", "PointMaze_Large-v3"):
         policy = her.load_policy(_POLICIES / f"{task}.safetensors")
         one, _ = her.make_env(task).reset(seed=0)
         many = {key: np.tile(entry, (4096, 1)) for key, entry in one.items()}

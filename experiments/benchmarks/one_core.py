@@ -10,7 +10,7 @@ from benchmarks.release import COMMIT
 from benchmarks.timing import Subject, heading, interleave, report
 from her.agent.device import has_native_bf16
 
-_STEPS_TO_90 = {COMMIT: 45_000, "her": 20_000}  # on Push, from each one's docs/results/tuned.md
+_STEPS_TO_90 = {COMMIT: 45_000, "her": 35_000}  # on Push, from each one's docs/results/tuned.md
 
 
 def cycle(rounds: int) -> None:

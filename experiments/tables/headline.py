@@ -1,17 +1,19 @@
 """The figures that README.md repeats."""
 
 import math
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tables import fast, speed, tuned
-from tables.benchmark import Benchmark
+from tables import fast, race, tuned
 from tables.cells import span, table
 from tables.logs import Logs, by_condition, first_at, length, logs_in, results_of
 
 LEVEL = 0.9
+
+
+def time_to_success(folder: Path) -> str:
+    return race.fastest(folder)
 
 
 def steps_to_success(folder: Path) -> str:
@@ -35,6 +37,7 @@ def steps_to_success(folder: Path) -> str:
         ["FetchPickAndPlace", "", with_tuned("PickAndPlace"), with_fast("PickAndPlace")],
         ["PandaPush", "", with_tuned("PandaPush")],
         ["A medium maze", "", with_tuned("MediumMaze")],
+        ["A large maze", "", with_tuned("LargeMaze")],
         ["[Flipping 50 bits](docs/results/wider.md#bit-flipping)", "", bit_steps],
     ]
     header = [
@@ -46,15 +49,6 @@ def steps_to_success(folder: Path) -> str:
     return table(header, rows)
 
 
-def cycle(folder: Path) -> str:
-    median = partial(Benchmark(folder / speed.BENCHMARK).median, speed.CYCLE)
-    return (
-        f"On one core, [a training cycle](docs/results/speed.md) takes {median('her'):.0f} ms in "
-        f"her, {median('Stable-Baselines3'):.0f} ms in Stable-Baselines3 and "
-        f"{median('SBX'):.0f} ms in SBX."
-    )
-
-
 def _median(steps: list[float], logs: Logs) -> str:
     median = float(np.median(steps))
     if math.isinf(median):
@@ -62,4 +56,4 @@ def _median(steps: list[float], logs: Logs) -> str:
     return f"{round(median, -3):,.0f}"
 
 
-TABLES = [steps_to_success, cycle]
+TABLES = [time_to_success, steps_to_success]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import her
-from tables import costs, fast, headline, ideas, reference, speed, sum_or_mean, tuned, wider
+from tables import costs, fast, headline, ideas, race, reference, speed, sum_or_mean, tuned, wider
 
 Table = Callable[[Path], str]
 RESULTS: dict[str, Sequence[Table]] = {
@@ -14,6 +14,7 @@ RESULTS: dict[str, Sequence[Table]] = {
     "reference": reference.TABLES,
     "wider": wider.TABLES,
     "ideas": ideas.TABLES,
+    "peers": race.TABLES,
     "speed": speed.TABLES,
 }
 PAGES: dict[str, Sequence[Table]] = {

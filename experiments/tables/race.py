@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
 from peers.learners import LEARNERS, peers_by_library
 from peers.logs import SEEDS, log_path, seconds_to_level
+
 from tables.cells import listed, table
 from tables.logs import Logs, existing
 

@@ -10,12 +10,22 @@ from tables import tuned
 from tables.benchmark import Benchmark
 from tables.cells import table
 
-BENCHMARK = "benchmark-zen3.txt"
+BENCHMARK = "benchmark-zen5.txt"
 # The headings of the benchmark's sections begin so.
 CYCLE = "A reference cycle on one core"
 FAST = "A cycle of the fast preset on one core, with"
 PLUGIN = "The 80 updates of a cycle"
 RANKS = "A cycle in fp32 on two cores"
+TO_SUCCESS = "The tuned preset on one core"
+RELEASE = "be78dcd"
+COMMANDS = {
+    "`her train`": ("start-up on Reach", "start-up on the block"),
+    "`her train --dataset`": ("a dataset of 500 steps", "a dataset of a million steps"),
+    "`her eval`": ("eval of 1 episode", "eval of 500 episodes"),
+    "`her export`": ("export for Reach", "export for the block"),
+    "`her plot`": ("plot of 1 run", "plot of 160 runs"),
+    "`her study --report-only`": ("report on 9 runs", "report on 160 runs"),
+}
 # Its labels, and those of the page.
 PARTS = {
     "large products, with their biases": "Large matrix products, with their biases",
@@ -51,7 +61,7 @@ def times(folder: Path) -> str:
     median = Benchmark(folder / BENCHMARK).median
     # The label has the steps that were timed, so a benchmark of other steps is refused.
     steps = np.median(tuned.reached_at(tuned.by_task(folder)["Push"], 0.9))
-    to_success = median("The tuned preset on one core", f"her, {steps:,.0f} steps")
+    to_success = median(TO_SUCCESS, f"her, {steps:,.0f} steps")
     demo = median("The README's first run", "her") / 1000
     start_up = median("The same in one process", "her") / 1000
     rows = [
@@ -82,6 +92,39 @@ def times(folder: Path) -> str:
         ["Start-up and exit alone", f"{start_up:.1f} s"],
     ]
     return table(["on FetchPush-v4, in fp32", "time"], rows)
+
+
+def against_the_release(folder: Path) -> str:
+    median = Benchmark(folder / BENCHMARK).median
+    launch = "The first 5,000 steps of the tuned preset"
+    ratios = {
+        "An update, with its sampling": median("An update of", f"time against {RELEASE}"),
+        "5,000 steps on 2 ranks, from launch to exit": 1
+        / median(launch, f"speed against {RELEASE}"),
+        "The median steps to 90% of each, on one core": median(
+            TO_SUCCESS, f"time against {RELEASE}"
+        ),
+    }
+    rows = [[name, f"{ratio:.2f}"] for name, ratio in ratios.items()]
+    return table(["the tuned preset on Push", "time against 0.3.0"], rows)
+
+
+def commands(folder: Path) -> str:
+    median = partial(Benchmark(folder / BENCHMARK).median, "Commands")
+    rows = [
+        [command, *(f"{median(label) / 1000:.1f} s: {label}" for label in labels)]
+        for command, labels in COMMANDS.items()
+    ]
+    return table(["from launch to exit", "small", "large"], rows)
+
+
+def actions(folder: Path) -> str:
+    median = partial(Benchmark(folder / BENCHMARK).median, "A loaded policy")
+    rows = [
+        [title, *(f"{median(f'{task}, {size}'):,.0f} µs" for size in ("1 row", "4096 rows"))]
+        for task, title in (("FetchPush-v4", "Push"), ("PointMaze_Large-v3", "With 300 landmarks"))
+    ]
+    return table(["a loaded policy's action", "1 observation", "4,096"], rows)
 
 
 def steps(folder: Path) -> str:
@@ -126,4 +169,14 @@ def _ms(milliseconds: float) -> str:
     return f"{milliseconds:.0f} ms"
 
 
-TABLES = [against_others, times, steps, profile, two_ranks, gain_of_two_ranks]
+TABLES = [
+    against_others,
+    times,
+    against_the_release,
+    steps,
+    commands,
+    actions,
+    profile,
+    two_ranks,
+    gain_of_two_ranks,
+]
