@@ -74,6 +74,7 @@ nav:
       - docs/reference/glossary.md
   - Results:
       - docs/results/tuned.md
+      - docs/results/peers.md
       - docs/results/wider.md
       - docs/results/fast.md
       - docs/results/reference.md
