@@ -31,10 +31,11 @@ _MOST_ROWS = 2**20  # whose moves join landmarks, over all workers
 _JOINED_RATE_OF_A_COMPLETE_MAP = 0.8
 _DETOUR_RATE_TO_SWITCH_ON = 0.2
 _DETOUR_RATE_TO_STAY_ON = 0.1
-# Some episodes go the other way than the policy, to show if waypoints do harm.
+# Some episodes go the other way than the policy, to show whether waypoints help.
 _CONTROL_SHARE = 1 / 8
 _MEMORY_IN_EPISODES = 2000
-_HARM_IN_STANDARD_ERRORS = 2.0
+_STANDARD_ERRORS = 2.0
+_LEAST_SHARE_OF_FAILURES_CURED = 0.15
 
 
 class Seen(NamedTuple):
@@ -75,14 +76,14 @@ class Planner:
     @property
     def waypoints(self) -> Waypoints | None:
         """Those of the policy that is evaluated and saved."""
-        return None if self._does_harm() else self._waypoints
+        return None if self._are_in_vain() else self._waypoints
 
     def choose_guided(self, count: int, rng: np.random.Generator) -> list[bool]:
         """Say for each new training episode whether it follows waypoints."""
         if self._waypoints is None or not self._settings.tries_waypoints:
             return [self._waypoints is not None] * count
         is_control = rng.random(count) < _CONTROL_SHARE
-        return [bool(each) for each in is_control == self._does_harm()]
+        return [bool(each) for each in is_control == self._are_in_vain()]
 
     def guided(self, states: Array, is_guided: Array) -> Array:
         """Return the states of training episodes as the actor sees them."""
@@ -191,14 +192,18 @@ class Planner:
         weights = self._weights
         return have_been_passed((self._stalls - path[0]) * weights, (path - path[0]) * weights)
 
-    def _does_harm(self) -> bool:
-        """Whether the episodes without waypoints succeed more often than chance explains."""
+    def _are_in_vain(self) -> bool:
+        """Whether the episodes rule out that waypoints cure a good part of the failures.
+
+        No gain is a loss: an actor that is fed near goals learns the far ones more slowly. That
+        happens where goals lie on a curved surface, as rotations do, which looks like a wall.
+        """
         counts = self._outcomes.sum(axis=1) + 2  # a uniform prior
         bare, guided = rates = (self._outcomes[:, 1] + 1) / counts
         error = math.sqrt((rates * (1 - rates) / counts).sum())
-        return self._settings.tries_waypoints and bool(
-            bare - guided > _HARM_IN_STANDARD_ERRORS * error
-        )
+        greatest_gain = guided - bare + _STANDARD_ERRORS * error
+        is_small = greatest_gain < _LEAST_SHARE_OF_FAILURES_CURED * (1 - bare)
+        return self._settings.tries_waypoints and bool(is_small)
 
 
 def _seen_in(buffer: ReplayBuffer, n_workers: int) -> Seen:

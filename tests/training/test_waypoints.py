@@ -152,13 +152,22 @@ def test_training_follows_them_with_some_controls_and_the_buffer_keeps_the_tasks
 
 
 @pytest.mark.parametrize(
-    ("asked", "guided_successes", "stays_on"),
-    [("auto", 38, True), ("auto", 10, False), (9, 0, True)],
+    ("asked", "outcomes", "stays_on"),
+    [
+        # Failures and successes without waypoints, and then with them.
+        ("auto", [10, 40, 12, 38], True),
+        ("auto", [10, 40, 40, 10], False),
+        ("auto", [8, 2, 56, 14], True),  # too few to tell
+        ("auto", [80, 20, 560, 140], False),  # no gain, as on the hand's block
+        ("auto", [80, 20, 490, 210], True),
+        ("auto", [5, 95, 21, 679], True),  # a small gain, but much of what is left
+        (9, [10, 40, 50, 0], True),
+    ],
 )
-def test_auto_gives_way_if_the_controls_succeed_more_often(asked, guided_successes, stays_on):
+def test_auto_gives_way_if_the_controls_rule_out_a_gain(asked, outcomes, stays_on):
     trainer = mapped.__wrapped__(asked)
-    outcomes = np.array([[10, 40, 50 - guided_successes, guided_successes]])
-    trainer.planner.add_round(0, Trial(outcomes, np.full((1, 4), np.nan), np.zeros((1, 0))))
+    trial = Trial(np.array([outcomes]), np.full((1, 4), np.nan), np.zeros((1, 0)))
+    trainer.planner.add_round(0, trial)
     assert bool(trainer.result.waypoints) == stays_on
     is_guided = trainer.planner.choose_guided(1000, np.random.default_rng(0))
     assert (np.mean(is_guided) > 0.5, any(is_guided)) == (stays_on, True)
