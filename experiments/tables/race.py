@@ -1,12 +1,12 @@
-"""The tables of docs/results/peers.md, from the logs of experiments/peers/race.py."""
+"""The tables of docs/results/peers.md, from the logs of experiments/race/run.py."""
 
 import math
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from peers.learners import LEARNERS, peers_by_library
-from peers.logs import SEEDS, log_path, seconds_to_level
+from race.learners import LEARNERS, peers_by_library
+from race.logs import SEEDS, log_path, seconds_to_level
 
 from tables.cells import listed, table
 from tables.logs import Logs, existing

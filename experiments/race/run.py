@@ -1,6 +1,6 @@
 """Times her, Stable-Baselines3 and SBX until they solve a task, each on one core.
 
-    python experiments/peers/race.py [TASK ...] [-o FOLDER]
+    python experiments/race/run.py [TASK ...] [-o FOLDER]
 
 her runs on three seeds. Every setting of the peers then gets the first seed, and up to 15 times
 her's median time. The fastest setting of each library gets the other two, if any has finished.
@@ -24,8 +24,8 @@ import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
 
 import her  # noqa: E402
-from peers.learners import LEARNERS, TASKS, Act, peers_by_library  # noqa: E402
-from peers.logs import SEEDS, TIMES_HERS, log_path, seconds_to_level  # noqa: E402
+from race.learners import LEARNERS, TASKS, Act, peers_by_library  # noqa: E402
+from race.logs import SEEDS, TIMES_HERS, log_path, seconds_to_level  # noqa: E402
 
 _EPISODES = 50
 _EPISODES_AT_ONCE = 10
