@@ -1,6 +1,7 @@
 """Timings in one process."""
 
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def tuned_to_90_percent(rounds: int) -> None:
 
 def tuned_update(rounds: int) -> None:
     heading("An update of the tuned preset on one core, with its sampling")
-    settings = {"anneal_after": 0}  # so that every cycle has as many
+    settings: dict[str, Any] = {"anneal_after": 0}  # so that every cycle has as many
     trainer = subjects.trainer(preset="tuned", **settings)
 
     def run_cycle() -> float:

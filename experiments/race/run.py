@@ -24,6 +24,7 @@ import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
 
 import her  # noqa: E402
+from her.envs.episodes import success_in  # noqa: E402
 from race.learners import LEARNERS, TASKS, Act, peers_by_library  # noqa: E402
 from race.logs import SEEDS, TIMES_HERS, log_path, seconds_to_level  # noqa: E402
 
@@ -104,7 +105,7 @@ def _success_rate(act: Act, envs: list[her.Env], horizon: int, first_seed: int) 
             actions = act({key: np.array([one[key] for one in seen]) for key in seen[0]})
             steps = [env.step(action) for env, action in zip(envs, actions, strict=True)]
             seen = [step[0] for step in steps]
-        successes += [info.get("is_success", info.get("success")) for *_, info in steps]
+        successes += [success_in(info) for *_, info in steps]
     return float(np.mean(successes))
 
 

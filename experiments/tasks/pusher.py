@@ -76,7 +76,7 @@ class Pusher(gymnasium.Env[Any, Any]):
         self._model.geom("box").friction[0] = rng.uniform(*self._ranges["friction"])
         mujoco.mj_setConst(self._model, self._data)
         least, most = self._ranges["delay"]
-        self._pending = deque([np.zeros(2)] * int(rng.integers(least, most + 1)))
+        self._pending = deque([np.zeros(2)] * int(rng.integers(int(least), int(most) + 1)))
 
     def _observation(self) -> dict[str, Any]:
         positions = self._data.qpos

@@ -113,7 +113,7 @@ class Planner:
         self._outcomes = self._outcomes * math.exp(-outcomes.sum() / _MEMORY_IN_EPISODES) + outcomes
         stalls = trials.stall.reshape(-1, *self._stalls.shape[1:])
         stalls = stalls[~np.isnan(stalls[:, 0, 0])]
-        is_unrefuted = ~trials.passes.any(axis=0)[: len(self._stalls)]
+        is_unrefuted = ~trials.passes[:, : len(self._stalls)].any(axis=0)
         self._stalls = np.concatenate([self._stalls[is_unrefuted], stalls])[-_MOST_STALLS:]
 
     def inherit(self, waypoints: Waypoints | None) -> None:

@@ -39,6 +39,7 @@ class Recorded:
         self._function = function
         self._device = device
         self._is_eager = is_eager
+        self._record: Callable[[Step], tuple[Recording | None, object]]
         if device.type == "cuda":
             self._record = partial(_graph_of, device=device, is_watched=self._is_watched)
         else:
