@@ -28,7 +28,7 @@ def dead_units(policy: Policy, states: Array) -> list[int]:
     """A count for each hidden layer."""
     *hidden, _ = (one for one in policy.actor.modules() if isinstance(one, torch.nn.Linear))
     fired = [torch.zeros(layer.out_features, dtype=torch.bool) for layer in hidden]
-    inputs = torch.from_numpy(policy.network_inputs(states))
+    inputs = policy.tensor_of(states)
     for values in torch.split(inputs, STATES_AT_ONCE):
         for layer, has_fired in zip(hidden, fired, strict=True):
             values = layer(values).relu()

@@ -19,7 +19,8 @@ class Batch:
     """Relabelled transitions as tensors, with a row for each.
 
     `inputs` and `next_inputs` are normalised, as (rows, inputs). `actions` lie in [-1, 1], as
-    (rows, actions). `rewards`, `discounts`, `is_hindsight` and `is_demo` are (rows,).
+    (rows, actions), or under `needs_action_sequences` as (rows, n-step times actions). `rewards`,
+    `discounts`, `is_hindsight` and `is_demo` are (rows,).
     `next_inputs` are those that a target bootstraps from, up to `--n-step` steps ahead.
     """
 
@@ -42,6 +43,10 @@ class Batch:
     # For a plugin or an algorithm with `needs_one_step`: the state that the action led to.
     one_step_inputs: Tensor = None  # type: ignore[assignment]
     one_step_images: Tensor = None  # type: ignore[assignment]
+    # If there is a memory: what it reads. In a loss, the inputs hold its features.
+    windows: Tensor = None  # type: ignore[assignment]
+    next_windows: Tensor = None  # type: ignore[assignment]
+    one_step_windows: Tensor = None  # type: ignore[assignment]
 
     def mean(self, errors: Tensor) -> Tensor:
         """Average errors whose last axis is the rows, with the importance weights if any."""
@@ -168,6 +173,8 @@ class Algorithm:
     adds_action_noise: ClassVar[bool] = True  # whether --noise-eps applies after `explore`
     values_are_returns: ClassVar[bool] = True  # whether the rewards bound the critic's targets
     needs_one_step: ClassVar[bool] = False  # whether batches have `one_step_inputs`
+    # Whether `batch.actions` has all --n-step actions of a return, for the actor and the critic.
+    needs_action_sequences: ClassVar[bool] = False
     action_kind: ClassVar[str] = "any"  # or "continuous", or "discrete"
     has_one_network: ClassVar[bool] = False  # whether the actor is its own critic
     has_policy_delay: ClassVar[bool] = False  # whether --policy-delay is its --actor-interval
@@ -175,7 +182,11 @@ class Algorithm:
     ignored_settings: ClassVar[frozenset[str]] = frozenset()  # a run that gives one is warned
 
     def actor(self, shapes: Shapes) -> nn.Module:
-        """Build the greedy policy, a module from (rows, inputs) to (rows, actions) in [-1, 1]."""
+        """Build the greedy policy, a module from (rows, inputs) to (rows, actions) in [-1, 1].
+
+        To carry state through an episode, give it a `state_size` and a method `step(inputs, state)`
+        that returns the actions and the next state. her then acts by that, starting from zeros.
+        """
         return Actor(shapes.inputs, shapes.actions, shapes.hidden_sizes)
 
     def critic(self, shapes: Shapes) -> nn.Module:
@@ -194,6 +205,13 @@ class Algorithm:
         """Return training actions, as (rows, actions). `noise` is standard normal, shaped alike."""
         actions: Tensor = actor(inputs)
         return actions
+
+    def explore_with_state(
+        self, actor: Any, inputs: Tensor, noise: Tensor, state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return training actions and the next state. For such an actor, it replaces `explore`."""
+        actions, following = actor.step(inputs, state)
+        return actions, following
 
     def is_due(self, network: str, update: int) -> bool:
         """Return whether the network learns in this update. The first update is number 1."""

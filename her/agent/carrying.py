@@ -1,30 +1,84 @@
 """Carries a stored policy over to a task, so that its inputs and its actions keep their meaning."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from her.agent.inputs import Normalizer
 from her.agent.policy import Policy
+from her.agent.restricted import unrestricted
 from her.base.arrays import Array
 from her.base.errors import InputError
+from her.envs.scales import BY_COLUMN
 from her.envs.spaces.forms import Form
-from her.envs.spaces.layout import Layout, Leaf
+from her.envs.spaces.layout import GOALS, Layout, Leaf
 
 _UNPLACED = -1
+
+
+def lacks_a_critics_entry(layout: Layout, policy: Policy) -> bool:
+    """Whether the task has all that the actor reads, but not all else. A robot seldom has."""
+    missing = policy.layout.forms.keys() - layout.forms.keys()
+    read = {leaf.path[0] for leaf in policy.reads.values()}
+    return bool(policy.keys and missing and missing.isdisjoint(read))
+
+
+def actor_alone(policy: Policy, kept_entries: Collection[str]) -> Policy:
+    """The same policy without the critic's inputs, in the states that have only these entries."""
+    stored = policy.layout
+    old = policy.inputs
+    plain = replace(old, columns=old.columns + old.images, history=None)
+    inputs = plain.within(stored, stored.columns_of(policy.keys))
+    inputs = replace(inputs, features=old.features if inputs.images else 0)
+    places = [place for place in old.seen_with(stored, policy.keys) if place < len(old)]
+    if old.history:
+        changes = zip(old.history.places, old.history.change_places, strict=True)
+        places += [change for place, change in changes if place in places]
+        length, has_memory = old.history.length, old.has_memory
+        inputs = inputs.with_history(stored, length, policy.keys, has_memory=has_memory)
+        inputs = inputs.with_memory_features(old.history.features)
+    layout = stored.with_only({*kept_entries, *GOALS})
+    normalizer = policy.normalizer
+    return replace(
+        policy,
+        layout=layout,
+        inputs=inputs.moved(_columns_by_name(stored, layout).tolist()),
+        normalizer=Normalizer(normalizer.mean[places], normalizer.std[places], normalizer.clip),
+        actor=unrestricted(policy.actor),
+        encoder=policy.encoder if inputs.images else None,
+        facts=_facts_in(layout, policy),
+    )
+
+
+def _facts_in(layout: Layout, policy: Policy) -> dict[str, Any]:
+    """The policy's facts, with the scales of those entries alone that the layout has."""
+    is_kept = _columns_by_name(policy.layout, layout) != _UNPLACED
+    scales = dict(policy.facts.get("scales", {}))
+    for name in BY_COLUMN:
+        if np.size(scales.get(name, ())) > 1:
+            scales[name] = tuple(np.array(scales[name])[is_kept].tolist())
+    return policy.facts | {"scales": scales}
 
 
 def columns_on(layout: Layout, policy: Policy, task: str) -> list[int]:
     """For each column of the policy's states, the one that holds the same in the task's."""
     stored = policy.layout
-    columns = np.full(stored.state_size, _UNPLACED)
-    for name, leaf in stored.leaves.items():
-        if name in layout.leaves and _are_alike(leaf, layout.leaves[name]):
-            columns[leaf.columns] = layout.leaves[name].columns
+    columns = _columns_by_name(stored, layout)
     if policy.is_from_a_log:
         _place_the_rest_in_order(columns, stored, layout)
     if (columns == _UNPLACED).any() or stored.goal_size != layout.goal_size:
         raise unfit(policy, layout, task)
     return columns.tolist()  # type: ignore[no-any-return]
+
+
+def _columns_by_name(stored: Layout, layout: Layout) -> Array:
+    columns = np.full(stored.state_size, _UNPLACED)
+    for name, leaf in stored.leaves.items():
+        if name in layout.leaves and _are_alike(leaf, layout.leaves[name]):
+            columns[leaf.columns] = layout.leaves[name].columns
+    return columns
 
 
 def _are_alike(leaf: Leaf, other: Leaf) -> bool:

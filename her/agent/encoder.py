@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -87,21 +86,17 @@ def _layers(channels: int, size: Sequence[int], *, round_up: bool) -> nn.Sequent
     return nn.Sequential(*layers, nn.Flatten(), *last)
 
 
-def with_features(inputs: Tensor, encoder: Any, pixels: Tensor) -> Tensor:
-    """The networks' inputs: the normalised numbers, and then the features of the images."""
-    return torch.cat([inputs, encoder(pixels.to(torch.float32, copy=True).div_(255))], dim=-1)
-
-
 def shifted(pixels: Array, fraction: float, rng: np.random.Generator) -> Array:
-    """Each row of (rows, planes, height, width) moved at random, as in Kostrikov et al. 2021."""
-    height, width = pixels.shape[2:]
+    """Each row of (rows, ..., height, width) moved at random, as in Kostrikov et al. 2021."""
+    height, width = pixels.shape[-2:]
     most = round(fraction * min(height, width))
     if not most:
         return pixels
-    padded = nn.functional.pad(torch.from_numpy(pixels), [most] * 4, "replicate").numpy()
+    planes = torch.from_numpy(pixels).flatten(1, -3)
+    padded = nn.functional.pad(planes, [most] * 4, "replicate").numpy()
     corners = rng.integers(2 * most + 1, size=(len(pixels), 2)).tolist()
     crops = [
         image[:, top : top + height, left : left + width]
         for image, (top, left) in zip(padded, corners, strict=True)
     ]
-    return np.stack(crops)
+    return np.stack(crops).reshape(pixels.shape)

@@ -6,11 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
+from her.agent.history import History
 from her.base.arrays import Array, State
 from her.envs.scales import Scales
 from her.envs.spaces.images import planes_at, stacked
 from her.envs.spaces.layout import Layout
+from her.envs.spaces.past import Past
 
 # The deviation of an input that has never varied, so that the networks see 0 whatever it is.
 _NEVER_VARIED = 1e30
@@ -22,7 +25,8 @@ _ROWS_BEHIND_A_POLICY = 100_000  # a policy file does not say
 class Inputs:
     """Some columns of a state, followed by differences of pairs of columns, all clipped.
 
-    Where there are images, the encoder's features follow those numbers in what the networks take.
+    In what the networks take, those numbers are followed by the history, if there is one, and then
+    by the features of any images.
     """
 
     columns: tuple[int, ...]
@@ -30,6 +34,7 @@ class Inputs:
     clip: float
     images: tuple[int, ...] = ()  # the columns that stand for the planes of images
     features: int = 0
+    history: History | None = None
 
     @classmethod
     def plain(cls, layout: Layout, clip: float, *, with_achieved: bool) -> "Inputs":
@@ -44,8 +49,59 @@ class Inputs:
     @property
     def sources(self) -> list[tuple[int, ...]]:
         """For each input of the networks, the columns of a state that it is made from."""
-        alone = ((column,) for column in self.columns)
-        return [*alone, *self.differences, *[self.images] * self.features]
+        numbers = [*((column,) for column in self.columns), *self.differences]
+        return [*numbers, *self._history_sources(numbers), *[self.images] * self.features]
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        """For each channel that the encoder takes, the column of its plane."""
+        history = self.history
+        if not history or history.has_memory:
+            return self.images
+        earlier = tuple(self.images[place] for place in history.planes)
+        return self.images + earlier * (history.length - 1)
+
+    @property
+    def has_memory(self) -> bool:
+        return bool(self.history and self.history.has_memory)
+
+    @property
+    def readers(self) -> tuple[str, ...]:
+        """The names of the networks that give features."""
+        return ("encoder",) * bool(self.images) + ("memory",) * self.has_memory
+
+    @cached_property
+    def recalled(self) -> "Inputs":
+        """The inputs whose past is seen."""
+        places = self.history.places if self.history else ()
+        first_pair = len(self.columns)
+        columns = tuple(self.columns[place] for place in places if place < first_pair)
+        pairs = tuple(self.differences[place - first_pair] for place in places[len(columns) :])
+        return Inputs(columns, pairs, self.clip)
+
+    def with_history(
+        self, layout: Layout, length: int, actor_keys: Collection[str] | None, *, has_memory: bool
+    ) -> "Inputs":
+        """Add the past of all that owes nothing to the desired goal.
+
+        The networks share a memory, so that reads only what the actor sees.
+        """
+        seen = layout.columns_of(actor_keys if has_memory else None)
+        seen -= layout.columns_of(["desired_goal"])
+        numbers = self.sources[: len(self)]
+        places = tuple(place for place, used in enumerate(numbers) if seen.issuperset(used))
+        history = History(
+            length=length,
+            places=places,
+            change_places=tuple(range(len(self), len(self) + len(places))),
+            planes=tuple(place for place, column in enumerate(self.images) if column in seen),
+            action_size=layout.action_size,
+            has_memory=has_memory,
+        )
+        return replace(self, history=history)
+
+    def with_memory_features(self, count: int) -> "Inputs":
+        return replace(self, history=self.history and replace(self.history, features=count))
 
     def within(self, layout: Layout, columns: Collection[int]) -> "Inputs":
         """Keep the inputs that are made from these columns alone, and set the images apart."""
@@ -63,17 +119,19 @@ class Inputs:
         columns = layout.columns_of(keys)
         return [place for place, used in enumerate(self.sources) if columns.issuperset(used)]
 
-    def pixels(self, states: Array, layout: Layout) -> Array:
-        """All images as the channels of one, as (rows, planes, height, width), from 0 to 255."""
+    def pixels(self, states: Array, layout: Layout, past: Past | None = None) -> Array:
+        """The images of a `Percept`."""
         ids = states[:, self.images]
+        if self.history and self.history.planes and past:
+            ids = self._with_earlier_planes(ids, self.history, past)
         size = layout.image_size(self.images)
         if layout.has_only_bytes:
             return stacked(ids, size)
-        black, white = layout.pixel_ranges[[*self.images]].T[..., None, None]
+        black, white = layout.pixel_ranges[[*self.channels]].T[..., None, None]
         return np.asarray((stacked(ids, size, np.float32) - black) * (255 / (white - black)))
 
     def pixel_sums(self, states: Array, layout: Layout) -> Array:
-        """The count, sum and sum of squares of each plane's pixels in [0, 1], as (3, planes)."""
+        """The count, sum and sum of squares of pixels in [0, 1], as (3, channels)."""
         sums = np.zeros((3, len(self.images)))
         for place, column in enumerate(self.images):
             black, white = layout.pixel_ranges[column].tolist()
@@ -81,7 +139,7 @@ class Inputs:
             for plane, count in zip(planes_at(ids), counts, strict=True):
                 values = (plane.astype(np.float64) - black) / (white - black)
                 sums[:, place] += count * np.array([values.size, values.sum(), (values**2).sum()])
-        return sums
+        return sums[:, [self.images.index(column) for column in self.channels]]
 
     def moved(self, columns: Sequence[int]) -> "Inputs":
         """The same inputs, of a state in which each column has moved to the given one."""
@@ -117,6 +175,25 @@ class Inputs:
             values[..., len(self.columns) :] -= states.take(subtracted, axis=-1)
         return clipped(values, self.clip)
 
+    def _history_sources(self, numbers: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+        history = self.history
+        if not history:
+            return []
+        recalled = [numbers[place] for place in history.places]
+        if not history.has_memory:
+            of_an_action: list[tuple[int, ...]] = [()] * history.action_size
+            return (recalled + of_an_action) * (history.length - 1)
+        read = {column for used in recalled for column in used}
+        return [(*sorted(read), *(self.images if history.planes else ()))] * history.features
+
+    def _with_earlier_planes(self, ids: Array, history: History, past: Past) -> Array:
+        earlier = past.states[..., [self.images[place] for place in history.planes]]
+        if not history.has_memory:
+            return np.hstack([ids, earlier.reshape(len(ids), -1)])
+        by_step = np.repeat(ids[:, None], history.length, axis=1)  # a goal image is the present one
+        by_step[:, :-1, history.planes] = earlier
+        return by_step
+
     @cached_property
     def _indices(self) -> tuple[Array, Array]:
         left, right = np.array(self.differences, dtype=np.intp).reshape(-1, 2).T
@@ -124,7 +201,10 @@ class Inputs:
 
 
 class Normalizer:
-    """Scales inputs to zero mean and unit variance, clips them, and only then rounds them."""
+    """Scales inputs to zero mean and unit variance, clips them, and only then rounds them.
+
+    With a history, the statistics of the inputs are followed by those of their changes.
+    """
 
     def __init__(self, mean: Array, std: Array, clip: float) -> None:
         self.mean = mean
@@ -136,19 +216,35 @@ class Normalizer:
 
     @classmethod
     def for_task(cls, inputs: Inputs, scales: Scales, clip: float) -> "Normalizer":
-        normalizer = cls(np.zeros(len(inputs), scales.dtype), np.ones(len(inputs)), clip)
+        def widest_of(by_entry: Sequence[float] | Array) -> Array:
+            return np.append(inputs.widest_of(by_entry), inputs.recalled.widest_of(by_entry))
+
+        size = len(inputs) + len(inputs.recalled)
+        normalizer = cls(np.zeros(size, scales.dtype), np.ones(size), clip)
         floors = scales.floors
-        normalizer._floors[:] = floors if isinstance(floors, float) else inputs.widest_of(floors)
+        normalizer._floors[:] = floors if isinstance(floors, float) else widest_of(floors)
         if scales.centres:
-            normalizer._centres[:] = inputs(np.array(scales.centres), scales.dtype)
-            normalizer._roundings[:] = _ROUNDING * inputs.widest_of(np.abs(scales.centres))
-            normalizer._set(0.0, inputs.widest_of(scales.spreads) ** 2)
+            normalizer._centres[: len(inputs)] = inputs(np.array(scales.centres), scales.dtype)
+            normalizer._roundings[:] = _ROUNDING * widest_of(np.abs(scales.centres))
+            normalizer._set(0.0, widest_of(scales.spreads) ** 2)
         return normalizer
 
     def __call__(self, values: Array) -> Array:
-        scaled: Array = values - self.mean
-        scaled /= self.std
+        """Normalise the inputs of some states."""
+        size = values.shape[-1]
+        scaled: Array = values - self.mean[:size]
+        scaled /= self.std[:size]
         return clipped(scaled, self.clip).astype(np.float32, copy=False)
+
+    @property
+    def deviations(self) -> Array:
+        """They are 0 for the inputs that have never varied."""
+        return np.where(self.std < _NEVER_VARIED / 2, self.std.astype(np.float64), 0)
+
+    def in_torch(self, values: Tensor, places: Sequence[int]) -> Tensor:
+        """Normalise the values that have these places in the statistics."""
+        mean, std = (values.new_tensor(each[[*places]].tolist()) for each in (self.mean, self.std))
+        return ((values - mean) / std).clamp(-self.clip, self.clip).float()
 
     def sums_of(self, values: Array) -> Array:
         """The count, sums and sums of squares of some rows, as one float64 vector."""
@@ -163,7 +259,7 @@ class Normalizer:
             self._set(mean, mean_square - mean**2)
 
     def start_from(self, other: "Normalizer") -> None:
-        variances = np.where(other.std < _NEVER_VARIED / 2, other.std.astype(np.float64), 0) ** 2
+        variances = other.deviations**2
         self._centres[:] = other.mean
         self.totals[:] = 0
         self._floors[:] = np.minimum(self._floors, np.sqrt(variances))

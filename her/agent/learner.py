@@ -48,7 +48,7 @@ class Learner:
         self._logged_names: dict[tuple[str, ...], list[str]] = {}  # likewise
         self._has_given_notice = False
         self._parameters = list(model.trained.parameters())
-        self._train_the_encoder = _networks_that_train_the_encoder(settings, model)
+        self._train_the_readers = _networks_that_train_the_readers(settings, model)
         needs_tanh = settings.saturation_penalty and model.has_user_code
         self._around_a_loss = EveryTanhRemembered if needs_tanh else nullcontext
         model.load_state_dict(world.broadcast(model.state_dict()))
@@ -97,7 +97,7 @@ class Learner:
             for name in due:
                 function, trains = self.losses[name]
                 with self.model.learning(trains) as weights, self._around_a_loss():
-                    if not self._train_the_encoder.isdisjoint(trains):
+                    if not self._train_the_readers.isdisjoint(trains):
                         weights = [*weights, batch.inputs.requires_grad_()]
                     result = function(self.model.networks, batch)
                     loss, more = result if isinstance(result, tuple) else (result, {})
@@ -107,7 +107,7 @@ class Learner:
                     self._add_logged(logged, name, more)
                     batch.inputs.requires_grad_(False)
             if batch.inputs in gradients:
-                with self.model.learning(["encoder"]) as weights:
+                with self.model.learning(self.model.readers) as weights:
                     _accumulate(gradients, (encoded * gradients[batch.inputs]).sum(), weights)
             self._require_the_usual_names(due, [*due, *logged])
             self._write_message(gradients, [*losses, *logged.values()])
@@ -162,7 +162,8 @@ class Learner:
         )
 
     def _is_due(self, network: str) -> bool:
-        is_frozen = network in ("actor", "encoder") and self._n_updates <= self.actor_frozen_for
+        is_of_the_policy = network in ("actor", *self.model.readers)
+        is_frozen = is_of_the_policy and self._n_updates <= self.actor_frozen_for
         return not is_frozen and self.algorithm.is_due(network, self._n_updates)
 
     def _fast_gradient(self, due: tuple[str, ...]) -> Recorded:
@@ -179,13 +180,13 @@ class Learner:
         return self._recorded[due]
 
     def _encode(self, batch: Batch) -> tuple[Tensor, Batch]:
-        """Return the inputs with the images' features, and a batch with a detached copy of them.
+        """Return the inputs with their features, and a batch with a detached copy of them.
 
-        The losses' gradients then meet at that copy, and pass through the encoder once.
+        The losses' gradients then meet at that copy, and pass through the readers once.
         """
-        if not self._train_the_encoder:
+        if not self._train_the_readers:
             return batch.inputs, batch
-        with self.model.learning(["encoder"]):
+        with self.model.learning(self.model.readers):
             batch = self.model.encoded(batch)
         return batch.inputs, replace(batch, inputs=batch.inputs.detach())
 
@@ -301,13 +302,13 @@ class Reducer:
         return Total(buffer_changes, (self._values / n_workers).tolist())
 
 
-def _networks_that_train_the_encoder(settings: Settings, model: Model) -> set[str]:
-    if "encoder" not in model.trained:
+def _networks_that_train_the_readers(settings: Settings, model: Model) -> set[str]:
+    if not model.readers:
         return set()
     # A critic that sees all that the actor does gives it the better signal (Yarats et al. 2021).
     if "critic" in model.trained and settings.actor_keys == settings.critic_keys:
-        return {"encoder", "critic"}
-    return {"encoder", "critic", "actor"}
+        return {*model.readers, "critic"}
+    return {*model.readers, "critic", "actor"}
 
 
 def _optimizer_for(settings: Settings, model: Model, gradient: Tensor) -> FlatOptimizer:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from her.agent.algorithm import Batch, Networks
-from her.agent.encoder import Encoder, with_features
+from her.agent.encoder import Encoder
+from her.agent.features import Percept, with_features
 from her.agent.networks import Mlp
 from her.base.arrays import Array, State
 
@@ -19,17 +20,24 @@ class Model:
     """Outside a loss, the networks are in eval mode and take no gradient.
 
     Their weights are views of flat vectors, so that Allreduce, Adam and Polyak are one call each.
-    `acting` and `averaged` are snapshots of the actor and the encoder, in fp32 and in host memory.
+    `acting` and `averaged` are snapshots of the actor and the `readers`, in fp32 and on the host.
     """
 
     def __init__(
-        self, trained: nn.ModuleDict, device: torch.device, precision: str, *, has_user_code: bool
+        self,
+        trained: nn.ModuleDict,
+        device: torch.device,
+        precision: str,
+        *,
+        has_user_code: bool,
+        readers: tuple[str, ...] = (),
     ) -> None:
+        self.readers = readers  # the names of the networks that give features to the others
         self.trained = trained
         self.device = device
         self.has_user_code = has_user_code
         self._find_learnable_weights()
-        of_policy = {name: trained[name] for name in ("actor", "encoder") if name in trained}
+        of_policy = {name: trained[name] for name in ("actor", *readers)}
         self.acting = copy.deepcopy(nn.ModuleDict(of_policy).eval())
         self.averaged = copy.deepcopy(self.acting)
         for module in trained.to(device).modules():
@@ -69,20 +77,22 @@ class Model:
         self._publish()
 
     def encoded(self, batch: Batch) -> Batch:
-        """Append the features of the batch's images to its inputs. Each image is encoded once."""
-        if batch.images is None:
+        """Append the features of the batch's images and windows to its inputs."""
+        if not self.readers:
             return batch
-        inputs = with_features(batch.inputs, self.trained["encoder"], batch.images)
-        following = with_features(batch.next_inputs, self.targets["encoder"], batch.next_images)
-        batch = replace(batch, inputs=inputs, next_inputs=following)
-        if batch.one_step_images is None:
-            return batch
-        after = with_features(batch.one_step_inputs, self.targets["encoder"], batch.one_step_images)
-        return replace(batch, one_step_inputs=after)
+        changes = {}
+        for prefix in ("", "next_", "one_step_"):
+            parts = (getattr(batch, prefix + name) for name in ("inputs", "images", "windows"))
+            percept = Percept(*parts)
+            networks = self.targets if prefix else self.trained
+            readers = (getattr(networks, name, None) for name in ("encoder", "memory"))
+            if percept.numbers is not None:
+                changes[f"{prefix}inputs"] = with_features(percept, *readers)
+        return replace(batch, **changes)  # type: ignore[arg-type]
 
     @property
     def measures_pixels(self) -> bool:
-        return "encoder" in self.trained and isinstance(self.trained["encoder"], Encoder)
+        return "encoder" in self.readers and isinstance(self.trained["encoder"], Encoder)
 
     def add_pixel_sums(self, sums: Array) -> None:
         cast(Encoder, self.trained["encoder"]).add(sums)

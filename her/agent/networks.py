@@ -32,6 +32,8 @@ class Shapes(NamedTuple):
     choices: tuple[int, ...] = ()  # for each entry of a discrete action, how many there are
     network_format: int = NETWORK_FORMAT  # that of the stock networks, which an older run keeps
     metric_features: int = 0  # of the stock critic
+    past: int = 0  # the inputs that come from the history. They stand before the images' features.
+    window: tuple[int, int] = (0, 0)  # for a memory: the steps, and the numbers of each
 
     @classmethod
     def of(
@@ -46,6 +48,11 @@ class Shapes(NamedTuple):
         """For a network that sees these entries of the observation."""
         seen = inputs.seen_with(layout, keys)
         of_goal = set(inputs.reading(layout.desired))
+        first_feature = len(inputs.sources) - inputs.features
+        window = (0, 0)
+        if inputs.history and inputs.has_memory:
+            of_images = inputs.features if inputs.history.planes else 0
+            window = (inputs.history.length, of_images + inputs.history.step_size)
         return cls(
             inputs=len(seen),
             actions=layout.action_size,
@@ -53,10 +60,12 @@ class Shapes(NamedTuple):
             layer_norm=layer_norm,
             state=[index for index, place in enumerate(seen) if place not in of_goal],
             goal=[index for index, place in enumerate(seen) if place in of_goal],
-            images=(len(inputs.images), *layout.image_size(inputs.images)),
-            features=sum(place >= len(inputs) for place in seen),
+            images=(len(inputs.channels), *layout.image_size(inputs.images)),
+            features=sum(place >= first_feature for place in seen),
             choices=tuple((layout.discrete_actions or {}).get("counts", ())),
             network_format=network_format,
+            past=sum(len(inputs) <= place < first_feature for place in seen),
+            window=window,
         )
 
 

@@ -1,16 +1,17 @@
 """A policy: from observations to actions. It needs no MPI and no simulator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import getitem
 from typing import Any
 
 import numpy as np
 import torch
 
-from her.agent.encoder import with_features
+from her.agent.features import Percept, with_features
 from her.agent.inputs import Inputs, Normalizer
+from her.agent.state import PolicyState, UsersEpisodes, own_state_size
 from her.agent.waypoints import Waypoints
 from her.base.arrays import Array
 from her.base.errors import InputError
@@ -19,13 +20,15 @@ from her.envs.scales import NETWORK_FORMAT
 from her.envs.spaces.forms import flatten
 from her.envs.spaces.images import ids_of
 from her.envs.spaces.layout import GOALS, Layout, Leaf
+from her.envs.spaces.past import Past
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
     """A trained policy. Call it with an observation dict, single or batched, to get an action.
 
-    `env_name`, `env_kwargs` and `env_wrappers` name its evaluation task. The rest is not public.
+    `env_name`, `env_kwargs` and `env_wrappers` name its evaluation task. `reset` starts an episode.
+    The rest is not public.
     """
 
     env_name: str
@@ -42,11 +45,15 @@ class Policy:
     own_encoder: dict[str, Any] | None = None
     network_format: int = NETWORK_FORMAT
     waypoints: Waypoints | None = None
+    memory: torch.nn.Module | None = None
+    own_memory: dict[str, Any] | None = None
 
     def __call__(self, observation: Mapping[str, Any]) -> Array:
         images: list[Array] = []
         states = self.states_of(observation, images)
-        actions = self.act(states.reshape(-1, self.layout.state_size))
+        rows = states.reshape(-1, self.layout.state_size)
+        state = self.users_episodes.state_for(len(rows), images) if self.has_state else None
+        actions = self.act(rows, state)
         actions = actions.reshape(*states.shape[:-1], self.layout.action_size)
         actions = self.layout.to_env_units(actions)
         if self.layout.discrete_actions:
@@ -54,6 +61,10 @@ class Policy:
         bounds = np.array([self.layout.action_low, self.layout.action_high])
         # Rounding to float32 could cross a bound that only float64 can hold.
         return actions.astype(np.float32 if (bounds.astype(np.float32) == bounds).all() else float)
+
+    def reset(self, rows: Any = None) -> None:
+        """Start an episode. In a batch, `rows` may pick some rows, by indices or by a mask."""
+        self.users_episodes.reset(rows)
 
     def __repr__(self) -> str:
         return f"<Policy for {self.env_name}>"
@@ -63,29 +74,70 @@ class Policy:
         """Whether it was learnt from a dataset with no task."""
         return bool(self.facts.get("task", {}).get("name", "").startswith(f"{NO_TASK} "))
 
-    def act(self, states: Array) -> Array:
-        """Actions in [-1, 1] for a batch of states."""
+    @cached_property
+    def has_state(self) -> bool:
+        return bool(self.inputs.history or own_state_size(self.actor))
+
+    @cached_property
+    def users_episodes(self) -> UsersEpisodes:
+        history = self.inputs.history
+        return UsersEpisodes(self._state_builder, history.length if history else 0)
+
+    def new_state(self, count: int) -> PolicyState | None:
+        """The state at the start of so many episodes, if the policy has any."""
+        return self._state_builder(count) if self.has_state else None
+
+    def act(
+        self, states: Array, state: PolicyState | None = None, rows: Array | None = None
+    ) -> Array:
+        """Actions in [-1, 1] for a batch of states. `rows` says which episodes they are from."""
         with torch.inference_mode():
-            if self.waypoints:
-                states = self.waypoints.guided(states, self.layout)
-            actions: Array = self.actor(self.tensor_of(states)).numpy()
+            shown = self.waypoints.guided(states, self.layout) if self.waypoints else states
+            if state is None:
+                actions: Array = self.actor(self.tensor_of(shown)).numpy()
+                return actions
+            rows = np.arange(len(states)) if rows is None else rows
+            inputs = self.tensor_of(shown, state.past_of(rows, states))
+            actor: Any = self.actor
+            if state.own.size:
+                actions = state.advance(rows, partial(actor.step, inputs))
+            else:
+                actions = actor(inputs).numpy()
+        state.add_step(rows, states, actions)
         return actions
 
-    def tensor_of(self, states: Array) -> torch.Tensor:
+    def tensor_of(self, states: Array, past: Past | None = None) -> torch.Tensor:
         """What the networks take for a batch of states."""
-        # torch's own copy is aligned the same way every time, and the last bits depend on that.
-        inputs = torch.from_numpy(self.network_inputs(states)).clone()
-        if self.encoder is None:
-            return inputs
+        percept = self.percept_of(states, past)
+        if percept.images is None and percept.windows is None:
+            # torch's own copy is aligned the same way every time, and the last bits depend on that.
+            return percept.numbers.clone()
         with torch.no_grad():
-            pixels = torch.from_numpy(self.inputs.pixels(states, self.layout))
-            return with_features(inputs, self.encoder, pixels)
+            return with_features(percept, self.encoder, self.memory)
 
-    def network_inputs(self, states: Array) -> Array:
-        return self.normalizer(self.raw_inputs(states))
+    def percept_of(self, states: Array, past: Past | None = None) -> Percept:
+        """Under a history, states that come with no past count as the first of their episodes."""
+        history = self.inputs.history
+        if history and past is None:
+            past = Past.at_start(states, history.length - 1, history.action_size)
+        numbers = torch.from_numpy(self.normalizer(self._raw_inputs(states)))
+        images = None
+        if self.inputs.images:
+            images = torch.from_numpy(self.inputs.pixels(states, self.layout, past))
+        if not (history and past):
+            return Percept(numbers, images)
+        window = map(torch.from_numpy, (self._recalled(states, past), past.actions, past.is_real))
+        arranged = history.arranged(*window, normalize=self.normalizer.in_torch)
+        if history.has_memory:
+            return Percept(numbers, images, arranged)
+        return Percept(torch.cat([numbers, arranged], dim=1), images)
 
-    def raw_inputs(self, states: Array) -> Array:
-        return self.inputs(states, self.normalizer.mean.dtype)
+    def measured(self, states: Array, past: Past | None) -> Array:
+        """What the normaliser has statistics of: the inputs, and the latest step's changes."""
+        if past is None:
+            return self._raw_inputs(states)
+        recalled = self._recalled(states, past)
+        return np.hstack([self._raw_inputs(states), recalled[:, -1] - recalled[:, -2]])
 
     @cached_property
     def reads(self) -> dict[str, Leaf]:
@@ -122,3 +174,19 @@ class Policy:
             blank = np.zeros((len(self.inputs.images), 1, 1), np.uint8)
             states[..., self.inputs.images] = ids_of(blank, held)
         return states
+
+    @property
+    def _state_builder(self) -> Callable[[int], PolicyState]:
+        own_size = own_state_size(self.actor)
+        return partial(
+            PolicyState, layout=self.layout, history=self.inputs.history, own_size=own_size
+        )
+
+    def _raw_inputs(self, states: Array) -> Array:
+        return self.inputs(states, self.normalizer.mean.dtype)
+
+    def _recalled(self, states: Array, past: Past) -> Array:
+        """The raw inputs of each state of the window."""
+        parts = past.states, states[:, None]
+        dtype = self.normalizer.mean.dtype
+        return np.concatenate([self.inputs.recalled(part, dtype) for part in parts], axis=1)

@@ -43,3 +43,8 @@ class Restricted(nn.Module):
 
     def _seen(self, inputs: Tensor) -> Tensor:
         return torch.cat([inputs[..., run] for run in self._slices], dim=-1)
+
+
+def unrestricted(network: nn.Module) -> nn.Module:
+    """The module that takes only the inputs which it sees."""
+    return network.inner if isinstance(network, Restricted) else network

@@ -1,19 +1,22 @@
 """Evaluate a trained policy on fresh episodes."""
 
 import argparse
+import csv
 import ctypes
 import dataclasses
+import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
-from itertools import cycle, islice
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout
+from itertools import chain, cycle, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from her.analysis.sweep import Sweep, text_of
 from her.base.errors import InputError
-from her.base.files import output_path, replacing, user_path, write_whole
+from her.base.files import output_path, user_path, write_whole
 from her.base.imports import name_in, require_consent_to_import, require_extra
 from her.cli.flags import add_loading_flags, json_object, policy_from, whole_number
 from her.config.settings import MOST_EPISODES
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from her.base.arrays import Array
     from her.envs.episodes import Episode
     from her.envs.spaces.layout import Layout
+    from her.envs.task import Task
 
 _EPISODES = 100
 _WATCHED_EPISODES = 5
@@ -36,6 +40,7 @@ class _Outputs(NamedTuple):
     record: Path | None
     table: Path | None
     video: Path | None
+    figure: Path | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +73,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--goals", metavar="FILE", help="Evaluate on these goals, or replay these rows of --csv."
     )
+    parser.add_argument(
+        "--sweep",
+        type=json_object,
+        metavar="JSON",
+        help="""Evaluate on a grid of the task's arguments, as in '{"mass": [0.1, 1]}'.""",
+    )
+    parser.add_argument(
+        "--figure", metavar="FILE", help="Draw the sweep's heat map, as .png, .pdf or .svg."
+    )
     parser.add_argument("--csv", metavar="FILE", help="Write a row for each episode.")
     parser.add_argument("--record", metavar="FILE", help="Save the episodes as demonstrations.")
     shown = parser.add_mutually_exclusive_group()
@@ -79,51 +93,97 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if (arguments.episodes or 0) > MOST_EPISODES:
-        raise InputError(f"--episodes must be at most {MOST_EPISODES}, not {arguments.episodes}.")
-    if arguments.failures_only and not arguments.video:
-        raise InputError("--failures-only chooses what to film, so it needs --video.")
+    sweep = None if arguments.sweep is None else Sweep(arguments.sweep)
+    _refuse_unfit_flags(arguments, sweep)
     outputs = _Outputs(
         record=_checked_output(arguments, arguments.record, ".npz"),
         table=_checked_output(arguments, arguments.csv, ".csv"),
         video=_checked_output(arguments, arguments.video, ".gif", ".mp4"),
+        figure=_checked_output(arguments, arguments.figure, ".png", ".pdf", ".svg"),
     )
     # MuJoCo reads MUJOCO_GL as it is imported, so this comes before the imports below.
     render_mode = _prepare_rendering(outputs.video, arguments.render)
 
     from her.envs.building.sharing import kept_open
-    from her.job.playback import episodes_of, on_its_task
+    from her.job.playback import episodes_of
     from her.store.demos import demos_bytes, require_room_for
-    from her.training.evaluation import means_of, measures_of
+    from her.training.evaluation import means_of, measures_of, row_of
 
     recorded = []
-    with _task_output_to_stderr(), kept_open(), ExitStack() as cleanup:
-        policy = _policy_naming_its_task(arguments)
-        goals, seeds = _goals_and_seeds(arguments, policy.layout)
-        policy, task = on_its_task(policy, arguments.goal_tolerance, render_mode)
-        if outputs.record:
-            require_room_for(len(seeds), task.horizon, policy.layout)
-        add_row = None
+    rows = []
+
+    def measured(episode: "Episode", task: "Task", options: dict[str, Any]) -> dict[str, float]:
         if outputs.table:
-            add_row = cleanup.enter_context(_episode_table(outputs.table, policy.layout))
+            named = {f"option_{name}": text_of(value) for name, value in options.items()}
+            rows.append(named | row_of(episode, task))
+        if outputs.record:
+            recorded.append(dataclasses.replace(episode, infos=None))
+        return measures_of(episode, task)
 
-        def measured(episode: "Episode") -> dict[str, float]:
-            measures = measures_of(episode, task)
-            if add_row:
-                add_row(episode, measures)
+    cells = sweep.cells() if sweep else [{}]
+    means = []
+    with _task_output_to_stderr(), kept_open():
+        stored = _policy_naming_its_task(arguments)
+        goals, seeds = _goals_and_seeds(arguments, stored.layout)
+        # All tasks are built first, so that a wrong value shows before any episode.
+        fitted = [_on_task_with(options, stored, arguments, render_mode) for options in cells]
+        for options, (policy, task) in zip(cells, fitted, strict=True):
             if outputs.record:
-                recorded.append(dataclasses.replace(episode, infos=None))
-            return measures
-
-        episodes = episodes_of(
-            policy, task, seeds, goals, outputs.video, films_failures_only=arguments.failures_only
-        )
-        cleanup.enter_context(closing(episodes))
-        means = means_of(map(measured, episodes))
+                require_room_for(len(seeds), task.horizon, policy.layout)
+            only_failures = arguments.failures_only
+            episodes = episodes_of(
+                policy, task, seeds, goals, outputs.video, films_failures_only=only_failures
+            )
+            with closing(episodes):
+                means.append(means_of(measured(episode, task, options) for episode in episodes))
+    if outputs.table:
+        write_whole(outputs.table, _csv_bytes(rows))
     if outputs.record:
         write_whole(outputs.record, demos_bytes(recorded, policy.layout))
-    _print_means(arguments, policy, len(seeds), means)
+    if sweep:
+        _report_sweep(arguments, stored, sweep, len(seeds), means, outputs.figure)
+    else:
+        _print_means(arguments, stored, len(seeds), means[0])
     return 0
+
+
+def _refuse_unfit_flags(arguments: argparse.Namespace, sweep: Sweep | None) -> None:
+    if (arguments.episodes or 0) > MOST_EPISODES:
+        raise InputError(f"--episodes must be at most {MOST_EPISODES}, not {arguments.episodes}.")
+    if arguments.failures_only and not arguments.video:
+        raise InputError("--failures-only chooses what to film, so it needs --video.")
+    if not sweep:
+        if arguments.figure:
+            raise InputError("--figure draws a sweep, so it needs --sweep.")
+        return
+    if len(sweep) * (arguments.episodes or _EPISODES) > MOST_EPISODES:
+        raise InputError(
+            f"The {len(sweep):,} cells of --sweep may have {MOST_EPISODES:,} episodes in all. "
+            "Give fewer values, or lower --episodes."
+        )
+    for flag in ("record", "video"):
+        if getattr(arguments, flag):
+            raise InputError(f"--{flag} is for one task. Give --env-kwargs in place of --sweep.")
+    twice = sorted(sweep.values.keys() & (arguments.env_kwargs or {}).keys())
+    if twice:
+        raise InputError(f"Both --sweep and --env-kwargs give {twice[0]!r}. Drop it from one.")
+
+
+def _on_task_with(
+    options: dict[str, Any],
+    policy: "Policy",
+    arguments: argparse.Namespace,
+    render_mode: str | None,
+) -> tuple["Policy", "Task"]:
+    from her.job.playback import on_its_task
+
+    changed = dataclasses.replace(policy, env_kwargs=policy.env_kwargs | options)
+    try:
+        return on_its_task(changed, arguments.goal_tolerance, render_mode)
+    except InputError as error:
+        if not options:
+            raise
+        raise InputError(f"In the cell {json.dumps(options)} of --sweep: {error}") from error
 
 
 def _checked_output(arguments: argparse.Namespace, path: str | None, *suffixes: str) -> Path | None:
@@ -177,8 +237,7 @@ def _print_means(
     arguments: argparse.Namespace, policy: "Policy", count: int, means: dict[str, float]
 ) -> None:
     if arguments.json:
-        task = {"env_name": policy.env_name, "env_kwargs": policy.env_kwargs}
-        print(json.dumps({**task, "seed": arguments.seed, "episodes": count, **means}))
+        print(json.dumps(_described(arguments, policy, count) | means))
         return
     details = f"{means['success_any']:.3f} at any step, mean return {means['mean_return']:.2f}"
     if "final_distance" in means:
@@ -187,6 +246,33 @@ def _print_means(
     print(f"{policy.env_name}: {success} ({details})")
     if arguments.env_kwargs is not None:
         print(f"The task's arguments were {json.dumps(policy.env_kwargs)}.")
+
+
+def _report_sweep(
+    arguments: argparse.Namespace,
+    policy: "Policy",
+    sweep: Sweep,
+    count: int,
+    means: list[dict[str, float]],
+    figure: Path | None,
+) -> None:
+    rates = [of_cell["success_rate"] for of_cell in means]
+    title = f"{name_in(policy.env_name)}: success rates over {count} episodes each"
+    if arguments.json:
+        pairs = zip(sweep.cells(), means, strict=True)
+        cells = [{"options": options, **of_cell} for options, of_cell in pairs]
+        print(json.dumps(_described(arguments, policy, count) | {"cells": cells}))
+    else:
+        print(f"{title}\n{sweep.table(rates)}")
+    if figure:
+        from her.analysis.plotting import save_figure
+
+        save_figure(sweep.heat_map(rates, title), figure)
+
+
+def _described(arguments: argparse.Namespace, policy: "Policy", count: int) -> dict[str, Any]:
+    task = {"env_name": policy.env_name, "env_kwargs": policy.env_kwargs}
+    return task | {"seed": arguments.seed, "episodes": count}
 
 
 def _policy_naming_its_task(arguments: argparse.Namespace) -> "Policy":
@@ -213,25 +299,13 @@ def _policy_naming_its_task(arguments: argparse.Namespace) -> "Policy":
     )
 
 
-@contextmanager
-def _episode_table(path: Path, layout: "Layout") -> Iterator[Callable[..., None]]:
-    """Yield a function that adds an episode's row to the file of --csv."""
-    is_number = ~layout.is_image[layout.desired]
-    with replacing(path) as file:
-
-        def write(cells: Iterable[object]) -> None:
-            line = ",".join(map(str, cells))
-            file.write(f"{line}\n".encode())
-
-        def add_row(episode: "Episode", measures: dict[str, float]) -> None:
-            goal = episode.states[0, layout.desired][is_number].tolist()
-            success = int(measures["success_rate"])
-            distance = measures.get("final_distance", "")
-            write([episode.seed, *goal, success, measures["mean_return"], len(episode), distance])
-
-        goal_columns = [f"goal_{entry}" for entry in range(is_number.sum())]
-        write(["seed", *goal_columns, "success", "return", "length", "final_distance"])
-        yield add_row
+def _csv_bytes(rows: list[dict[str, Any]]) -> bytes:
+    """A number that an episode lacks leaves its cell empty."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*dict.fromkeys(chain(*rows))], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
 
 
 @contextmanager

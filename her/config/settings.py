@@ -42,6 +42,7 @@ CAMERA_SHIFT = 0.03  # what `--image-shift auto` gives the images of her's own c
 CODE_SETTINGS = ("env_name", "replay_strategy", "env_wrappers", "plugins", "algorithm")
 BUDGETS = {"epoch": "n_epochs", "env_steps": "total_steps", "updates": "total_updates"}
 MOST_EPISODES = 1_000_000  # in one test, or in one cycle of a worker
+LONGEST_MEMORY = 64  # the stock one reads its whole window in every step and every update
 MOST_LANDMARKS = 2048  # a policy holds a table of all pairs
 
 TASK = "The task"
@@ -49,6 +50,7 @@ UNITS = "Units, which are measured unless the task is one of the paper's"
 PLUGINS = "Plugins"
 SCHEDULE = "Cycles and epochs"
 WORKERS = "Workers and gradient reduction"
+MEMORY = "History and memory"
 LEARNING = "Learning"
 REPLAY = "Replay"
 EXPLORATION = "Exploration"
@@ -161,6 +163,17 @@ class Fields(Generic[Auto, Unset]):
     )
     exact: bool = setting(
         False, WORKERS, "Give bit-identical results on any number of ranks, at some cost in speed."
+    )
+
+    history: int | Unset = setting(
+        None,
+        MEMORY,
+        "Show the networks this many observations, and the actions between them. By default it "
+        "is 1, or with a memory the horizon, up to 64.",
+        ge=1,
+    )
+    memory: Literal["none", "gru"] = setting(
+        "none", MEMORY, "Read the history with this recurrent network, in place of stacking it."
     )
 
     algorithm: str = setting(

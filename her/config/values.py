@@ -50,7 +50,10 @@ class Settings(Fields[Never, Never]):
             "waypoints": _USUAL_LANDMARKS,
             "patience": 0,  # until it is learnt
         }
-        values: dict[str, Any] = vars(config) | {"num_workers": config.num_workers or 1}
+        values: dict[str, Any] = vars(config) | {
+            "num_workers": config.num_workers or 1,
+            "history": config.history or 1,
+        }
         for name, value in in_place_of_auto.items():
             if values[name] == "auto":
                 values[name] = value

@@ -40,6 +40,7 @@ class Episode:
     inner_success: bool | None = None  # whether the task beneath a GoalWrapper ended in success
     was_interrupted: bool = False  # by an exception of the task
     was_guided: bool = False  # by waypoints
+    reset_info: Mapping[str, Any] = field(default_factory=dict)  # if a plain task's infos are kept
 
     @property
     def has_failed(self) -> bool:
@@ -72,7 +73,7 @@ def run_episodes(
         simulator = _SideBySide(envs, layout, record.planes, keep_infos)
     action_type = envs[0].action_space.dtype
 
-    record.states[0] = simulator.reset(seeds)
+    record.states[0], record.reset_infos = simulator.reset(seeds)
     running = np.arange(len(seeds))
     for t in range(task.horizon):
         rows = running if len(running) < len(seeds) else slice(None)  # a slice is faster
@@ -80,8 +81,7 @@ def run_episodes(
         record.actions[t, rows] = act(t, running, states)
         actions = _finite(record.actions[t, rows], task, "action from the policy")
         commands = layout.to_env_units(actions)
-        if layout.discrete_actions or layout.action_range:  # store what the task really got
-            record.actions[t, rows] = layout.from_env_units(commands)
+        record.actions[t, rows] = layout.as_executed(actions)
         try:
             step = simulator.step(running, commands.astype(action_type))
         except Exception:
@@ -121,6 +121,7 @@ class _Record:
         self.states = np.zeros((task.horizon + 1, count, task.layout.state_size))
         self.actions = np.zeros((task.horizon, count, task.layout.action_size), np.float32)
         self.lengths = np.full(count, task.horizon)
+        self.reset_infos: list[Any] = []
         self._rewards = np.zeros((task.horizon, count), np.float32)
         self._successes = np.full((task.horizon, count), np.nan)
         self._infos = np.empty((task.horizon, count), object) if keep_infos else None
@@ -158,6 +159,7 @@ class _Record:
                 planes=self.planes,
                 inner_success=inner_successes[index],
                 was_interrupted=index in interrupted,
+                reset_info=self.reset_infos[index] if self.reset_infos else {},
             )
             for index, length in enumerate(self.lengths.tolist())
         ]
@@ -175,9 +177,15 @@ class _SideBySide:
     planes: list[Array]
     keeps_infos: bool
 
-    def reset(self, seeds: Sequence[int]) -> Array:
-        first = (env.reset(seed=seed)[0] for env, seed in zip(self.envs, seeds, strict=False))
-        return np.array([self.layout.state_of(observation, self.planes) for observation in first])
+    def reset(self, seeds: Sequence[int]) -> tuple[Array, list[Any]]:
+        states = []
+        infos = []
+        for env, seed in zip(self.envs, seeds, strict=False):
+            observation, info = env.reset(seed=seed)
+            states.append(self.layout.state_of(observation, self.planes))
+            if self.keeps_infos:
+                infos.append(plain_info(info or {}))
+        return np.array(states), infos
 
     def step(self, running: Array, commands: Array) -> Step:
         count = len(running)
@@ -208,9 +216,9 @@ class _Rows:
     planes: list[Array]
     keeps_infos: bool
 
-    def reset(self, seeds: Sequence[int]) -> Array:
+    def reset(self, seeds: Sequence[int]) -> tuple[Array, list[Any]]:
         first = row_of(self.batch.reset_all(seed=seeds[0])[0], slice(len(seeds)))
-        return self.layout.state_of(first, self.planes)
+        return self.layout.state_of(first, self.planes), []
 
     def step(self, running: Array, commands: Array) -> Step:
         observation, rewards, terminated, truncated, info = self.batch.step_all(running, commands)

@@ -14,6 +14,7 @@ from her.base.errors import InputError
 
 IGNORED = 1e30  # the tolerance of an entry that is declared not to count
 UNNOTICED = 1e20  # that of one which the reward did not notice at the start
+BY_COLUMN = ("centres", "spreads", "floors")  # the scales that have an entry for each of a state
 NETWORK_FORMAT = 4  # under 3, the encoder has no statistics, and DQN has no joint actions
 
 

@@ -97,7 +97,7 @@ class Console:
         if to_resume:
             return bool(settings.plugins) or ":" in settings.replay_strategy + settings.algorithm
         policy = self._run.trainer.replica.policy
-        return bool(policy.own_actor or policy.own_encoder)
+        return bool(policy.own_actor or policy.own_encoder or policy.own_memory)
 
     def _pace(self) -> str:
         """Speed and time left, from this job alone: an earlier one may have had other hardware."""
@@ -157,6 +157,7 @@ def summary(run: Run) -> str:
         + f" ({config.optimizer}, scaling {config.lr_scaling})",
         "actor sees": ", ".join(config.actor_keys or ()),
         "critic sees": ", ".join(config.critic_keys or ()) if "critic" in rates else "",
+        "history": _history(run),
         "wrappers": ", ".join(config.env_wrappers),
         "evaluation task": json.dumps(config.test_env_kwargs) if config.test_env_kwargs else "",
         "plugins": ", ".join(config.plugins),
@@ -220,6 +221,13 @@ def _changed(config: Config, departures: dict[str, Departure]) -> str:
     for name, (usual, cause) in departures.items():
         by_cause[cause].append(f"{name} {getattr(config, name)} (not {usual})")
     return "; ".join(f"by {cause}: {', '.join(parts)}" for cause, parts in by_cause.items())
+
+
+def _history(run: Run) -> str:
+    hooks = run.trainer.replica.hooks
+    length = run.trainer.settings.history
+    use = f"read by {hooks.builder_of('memory').spec}" if hooks.inputs.has_memory else "stacked"
+    return f"{length} observations and the actions between them, {use}" if length > 1 else ""
 
 
 def _random_steps(run: Run) -> str:

@@ -17,6 +17,7 @@ _GIB = 2**30
 _BYTES_PER_RANK = 400 * 2**20  # the libraries and a few environments
 _BYTES_PER_WORKER = 2**20  # at the least: a Fetch environment takes ten times as much
 _COPIES_OF_EACH_WEIGHT = 8  # weights, targets, gradients and Adam's moments, and some to spare
+_BYTES_PER_EARLIER_NUMBER = 64  # before and after a step, at each stage from buffer to gradient
 
 
 def check_memory(
@@ -47,6 +48,7 @@ def check_memory(
     n_networks = 1 + algorithm_spec(settings).kind.n_critics
     weights = n_networks * sum(n_in * n_out for n_in, n_out in pairwise(widths))
     copies = _COPIES_OF_EACH_WEIGHT + (all_workers if settings.exact else 0)
+    added = n_networks * widths[0] * widths[1]  # weights, for each step that is stacked
     needs = {
         "--buffer-size": workers * (buffer + kept * (task.info_bytes + task.image_bytes)),
         "the size of --dataset": _dataset_bytes(logged, task, len(ranks), workers / all_workers)
@@ -54,6 +56,8 @@ def check_memory(
         "--num-workers": workers * _BYTES_PER_WORKER,
         "--hidden-sizes": len(ranks) * 4 * weights * copies,
         "--batch-size": workers * 4 * settings.batch_size * 4 * sum(widths),
+        "--history": (settings.history - 1)
+        * (workers * _bytes_of_an_earlier_step(settings, task) + len(ranks) * 4 * copies * added),
     }
     total = sum(needs.values()) + len(ranks) * _BYTES_PER_RANK
     available = memory_limit()
@@ -63,6 +67,14 @@ def check_memory(
             f"has {available / _GIB:,.1f} GiB. Lower {max(needs, key=needs.__getitem__)}."
         )
     return total
+
+
+def _bytes_of_an_earlier_step(settings: Settings, task: Task) -> int:
+    """For one worker: in the windows of a batch, and in those of a round's episodes."""
+    layout = task.layout
+    rows = settings.batch_size + settings.episodes_per_worker
+    numbers = layout.state_size + layout.action_size
+    return rows * _BYTES_PER_EARLIER_NUMBER * (numbers + task.image_bytes // 2)
 
 
 def _dataset_bytes(logged: Sequence[Episode], task: Task, ranks: int, fraction: float) -> int:

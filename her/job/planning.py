@@ -15,6 +15,7 @@ from her.envs.checks.rewards import most_random_steps
 from her.envs.task import Task, shared_env
 from her.job.dataset import with_logged_task
 from her.job.dry_run import dry_run
+from her.job.memory import check_memory
 from her.job.recipe import Departure
 from her.job.settling import settle, settled_as_stored
 from her.job.task_facts import checked_task, declared_task, resumed_task
@@ -90,6 +91,7 @@ def make_plan(asked: Config, stored: Path | None, ranks: int, *, bf16_is_native:
     )
     has_users_code = config.plugins or ":" in config.algorithm
     if has_users_code and is_fresh and not task.is_single:
+        check_memory(replace(settings, num_workers=1), task, World())  # all workers' comes later
         dry_run(settings, task, plan.plugins())
     return plan
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
-from her.agent.carrying import carried_over, unfit
+from her.agent.carrying import actor_alone, carried_over, lacks_a_critics_entry, unfit
 from her.agent.policy import Policy
 from her.base.arrays import Array
 from her.base.errors import InputError
@@ -24,8 +24,10 @@ def on_its_task(
     """The policy, carried over to the task that it names, and that task. It takes no step."""
     if policy.env_name == NO_TASK:
         raise InputError("The policy was learnt with no task. Name one with --env-name.")
+    task = _declared_task(policy, tolerance or policy.facts.get("goal_tolerance"), render_mode)
+    if lacks_a_critics_entry(task.layout, policy):
+        policy = actor_alone(policy, task.layout.forms)
     facts = policy.facts
-    task = _declared_task(policy, tolerance or facts.get("goal_tolerance"), render_mode)
     # A log shows only the actions that were taken. Other bounds than a task's suggest other units.
     if task.layout != policy.layout and not policy.is_from_a_log:
         raise unfit(policy, task.layout, task.name)

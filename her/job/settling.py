@@ -10,6 +10,7 @@ from her.base.errors import InputError
 from her.config.fields import flag_name
 from her.config.settings import (
     DERIVED,
+    LONGEST_MEMORY,
     PAPER_UNITS,
     TASK_SETTINGS,
     Config,
@@ -52,6 +53,7 @@ def settle(asked: Config, task: Task, *, bf16_is_native: bool) -> Settled:
 
     config, departures = derive(config, task)
     config = _ask_plugins(config, task, departures)
+    config = _choose_history(config, task)
     _require_tolerances(config, task)
     _refuse_blind_waypoints(config, task)
     config = _choose_precision(config, bf16_is_native=bf16_is_native)
@@ -187,6 +189,15 @@ def _ask_plugin(
         if getattr(changed, name) != getattr(config, name):
             departures[name] = Departure(getattr(config, name), str(spec))
     return changed
+
+
+def _choose_history(config: Config, task: Task) -> Config:
+    memories = [spec for spec in specs_for(config) if spec.has("memory")]
+    if not memories:
+        return config
+    if config.history == 1:
+        raise InputError(f"{memories[0]} needs a past to read. Give --history 2 or more.")
+    return replace(config, history=config.history or min(max(task.horizon, 2), LONGEST_MEMORY))
 
 
 def _require_tolerances(config: Config, task: Task) -> None:

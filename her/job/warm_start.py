@@ -14,9 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.agent.carrying import carried_over, columns_on, unfit
+from her.agent.carrying import actor_alone, carried_over, columns_on, lacks_a_critics_entry, unfit
 from her.agent.inputs import Inputs
 from her.agent.policy import Policy
+from her.agent.restricted import Restricted, unrestricted
 from her.base.errors import InputError, notice
 from her.base.files import user_path
 from her.base.ids import is_from_the_paper
@@ -24,9 +25,11 @@ from her.base.imports import name_in
 from her.config.settings import FETCH, Config, changed_in, preset_values
 from her.envs.checks.repeating import with_instances
 from her.envs.checks.resting import check_at_rest
-from her.envs.scales import Scales
+from her.envs.scales import BY_COLUMN, Scales
+from her.envs.spaces.layout import Layout
 from her.envs.task import Task, shared_env
 from her.job.task_facts import checked_task, declared_task
+from her.plugins.built_in.listing import specs_for
 from her.plugins.plugin import Plugin
 from her.store.folder import holds_run
 from her.store.manifest import read_manifest
@@ -64,6 +67,10 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
     ) as env:
         all_keys = getattr(env.observation_space, "spaces", ())
     task = declared_task(config, all_keys, source.layout.image_axes)
+    if lacks_a_critics_entry(task.layout, source):
+        source = actor_alone(source, task.layout.forms)
+        facts = facts | {"scales": source.facts["scales"]}
+        earlier = earlier and replace(earlier, critic_keys=source.keys)
     try:
         columns = columns_on(task.layout, source, task.name)
         carried = carried_over(source, task.layout, task.name)
@@ -81,7 +88,8 @@ def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
     task = _task_as_stored(config, replace(task, layout=carried.layout), source, facts, columns)
     config = _with_keys_of(source, earlier, columns, config, task)
     config = _with_layers_of(source, earlier, config)
-    if earlier and _critic_from(path, config, task.scales):
+    config = _with_history_of(source, config)
+    if earlier and _critic_from(path, config, task.scales, task.layout):
         config = replace(config, metric_features=earlier.metric_features)
     if facts.get("scales", {}).get("centres"):
         config = replace(config, measure_units=config.measure_units or is_from_the_paper(task.name))
@@ -112,6 +120,25 @@ def _with_layers_of(source: Policy, earlier: Config | None, config: Config) -> C
     *hidden, _ = (len(bias) for bias in source.actor.parameters() if bias.ndim == 1)
     layer_norm = getattr(getattr(source.actor, "duelling", config), "layer_norm", False)
     return replace(config, hidden_sizes=tuple(hidden), layer_norm=layer_norm)
+
+
+def _with_history_of(source: Policy, config: Config) -> Config:
+    history = source.inputs.history
+    length = history.length if history else 1
+    if config.history not in (None, length):
+        raise InputError(
+            f"The networks of {config.init_from} have --history {length}, and a warm start keeps "
+            f"their inputs. Drop --history {config.history}, or train without --init-from."
+        )
+    if source.inputs.has_memory and not source.own_memory:
+        config = replace(config, memory="gru")
+    has_memory = any(spec.has("memory") for spec in specs_for(config))
+    if has_memory and not source.inputs.has_memory:
+        raise InputError(f"{config.init_from} has no memory, and this run has. {_START_ANEW}")
+    if source.own_memory and (not has_memory or config.memory == "gru"):
+        plugin = source.own_memory["plugin"]
+        raise InputError(f"The memory of {config.init_from} needs --plugins {plugin}.")
+    return replace(config, history=length) if history else config
 
 
 def _with_keys_of(
@@ -186,7 +213,7 @@ def _task_as_stored(
 def _moved(scales: Scales, columns: list[int], size: int) -> Scales:
     """The scales of a state in which each column has moved to the given one."""
     moved: dict[str, Any] = {}
-    for name in ("centres", "spreads", "floors"):
+    for name in BY_COLUMN:
         values = getattr(scales, name)
         if np.size(values) > 1:
             by_column = np.zeros(size)
@@ -195,10 +222,12 @@ def _moved(scales: Scales, columns: list[int], size: int) -> Scales:
     return replace(scales, **moved)
 
 
-def _critic_from(path: Path, config: Config, scales: Scales) -> StoredNetworks | None:
+def _critic_from(
+    path: Path, config: Config, scales: Scales, layout: Layout
+) -> StoredNetworks | None:
     """The source's checkpoint, if its values hold in the new run."""
     stored = current_networks(path)
-    if not stored:
+    if not stored or lacks_a_critics_entry(layout, stored.policy):
         return None
     # Offline, a critic is never corrected about actions that the data lack, and an actor that
     # is free to leave the data would seek out its errors.
@@ -210,9 +239,8 @@ def warm_start(replica: Replica, path: Path) -> None:
     """Load the stored networks. The optimiser, the buffers and the counters start afresh."""
     model = replica.model
     config = replica.run.config.stored
-    stored = _critic_from(path, config, replica.run.scales)
-    copies = copy.deepcopy(model.acting)
-    policy = read_policy(path, config.env_name, config.env_kwargs, lambda name, *_: copies[name])
+    stored = _critic_from(path, config, replica.run.scales, replica.run.layout)
+    policy = _source_for(replica, path)
     taken = set()
     with model.editing():
         for name in model.trained if stored else ():
@@ -221,7 +249,7 @@ def warm_start(replica: Replica, path: Path) -> None:
                 _load(model.targets[name], _part(stored.targets, name))
                 taken.add(name)
         # The actor is that of the policy file, which `her eval` scores, in the place of both.
-        for name in copies:
+        for name in model.acting:
             weights = getattr(policy, name).state_dict()
             if name == "actor" and not (policy.own_actor or replica.policy.own_actor):
                 weights = _with_deviations(weights, model.trained[name], is_known=name in taken)
@@ -243,6 +271,22 @@ def warm_start(replica: Replica, path: Path) -> None:
         cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
         replica.learner.actor_frozen_for = cycles * int(config.n_batches)
         notice(f"The critic starts afresh, so the actor is frozen for the first {cycles} cycles.")
+
+
+def _source_for(replica: Replica, path: Path) -> Policy:
+    """The stored policy. For a network from a user's code, a copy of this run's stands in."""
+    config = replica.run.config
+    layout = replica.run.layout
+    copies = copy.deepcopy(replica.model.acting)
+    keys = read_policy(path, config.env_name, config.env_kwargs).keys
+
+    def build(name: str, _: Any, stored: Layout, inputs: Inputs) -> nn.Module:
+        if name != "actor":
+            return copies[name]
+        return Restricted.to_keys(unrestricted(copies[name]), inputs, stored, keys)
+
+    policy = read_policy(path, config.env_name, config.env_kwargs, build)
+    return actor_alone(policy, layout.forms) if lacks_a_critics_entry(layout, policy) else policy
 
 
 def _with_deviations(weights: Weights, actor: nn.Module, *, is_known: bool) -> Weights:

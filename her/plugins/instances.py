@@ -31,7 +31,10 @@ from her.plugins.state import (
 from her.plugins.views import RunView
 from her.store.log import is_own_column
 
-_WITH_ONE_ANSWER = ("choose_goal", "draw", "relabel", "demos", "actor", "critic", "encoder")
+_WITH_ONE_ANSWER = (
+    *("choose_goal", "draw", "relabel", "demos"),
+    *("actor", "critic", "encoder", "memory"),
+)
 _MUTABLE = (list, dict, set, collections.deque, np.ndarray, torch.Tensor, np.random.Generator)
 
 

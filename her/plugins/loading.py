@@ -49,7 +49,10 @@ class PluginSpec(NamedTuple):
         return self.source if self.is_built_in else self.kind.__name__
 
     def has(self, hook: str) -> bool:
-        return getattr(self.kind, hook) is not getattr(Plugin, hook)
+        member = getattr(self.kind, hook)
+        return callable(member) and member is not getattr(
+            Plugin, hook
+        )  # an option may have its name
 
 
 def user_specs(config: Fields[Any, Any]) -> list[PluginSpec]:

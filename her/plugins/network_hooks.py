@@ -56,7 +56,7 @@ class NetworkHooks(Instances):
         if self.algorithm.spec.has_own_code or holds_code:
             return True
         of_user = [instance.spec for instance in self.all if not instance.spec.is_built_in]
-        hooks = ("actor", "critic", "encoder", "networks")
+        hooks = ("actor", "critic", "encoder", "memory", "networks")
         return any(marked_losses(spec.kind) or any(map(spec.has, hooks)) for spec in of_user)
 
     @property
@@ -79,19 +79,28 @@ class NetworkHooks(Instances):
                 "The actor and the critic share one encoder, so give --actor-keys and "
                 "--critic-keys the same images, or give one of them none."
             )
-        return inputs
+        settings = self.run.config
+        if settings.history == 1:
+            return inputs
+        has_memory = bool(self.having["memory"])
+        return inputs.with_history(
+            self.run.layout, settings.history, settings.actor_keys, has_memory=has_memory
+        )
 
     def _build_networks(self, inputs: Inputs) -> tuple[nn.ModuleDict, Inputs]:
-        """Return all that is trained, and the inputs with the encoder's features."""
-        encoders = {}
-        if inputs.images:
-            encoders["encoder"] = build_network("encoder", self.builder_of("encoder"), inputs)
-            features = count_features(encoders["encoder"], shapes_for(self.algorithm, inputs))
-            inputs = replace(inputs, features=features)
+        """Return all that is trained, and the inputs with the features of their readers."""
+        readers = {}
+        for name in inputs.readers:
+            readers[name] = build_network(name, self.builder_of(name), inputs)
+            features = count_features(name, readers[name], shapes_for(self.algorithm, inputs))
+            if name == "memory":
+                inputs = inputs.with_memory_features(features)
+            else:
+                inputs = replace(inputs, features=features)
         shapes = shapes_for(self.algorithm, inputs)
         actor = build_network("actor", self.builder_of("actor"), inputs)
         check_exploring(self.algorithm, self.builder_of("actor"), actor, shapes)
-        networks = {"actor": actor, **encoders}
+        networks = {"actor": actor, **readers}
         builder = self.builder_of("critic")
         if builder.spec.kind.critic is not Algorithm.critic:
             n_critics = self.algorithm.plugin.n_critics

@@ -130,6 +130,10 @@ class Plugin:
         """Build a module from images in [0, 1], as (rows, *shapes.images), to (rows, features)."""
         raise NotImplementedError
 
+    def memory(self, shapes: Shapes) -> nn.Module:
+        """Build a module from the history, as (rows, *shapes.window), to (rows, features)."""
+        raise NotImplementedError
+
     def networks(self, shapes: Shapes) -> Mapping[str, nn.Module]:
         """Build further modules to train, and return them by name."""
         raise NotImplementedError

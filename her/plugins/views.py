@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from her.envs.building.make import Env
     from her.envs.scales import Scales
     from her.envs.spaces.layout import Layout
-    from her.replay.buffer import ReplayBuffer
+    from her.replay.buffer import ReplayBuffer, Steps
 
 
 class RunView:
@@ -38,6 +38,7 @@ class RunView:
         counts: Any = None,
         device: torch.device = CPU,
         replica: Any = None,
+        actions_per_row: int = 1,
     ) -> None:
         """A view without `counts` and a `replica` is one of a run that has not begun."""
         self.config = settings
@@ -45,6 +46,7 @@ class RunView:
         self.horizon = horizon
         self.scales = scales
         self.device = device  # of the networks
+        self.actions_per_row = actions_per_row  # of a batch: --n-step, if it has action sequences
         self.endings = Endings()  # of all workers' episodes so far
         self._counts = counts or SimpleNamespace(env_steps=0, finished_updates=0, epoch=0)
         self._replica = replica
@@ -70,20 +72,28 @@ class RunView:
         networks: Networks = self._built().model.networks
         return networks
 
-    def inputs(self, states: Array) -> Tensor:
-        """Return the networks' inputs for states of the shape (rows, state size)."""
-        policy: Policy = self._built().policy
-        return policy.tensor_of(states).to(self.device)
+    def inputs(self, states: Array, steps: Steps | None = None) -> Tensor:
+        """Return the networks' inputs for states of the shape (rows, state size).
 
-    def actions(self, states: Array) -> Array:
+        Under a history, each state gets the past of its row of `steps`. Without those, it counts as
+        the first of an episode.
+        """
+        policy: Policy = self._built().policy
+        n_earlier = self.config.history - 1
+        past = steps.past_at(steps.t, n_earlier) if steps is not None and n_earlier else None
+        return policy.tensor_of(states, past).to(self.device)
+
+    def actions(self, states: Array, steps: Steps | None = None) -> Array:
         """Return the actor's actions in [-1, 1], as (rows, actions)."""
-        actions: Array = self.networks.actor(self.inputs(states)).cpu().numpy()
+        actions: Array = self.networks.actor(self.inputs(states, steps)).cpu().numpy()
         return actions
 
-    def values(self, states: Array, actions: Array | None = None) -> Array:
+    def values(
+        self, states: Array, actions: Array | None = None, steps: Steps | None = None
+    ) -> Array:
         """Return the values of these actions, or else the actor's, in the task's rewards."""
         with seeded_torch(self.updates, self.device):  # a critic may sample even in eval mode
-            inputs = self.inputs(states)
+            inputs = self.inputs(states, steps)
             taken = self.networks.actor(inputs) if actions is None else inputs.new_tensor(actions)
             values: Array = self.networks.value(inputs, taken).cpu().numpy()
         return self.scales.returns(values, ends_at_goal=self.endings.ends_at_goal)

@@ -1,6 +1,6 @@
 """A worker's stages: what its plugins answer, checked, or else what plain HER does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -109,10 +109,10 @@ class WorkerHooks(Instances):
 
     def transform(self, transitions: Transitions, rng: Generator) -> None:
         for instance in self.having["transform"]:
-            if transitions.one_step_states is None:
+            if instance.spec.is_built_in:
                 _change(instance, "transform", transitions, rng)
             else:
-                _transform_with_one_step(instance, transitions, rng)
+                _transform_all_alike(instance, transitions, rng)
 
     def see_errors(self, steps: Steps, td_errors: Array) -> None:
         for instance in self.having["see_errors"]:
@@ -145,16 +145,32 @@ def _checked_steer(instance: Instance, steer: Any) -> Steer:
     return checked
 
 
-def _transform_with_one_step(instance: Instance, transitions: Transitions, rng: Generator) -> None:
-    """A transform that was written for two arrays of states would leave the third behind."""
-    _, following, one_step = (states.copy() for states in transitions.all_states)
+def _transform_all_alike(instance: Instance, transitions: Transitions, rng: Generator) -> None:
+    """A transform that was written for two arrays of states would leave any others behind."""
+    before = [(own.copy(), other.copy()) for *_, own, other in _companions(transitions)]
     _change(instance, "transform", transitions, rng)
-    has_changed = not np.array_equal(transitions.next_states, following)
-    if has_changed and np.array_equal(transitions.one_step_states, one_step):  # type: ignore[arg-type]
-        raise PluginError(
-            f"{instance.spec}.transform changes next_states, and a loss reads one_step_states. "
-            "Change those alike, as a loop over transitions.all_states does."
-        )
+    for (old_own, old_other), companion in zip(before, _companions(transitions), strict=True):
+        name, other_name, own, other = companion
+        if not np.array_equal(own, old_own) and np.array_equal(other, old_other):
+            every = "all_actions" if name == "actions" else "all_states"
+            raise PluginError(
+                f"{instance.spec}.transform changes {name}, and a loss reads {other_name}. "
+                f"Change those alike, as a loop over transitions.{every} does."
+            )
+
+
+def _companions(transitions: Transitions) -> Iterator[tuple[str, str, Array, Array]]:
+    """The names and the values of each pair of arrays that must change together."""
+    following = transitions.next_states
+    if transitions.one_step_states is not None:
+        yield "next_states", "one_step_states", following, transitions.one_step_states
+    if transitions.next_past:
+        goal_free = slice(transitions.steps.buffer.layout.desired.start)
+        earlier = transitions.next_past.states[..., goal_free]
+        yield "next_states", "the history's states", following[:, goal_free], earlier
+        yield "actions", "the history's actions", transitions.actions, transitions.next_past.actions
+    if transitions.later_actions is not None and transitions.later_actions.size:
+        yield "actions", "later_actions", transitions.actions, transitions.later_actions
 
 
 def _change(instance: Instance, hook: str, transitions: Transitions, *more: Any) -> None:

@@ -11,6 +11,7 @@ from her.base.arrays import Array, State
 from her.base.errors import InputError, did_you_mean
 from her.envs.spaces.images import hold, in_chunks, planes_at
 from her.envs.spaces.layout import Layout
+from her.envs.spaces.past import Past
 
 RESIDUAL = "reward residual"  # names the per-step data with the goal-independent reward
 REWARD = "recorded reward"  # of a demonstration
@@ -282,6 +283,24 @@ class Steps:
                 "Keep t from 0 to steps.length, as np.minimum(t, steps.length) does."
             )
         return self.buffer.states.take(self.rows_at(t), axis=0)
+
+    def actions_at(self, t: Array) -> Array:
+        """Return a copy of action `t` of each step's episode, for `t` from 0 to `length` - 1."""
+        if np.any((t < 0) | (t >= self.length)):
+            raise InputError(
+                "An action was asked for outside its episode. "
+                "Keep t below steps.length, as np.minimum(t, steps.length - 1) does."
+            )
+        return self.buffer.actions.take(self.rows_at(t), axis=0)
+
+    def past_at(self, t: Array, n_steps: int) -> Past:
+        """Return copies of so many steps before state `t` of each step's episode."""
+        earlier = t[:, None] - np.arange(n_steps, 0, -1)
+        is_real = earlier >= 0
+        rows = (self.first_row[:, None] + earlier * is_real) % self.buffer.n_rows
+        actions = self.buffer.actions.take(rows, axis=0)
+        actions[~is_real] = 0
+        return Past(self.buffer.states.take(rows, axis=0), actions, is_real)
 
     def achieved_at(self, t: Array) -> Array:
         return self.states_at(t)[:, self.buffer.layout.achieved]

@@ -16,6 +16,7 @@ from her.base.arrays import Array
 from her.config.values import Settings
 from her.envs.reward_oracle import RewardOracle
 from her.envs.scales import Endings
+from her.envs.spaces.past import Past
 from her.replay.buffer import RESIDUAL, ReplayBuffer, Steps
 
 
@@ -37,12 +38,30 @@ class Transitions:
     steps: Steps  # where it is stored
     extras: dict[str, Array] = field(default_factory=dict)  # plugins' arrays, for their losses
     one_step_states: Array | None = None  # where the action led, if a plugin has `needs_one_step`
+    # Under a history, the steps before each of the three arrays of states:
+    past: Past | None = None
+    next_past: Past | None = None
+    one_step_past: Past | None = None
+    later_actions: Array | None = None  # the other n - 1 of the return, as (rows, n - 1, actions)
 
     @property
     def all_states(self) -> list[Array]:
-        """Each array of states, for a change that must reach them all."""
+        """Each array of states, as (rows, state size), for a change that must reach them all."""
         arrays = self.states, self.next_states, self.one_step_states
-        return [states for states in arrays if states is not None]
+        earlier = (states for past in self.pasts for states in past.states.swapaxes(0, 1))
+        return [*(states for states in arrays if states is not None), *earlier]
+
+    @property
+    def all_actions(self) -> list[Array]:
+        """Each array of actions, as (rows, actions), likewise."""
+        sequences = [past.actions for past in self.pasts]
+        if self.later_actions is not None:
+            sequences.append(self.later_actions)
+        return [self.actions, *(actions for each in sequences for actions in each.swapaxes(0, 1))]
+
+    @property
+    def pasts(self) -> list[Past]:
+        return [past for past in (self.past, self.next_past, self.one_step_past) if past]
 
 
 class Hooks(Protocol):
@@ -76,6 +95,7 @@ class Sampler:
         endings: Endings,
         *,
         keeps_one_step: bool = False,
+        keeps_later_actions: bool = False,
     ) -> None:
         self.reward_range = RewardRange()  # of all that this worker has stored or sampled
         self._settings = settings
@@ -84,18 +104,22 @@ class Sampler:
         self._oracle = oracle
         self._endings = endings
         self._keeps_one_step = keeps_one_step
+        self._keeps_later_actions = keeps_later_actions
 
     def sample(self, count: int, rng: Generator) -> Transitions:
         steps = self._hooks.draw(self._buffer, count, rng)
         return self.replay(steps, rng)
 
-    def replay(self, steps: Steps, rng: Generator) -> Transitions:
+    def replay(self, steps: Steps, rng: Generator, most_history: float = math.inf) -> Transitions:
         """Turn these steps into transitions. They may come from any buffer."""
         goals, is_hindsight = self.choose_goals(steps, rng)
         transitions = self.pursue(steps, goals, is_hindsight)
-        self.extend_to_n_steps(transitions)
+        ends = self.extend_to_n_steps(transitions)
         if self._keeps_one_step:
             transitions.one_step_states = _states_with(goals, steps, steps.t + 1)
+        if self._keeps_later_actions:
+            transitions.later_actions = _later_actions(steps, ends, self._settings.n_step)
+        _add_pasts(transitions, ends, int(min(self._settings.history, most_history)) - 1)
         self._hooks.transform(transitions, rng)
         return transitions
 
@@ -152,15 +176,19 @@ class Sampler:
             step.rewards += np.where(ends & (step.discounts == 0), after_end, 0)
         self.reward_range.include_steps(step.rewards, step.discounts, scales.gamma)
 
-    def extend_to_n_steps(self, summed: Transitions) -> None:
-        """Add the discounted rewards of the steps that follow, for as long as the episode lasts."""
+    def extend_to_n_steps(self, summed: Transitions) -> Array:
+        """Add the discounted rewards of the steps that follow, for as long as the episode lasts.
+
+        Returns the number, in its episode, of each state that a return then bootstraps from.
+        """
         steps = summed.steps
+        ends = steps.t + 1
         rows = np.arange(len(steps))  # those whose return still grows
         for ahead in range(1, self._settings.n_step):
             has_more = steps.t[rows] + ahead < steps.length[rows]
             rows = rows[has_more & (summed.discounts[rows] > 0)]
             if not len(rows):
-                return
+                break
             following = replace(steps[rows], t=steps.t[rows] + ahead)
             goals = summed.next_states[rows, steps.buffer.layout.desired]
             later = self.pursue(following, goals, summed.is_hindsight[rows])
@@ -169,6 +197,8 @@ class Sampler:
             summed.rewards[rows] += summed.discounts[rows] * later.rewards[kept]
             summed.discounts[rows] *= later.discounts[kept]
             summed.next_states[rows] = later.next_states[kept]
+            ends[rows] += 1
+        return ends
 
     def _return_after_goal(self, earned: Array, is_reached: Array) -> Array:
         """An episode that its goal ends counts as staying there, so ending is never a loss."""
@@ -199,6 +229,22 @@ def _states_with(goals: Array, steps: Steps, t: Array) -> Array:
     states = steps.states_at(t)
     states[:, steps.buffer.layout.desired] = goals
     return states
+
+
+def _add_pasts(transitions: Transitions, ends: Array, n_steps: int) -> None:
+    if not n_steps:
+        return
+    steps = transitions.steps
+    transitions.past = steps.past_at(steps.t, n_steps)
+    transitions.next_past = steps.past_at(ends, n_steps)
+    if transitions.one_step_states is not None:
+        transitions.one_step_past = steps.past_at(steps.t + 1, n_steps)
+
+
+def _later_actions(steps: Steps, ends: Array, n_step: int) -> Array:
+    """Where a return stops early, its last action is repeated."""
+    actions = [steps.actions_at(np.minimum(steps.t + ahead, ends - 1)) for ahead in range(n_step)]
+    return np.stack(actions, axis=1)[:, 1:]
 
 
 # The values of --replay-strategy. Each gives one new goal for each step.

@@ -17,6 +17,7 @@ import torch
 
 from her.agent.algorithms.dqn import QNetwork
 from her.agent.encoder import stock_encoder
+from her.agent.history import Gru, History
 from her.agent.inputs import Inputs, Normalizer
 from her.agent.networks import Actor, Shapes
 from her.agent.policy import Policy
@@ -30,6 +31,7 @@ from her.store.folder import LATEST_POLICY
 from her.store.migrations import upgraded_policy
 
 _METADATA_KEY = "her"
+_OF_INPUTS = ("columns", "differences", "clip", "images", "features")
 _TORCH_SUFFIXES = (".pt", ".pth")
 # From a network's name and what the file says of the user's code for it, to a module that can
 # take its weights.
@@ -51,9 +53,11 @@ def policy_bytes(policy: Policy) -> bytes:
         "discrete_actions": policy.layout.discrete_actions,
         "keys": policy.keys,
         "encoder": policy.inputs.images and (policy.own_encoder or "stock"),
+        "memory": policy.inputs.has_memory and (policy.own_memory or "stock"),
+        "history": policy.inputs.history and dataclasses.asdict(policy.inputs.history),
     }
     architecture = architecture | {name: value for name, value in wider.items() if value}
-    encoder = policy.encoder.state_dict() if policy.encoder is not None else {}
+    readers = torch.nn.ModuleDict({name: getattr(policy, name) for name in policy.inputs.readers})
     waypoints = policy.waypoints.arrays() if policy.waypoints else {}
     arrays = {
         "input_mean": policy.normalizer.mean,
@@ -62,7 +66,7 @@ def policy_bytes(policy: Policy) -> bytes:
         "action_high": np.array(policy.layout.action_ends[1]),
         "action_bounds": np.array([policy.layout.action_low, policy.layout.action_high]),
         **{_prefix_for(architecture) + name: array for name, array in weights.items()},
-        **{f"encoder.{name}": tensor.numpy() for name, tensor in encoder.items()},
+        **{name: tensor.numpy() for name, tensor in readers.state_dict().items()},
         **{f"waypoints.{name}": array for name, array in waypoints.items()},
     }
     # The writer scrambles arrays that are not contiguous.
@@ -75,7 +79,7 @@ def policy_bytes(policy: Policy) -> bytes:
             "observation_size": policy.layout.observation_size,
             "goal_size": policy.layout.goal_size,
             "entries": list(policy.layout.forms.items()),
-            **dataclasses.asdict(policy.inputs),
+            **{name: getattr(policy.inputs, name) for name in _OF_INPUTS},
             "clip_normalized": policy.normalizer.clip,
         },
         "env_name": policy.env_name,
@@ -144,8 +148,11 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
     prefix = _prefix_for(architecture)
     discrete = architecture.pop("discrete_actions", None)
     keys = architecture.pop("keys", None)
-    own_encoder = architecture.pop("encoder", "stock")
-    own_encoder = None if own_encoder == "stock" else own_encoder
+    history = _history_from(architecture.pop("history", None))
+    own_encoder, own_memory = (
+        None if spec == "stock" else spec
+        for spec in (architecture.pop("encoder", None), architecture.pop("memory", None))
+    )
     own_actor = architecture if "plugin" in architecture else None
     ends = [arrays[name].tolist() for name in ("action_low", "action_high")]
     low, high = map(tuple, arrays["action_bounds"].tolist())
@@ -154,8 +161,9 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
     columns = tuple(about["columns"])
     images = tuple(about.get("images", ()))
     differences = tuple(map(tuple, about["differences"]))
-    inputs = Inputs(columns, differences, about["clip"], images, about.get("features", 0))
-    mean, std = (arrays[name].reshape(len(inputs)) for name in ("input_mean", "input_std"))
+    inputs = Inputs(columns, differences, about["clip"], images, about.get("features", 0), history)
+    n_statistics = len(inputs) + len(inputs.recalled)
+    mean, std = (arrays[name].reshape(n_statistics) for name in ("input_mean", "input_std"))
 
     def loaded(network: str, spec: dict[str, Any] | None, prefix: str) -> torch.nn.Module:
         if spec and not build:
@@ -173,6 +181,8 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
         shapes = Shapes.of(inputs, layout, widths, layer_norm, keys, description["network_format"])
         if network == "encoder":
             return stock_encoder(shapes)
+        if network == "memory":
+            return Gru(*shapes.window)
         actor = QNetwork(shapes) if duelling else Actor(*shapes[:3])
         return Restricted.to_keys(actor, inputs, layout, keys)
 
@@ -190,9 +200,18 @@ def _assemble(description: dict[str, Any], arrays: dict[str, Array], build: Buil
         keys=keys and tuple(keys),
         encoder=loaded("encoder", own_encoder, "encoder.") if inputs.images else None,
         own_encoder=own_encoder,
+        memory=loaded("memory", own_memory, "memory.") if inputs.has_memory else None,
+        own_memory=own_memory,
         network_format=description["network_format"],
         waypoints=Waypoints.from_arrays(**waypoints) if waypoints else None,
     )
+
+
+def _history_from(stored: dict[str, Any] | None) -> History | None:
+    if stored is None:
+        return None
+    lists = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
+    return History(**stored | lists)
 
 
 def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -204,7 +223,7 @@ def _prefix_for(architecture: Mapping[str, Any]) -> str:
     """Other names for other layers, so that a reader of the stock actor cannot misread them."""
     if "plugin" in architecture:
         return "plugin_actor."
-    return "head." if architecture.keys() & {"discrete_actions", "encoder"} else "actor."
+    return "head." if architecture.keys() & {"discrete_actions", "encoder", "history"} else "actor."
 
 
 def _checksum(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from her.agent.algorithm import Batch
 from her.agent.encoder import shifted
 from her.base.arrays import Array
 from her.base.seeding import draw_seeds
+from her.envs.spaces.past import Past
 from her.plugins.plugin import Demos
 from her.replay.buffer import Steps
 from her.replay.sampling import Transitions
@@ -21,6 +23,7 @@ from mpi_utils.world import World
 # Buffers and normalisers stand still during a cycle's updates, so many batches are sampled at once.
 _ROWS_PER_SAMPLE = 2048
 _PIXELS_PER_SAMPLE = 2**22
+_EARLIER_NUMBERS_PER_SAMPLE = 2**20
 
 
 class OwnRows(NamedTuple):
@@ -47,16 +50,23 @@ class Batcher:
         self._n_unreached = 0  # rows, since the last call of `columns`
         self._n_updates = 0  # likewise
         shifted_columns = replica.run.layout.columns_of(self._settings.shifted_images)
-        images = replica.policy.inputs.images
+        channels = replica.policy.inputs.channels
         self._shifted_planes = [
-            plane for plane, column in enumerate(images) if column in shifted_columns
+            plane for plane, column in enumerate(channels) if column in shifted_columns
         ]
 
     def updates_per_sample(self, total: int) -> list[int]:
         """Divide a cycle's updates among the samples that serve them."""
         images = self._replica.policy.inputs.images
-        pixels = len(images) * math.prod(self._replica.run.layout.image_size(images))
-        rows = min(_ROWS_PER_SAMPLE, _PIXELS_PER_SAMPLE // max(pixels, 1))
+        layout = self._replica.run.layout
+        history = self._settings.history
+        pixels = history * len(images) * math.prod(layout.image_size(images))
+        earlier_numbers = (history - 1) * layout.state_size
+        rows = min(
+            _ROWS_PER_SAMPLE,
+            _PIXELS_PER_SAMPLE // max(pixels, 1),
+            _EARLIER_NUMBERS_PER_SAMPLE // max(earlier_numbers, 1),
+        )
         most = max(1, rows // self._settings.batch_size)
         return [min(most, total - done) for done in range(0, total, most)]
 
@@ -132,39 +142,50 @@ class Batcher:
         self, drawn: Transitions, rng: np.random.Generator, *, is_demo: bool = False
     ) -> Batch:
         """Convert transitions from the task's units into those of the networks."""
-        policy = self._replica.policy
+        actions = drawn.actions
+        if drawn.later_actions is not None:
+            actions = np.hstack([actions, *drawn.later_actions.swapaxes(0, 1)])
         arrays = {
-            "inputs": policy.network_inputs(drawn.states),
-            "actions": drawn.actions,
+            "actions": actions,
             "rewards": self._replica.run.scales.critics_rewards(drawn.rewards, drawn.discounts),
             "discounts": drawn.discounts,
-            "next_inputs": policy.network_inputs(drawn.next_states),
             "is_hindsight": drawn.is_hindsight,
-            "is_demo": np.full(len(drawn.actions), is_demo),
+            "is_demo": np.full(len(actions), is_demo),
         }
+        seen = self._seen("", drawn.states, drawn.past, rng)
+        seen |= self._seen("next_", drawn.next_states, drawn.next_past, rng)
         if drawn.one_step_states is not None:
-            arrays["one_step_inputs"] = policy.network_inputs(drawn.one_step_states)
-        if policy.inputs.images:
-            names = "images", "next_images", "one_step_images"
-            for name, states in zip(names, drawn.all_states, strict=False):
-                arrays[name] = self._pixels(states, rng)
+            seen |= self._seen("one_step_", drawn.one_step_states, drawn.one_step_past, rng)
         if drawn.steps.weights is not None:
             arrays["weights"] = drawn.steps.weights
         if self._replica.learner.algorithm.needs_noise:
-            shape = (2, *drawn.actions.shape)
+            shape = (2, *actions.shape)
             arrays["noise"], arrays["next_noise"] = rng.standard_normal(shape, np.float32)
         return Batch(
+            **seen,
             **{name: torch.from_numpy(array) for name, array in arrays.items()},
             extras={name: torch.from_numpy(array) for name, array in drawn.extras.items()},
             return_bounds=self.return_bounds(),
         )
 
-    def _pixels(self, states: Array, rng: np.random.Generator) -> Array:
-        policy = self._replica.policy
+    def _seen(
+        self, prefix: str, states: Array, past: Past | None, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        """The fields of a batch that stand for these states."""
+        numbers, images, windows = self._replica.policy.percept_of(states, past)
+        fields = {f"{prefix}inputs": numbers}
+        if images is not None:
+            fields[f"{prefix}images"] = torch.from_numpy(self._shifted(images.numpy(), rng))
+        if windows is not None:
+            fields[f"{prefix}windows"] = windows
+        return fields
+
+    def _shifted(self, pixels: Array, rng: np.random.Generator) -> Array:
+        """All frames of a row move alike, so that no shift looks like motion."""
         planes = self._shifted_planes
-        pixels = policy.inputs.pixels(states, policy.layout)
-        if len(planes) == pixels.shape[1]:
-            return shifted(pixels, self._settings.image_shift, rng)
+        fraction = self._settings.image_shift
+        if len(planes) == pixels.shape[-3]:
+            return shifted(pixels, fraction, rng)
         if planes:
-            pixels[:, planes] = shifted(pixels[:, planes], self._settings.image_shift, rng)
+            pixels[..., planes, :, :] = shifted(pixels[..., planes, :, :], fraction, rng)
         return pixels

@@ -5,11 +5,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from her.agent.policy import Policy
+from her.agent.state import PolicyState
 from her.base.arrays import Array
 from her.envs.building.make import Env
 from her.envs.episodes import Episode, run_episodes
@@ -19,7 +22,8 @@ from her.envs.task import Task
 from mpi_utils.world import World
 
 LOCK_STEP_ENVS = 4
-_NUMBERS = (int, float, np.generic, np.ndarray)
+_SCALARS = (int, float, np.generic)
+_MOST_ENTRIES_IN_A_TABLE = 16  # of an array in `info`; a larger one is an image or a whole state
 
 
 class Evaluator:
@@ -33,18 +37,20 @@ class Evaluator:
         self, policy: Policy, seeds: list[int], rank: int = 0, ranks: int = 1
     ) -> Iterator[Episode]:
         """Roll out this rank's rounds of episodes. A round has the same bits on any rank."""
-
-        def act(t: int, running: Array, states: Array) -> Array:
-            return policy.act(states)
-
         size = self._task.batch_rows or len(self._envs)
         for first in range(rank * size, len(seeds), ranks * size):
-            for episode in run_episodes(self._task, self._envs, seeds[first : first + size], act):
+            own_seeds = seeds[first : first + size]
+            act = partial(_act, policy, policy.new_state(len(own_seeds)))
+            for episode in run_episodes(self._task, self._envs, own_seeds, act):
                 yield self._oracle.with_successes(episode, self._endings)
 
     def close(self) -> None:
         for env in self._envs:
             env.close()
+
+
+def _act(policy: Policy, state: PolicyState | None, t: int, running: Array, states: Array) -> Array:
+    return policy.act(states, state, running)
 
 
 def measures_of(episode: Episode, task: Task) -> dict[str, float]:
@@ -61,14 +67,24 @@ def measures_of(episode: Episode, task: Task) -> dict[str, float]:
         # The goal of the last step, which is not the one that it may have revealed.
         miss = states[-1, layout.achieved] - states[-2, layout.desired]
         measures["final_distance"] = float(np.linalg.norm(miss[is_number]))
-    assert episode.infos is not None
-    by_step = [dict(_numbers_in(info, "info")) for info in episode.infos]
-    names = set().union(*by_step)
-    for name in names - {"info_is_success" if "info_is_success" in names else "info_success"}:
-        values = [numbers[name] for numbers in by_step if name in numbers]
-        measures[name] = math.fsum(values) / len(values)
-        measures[f"{name}_final"] = values[-1]
-    return measures
+    return measures | _info_measures(episode, most_entries=1)
+
+
+def row_of(episode: Episode, task: Task) -> dict[str, float | None]:
+    """Return what a table of episodes says of this one."""
+    layout = task.layout
+    measures = measures_of(episode, task)
+    goal = episode.states[0, layout.desired][~layout.is_image[layout.desired]]
+    return {
+        "seed": episode.seed,
+        **{f"goal_{entry}": value for entry, value in enumerate(goal.tolist())},
+        "success": int(episode.successes[-1]),
+        "return": measures["mean_return"],
+        "length": len(episode),
+        "final_distance": measures.get("final_distance"),
+        **dict(_numbers_in(episode.reset_info, "reset_info", _MOST_ENTRIES_IN_A_TABLE)),
+        **_info_measures(episode, _MOST_ENTRIES_IN_A_TABLE),
+    }
 
 
 def means_of(rows: Iterable[Mapping[str, float]], world: World | None = None) -> dict[str, float]:
@@ -89,10 +105,33 @@ def means_of(rows: Iterable[Mapping[str, float]], world: World | None = None) ->
     return {name: float(all_totals[name] / all_counts[name]) for name in names}
 
 
-def _numbers_in(info: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
+def _info_measures(episode: Episode, most_entries: int) -> dict[str, float]:
+    """For each number in the steps' `info`, its mean and its last value."""
+    assert episode.infos is not None
+    by_step = [dict(_numbers_in(info, "info", most_entries)) for info in episode.infos]
+    names = dict.fromkeys(chain(*by_step))
+    names.pop("info_is_success" if "info_is_success" in names else "info_success", None)
+    measures = {}
+    for name in names:
+        values = [numbers[name] for numbers in by_step if name in numbers]
+        is_constant = len(set(values)) == 1  # a mean could round a sampled mass
+        measures[name] = values[0] if is_constant else math.fsum(values) / len(values)
+        measures[f"{name}_final"] = values[-1]
+    return measures
+
+
+def _numbers_in(
+    info: Mapping[str, Any], prefix: str, most_entries: int
+) -> Iterator[tuple[str, float]]:
+    """Yield the finite numbers by name. Those of an array have their index after its name."""
     for key, value in info.items():
         name = prefix + "_" + re.sub(r"\W+", "_", key.lower())
+        if isinstance(value, list) and most_entries > 1:
+            value = np.array(value) if all(isinstance(each, _SCALARS) for each in value) else None
         if isinstance(value, Mapping):
-            yield from _numbers_in(value, name)
-        elif isinstance(value, _NUMBERS) and np.size(value) == 1 and math.isfinite(np.sum(value)):
-            yield name, float(np.asarray(value).item())
+            yield from _numbers_in(value, name, most_entries)
+        elif isinstance(value, (*_SCALARS, np.ndarray)) and np.size(value) <= most_entries:
+            entries = np.ravel(value).tolist()
+            for index, entry in enumerate(entries):
+                if math.isfinite(entry):
+                    yield (name if len(entries) == 1 else f"{name}_{index}"), float(entry)

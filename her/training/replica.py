@@ -19,7 +19,7 @@ from her.base.ids import NO_TASK
 from her.config.settings import experiment_of
 from her.config.values import Settings
 from her.envs.task import Task
-from her.plugins.loading import PluginSpec
+from her.plugins.loading import PluginSpec, algorithm_spec
 from her.plugins.network_hooks import NetworkHooks
 from her.plugins.views import Noise, RunView
 from her.replay.sampling import RewardRange
@@ -39,7 +39,11 @@ class Replica:
     ) -> None:
         device = device_for(settings, world)
         horizon = task.cut_to(settings.train_horizon).horizon
-        self.run = RunView(settings, task.layout, horizon, task.scales, counters, device, self)
+        has_sequences = algorithm_spec(settings).kind.needs_action_sequences
+        per_row = settings.n_step if has_sequences else 1
+        self.run = RunView(
+            settings, task.layout, horizon, task.scales, counters, device, self, per_row
+        )
         self.run.endings.merge(task.endings.as_row())
         self.reward_range = RewardRange()  # of all workers, up to the latest episodes
         self.noise = Noise(float(settings.noise_eps), float(settings.random_eps))
@@ -49,7 +53,11 @@ class Replica:
         self.demos = self.hooks.demos
         self.normalizer = Normalizer.for_task(self.hooks.inputs, task.scales, settings.clip_range)
         self.model = Model(
-            self.hooks.networks, device, settings.precision, has_user_code=self.hooks.has_user_code
+            self.hooks.networks,
+            device,
+            settings.precision,
+            has_user_code=self.hooks.has_user_code,
+            readers=self.hooks.inputs.readers,
         )
         self.learner = Learner(
             settings,
@@ -111,6 +119,7 @@ class Replica:
     def _policy_with(self, networks: nn.ModuleDict) -> Policy:
         settings = self.run.config
         has_encoder = "encoder" in networks
+        has_memory = "memory" in networks
         env_kwargs = settings.env_kwargs | settings.test_env_kwargs
         return Policy(
             env_name=settings.env_name,
@@ -123,6 +132,8 @@ class Replica:
             encoder=networks["encoder"] if has_encoder else None,
             own_actor=self._spec_for("actor"),
             own_encoder=self._spec_for("encoder") if has_encoder else None,
+            memory=networks["memory"] if has_memory else None,
+            own_memory=self._spec_for("memory") if has_memory else None,
             keys=settings.actor_keys,
             network_format=self.run.scales.network_format,
         )
@@ -130,12 +141,13 @@ class Replica:
     def _spec_for(self, network: str) -> State | None:
         """What it takes to build the network again, if a user's code supplied it."""
         builder = self.hooks.builder_of(network)
-        is_stock = getattr(builder.spec.kind, network).__module__.startswith("her.agent.")
-        if builder is self.hooks.algorithm and is_stock:
+        if getattr(builder.spec.kind, network).__module__.startswith("her."):
             return None
+        per_row = self.run.actions_per_row
         return {
             "plugin": builder.spec.source,
             "settings": experiment_of(vars(self.run.config.stored)),
             "horizon": self.run.horizon,
             "scales": vars(self.run.scales),
+            **({"actions_per_row": per_row} if per_row > 1 else {}),
         }

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from her.agent.inputs import clipped
+from her.agent.state import PolicyState
 from her.base.arrays import Array
 from her.base.seeding import draw_seeds, seeded_torch
 from her.envs.building.make import Env
 from her.envs.episodes import Episode, run_episodes
 from her.envs.scales import Endings
+from her.envs.spaces.past import Past
 from her.envs.task import Task
 from her.training.counters import Collected, pace_after
 from her.training.planner import Trial
@@ -65,7 +67,8 @@ class Rollout:
         self._groups = [workers] if is_one_group else [[worker] for worker in workers]
         if replica.demos:  # the normaliser sees them before any episode
             steps = replica.demos.buffer.steps_since(0)
-            self._add_input_sums(self._input_sums(steps.states_at(steps.t)))
+            past = steps.past_at(steps.t, 1) if self._settings.history > 1 else None
+            self._add_input_sums(self._input_sums(steps.states_at(steps.t), past))
 
     def run(self, env_steps: int) -> Round:
         """Roll out `--episodes-per-worker` episodes for each worker, after so many steps.
@@ -152,19 +155,26 @@ class Rollout:
                 episode = replace(episode, chosen_goal=goal, was_guided=is_guided[index])
                 into[exploration.owners[index]].append(episode)
 
+        state = self._replica.policy.new_state(len(seeds))
         with seeded_torch(seeds[0]):  # for an `explore` that samples by itself
             episodes = run_episodes(
                 self._task,
                 [assignment.env for assignment in assignments],
                 seeds,
-                partial(self._act, exploration, np.array(is_guided)),
+                partial(self._act, exploration, np.array(is_guided), state),
                 keep_infos=any(assignment.worker.needs_infos for assignment in assignments),
                 salvage=keep if self._task.is_single else None,
             )
         keep(episodes)
 
     def _act(
-        self, exploration: "Exploration", is_guided: Array, t: int, running: Array, states: Array
+        self,
+        exploration: "Exploration",
+        is_guided: Array,
+        state: PolicyState | None,
+        t: int,
+        running: Array,
+        states: Array,
     ) -> Array:
         policy = self._replica.policy
         algorithm = self._replica.learner.algorithm
@@ -172,32 +182,47 @@ class Rollout:
         normal = torch.from_numpy(exploration.normal[t].take(running, axis=0))
         with torch.inference_mode():
             shown = self._replica.planner.guided(states, is_guided[running])
-            actions = algorithm.explore(policy.actor, policy.tensor_of(shown), normal).numpy()
-        return exploration.add_noise(t, running, states, actions)
+            inputs = policy.tensor_of(shown, state.past_of(running, states) if state else None)
+            if state and state.own.size:
+                explore = partial(algorithm.explore_with_state, policy.actor, inputs, normal)
+                actions = state.advance(running, explore)
+            else:
+                actions = algorithm.explore(policy.actor, inputs, normal).numpy()
+        actions = exploration.add_noise(t, running, states, actions)
+        if state:
+            state.add_step(running, states, actions)
+        return actions
 
     def _store(self, worker: Worker, episodes: list[Episode]) -> Report:
         endings = Endings()
         collected = Collected()
-        new_states = worker.buffer.states[:0]
+        input_sums = self._no_input_sums
         if episodes:  # there are none if the task has failed before this worker's turn
             end_before = worker.buffer.end
             episodes = worker.with_successes(episodes)
             collected = worker.store(episodes, endings)
             # The normaliser sees each new step once, relabelled as in training.
             new_steps = worker.buffer.steps_since(end_before)
-            new_states = worker.sampler.replay(new_steps, worker.replay_rng).states
+            new = worker.sampler.replay(new_steps, worker.replay_rng, most_history=2)
+            input_sums = self._input_sums(new.states, new.past)
         return Report(
             collected=np.array(collected),
             reward_range=np.array(astuple(worker.sampler.reward_range)),
             endings=endings.as_row(),
             **self._replica.planner.trial_of(episodes)._asdict(),
-            input_sums=self._input_sums(new_states),
+            input_sums=input_sums,
         )
 
-    def _input_sums(self, states: Array) -> Array:
+    @cached_property
+    def _no_input_sums(self) -> Array:
+        states = self._workers[0].buffer.states[:0]
+        past = Past.at_start(states, 1, self._task.layout.action_size)
+        return self._input_sums(states, past)
+
+    def _input_sums(self, states: Array, past: Past | None) -> Array:
         """What these states add to the statistics of the inputs and of the pixels, in one row."""
         policy = self._replica.policy
-        sums = policy.normalizer.sums_of(policy.raw_inputs(states))
+        sums = policy.normalizer.sums_of(policy.measured(states, past))
         if not self._replica.model.measures_pixels:
             return sums
         return np.append(sums, policy.inputs.pixel_sums(states, policy.layout))

@@ -51,24 +51,40 @@ def load_policy(
 
 @dataclass(frozen=True, eq=False)
 class StoredCritic:
-    """Call it with an observation dict, single or batched, and actions in the task's units."""
+    """Call it with an observation dict, single or batched, and actions in the task's units.
+
+    Under a history, each call is the next step of an episode, and `reset` starts one.
+    """
 
     _policy: Policy
     _network: Callable[..., torch.Tensor]
     _returns: Callable[[Array], Array]
+    _sequence: tuple[int, ...] = ()  # (n,) if it values n actions in a row
 
     def __call__(self, observation: Mapping[str, Any], action: Any) -> Array:
-        layout = self._policy.layout
+        policy = self._policy
+        layout = policy.layout
         held: list[Array] = []
-        states = self._policy.states_of(observation, held)
-        shape = (*states.shape[:-1], *layout.action_shape)
+        given = policy.states_of(observation, held)
+        shape = (*given.shape[:-1], *self._sequence, *layout.action_shape)
         if np.shape(action) != shape:
             raise InputError(f"The action needs the shape {shape}, not {np.shape(action)}.")
-        inputs = self._policy.tensor_of(states.reshape(-1, layout.state_size))
+        states = given.reshape(-1, layout.state_size)
         actions = layout.from_env_units(np.reshape(action, (-1, *layout.action_shape)))
+        actions = actions.reshape(len(states), -1)
+        past = None
+        if policy.inputs.history:
+            state = policy.users_episodes.state_for(len(states), held)
+            rows = np.arange(len(states))
+            past = state.past_of(rows, states)
+            state.add_step(rows, states, actions[:, : layout.action_size])
+        inputs = policy.tensor_of(states, past)
         with torch.no_grad(), seeded_torch(0):
             values: Array = over_heads(self._network(inputs, inputs.new_tensor(actions))).numpy()
-        return self._returns(values).reshape(states.shape[:-1])
+        return self._returns(values).reshape(given.shape[:-1])
+
+    def reset(self, rows: Any = None) -> None:
+        self._policy.reset(rows)
 
 
 def load_critic(
@@ -84,15 +100,20 @@ def load_critic(
     config = stored.config
     policy = stored.policy
     weights = {name: torch.tensor(array) for name, array in stored.weights.items()}
+    per_row = (policy.own_actor or {}).get("actions_per_row", 1)
     stock = {
         "plugin": config.algorithm,
         "settings": vars(config),
         "horizon": stored.horizon,
         "scales": vars(stored.scales),
+        "actions_per_row": per_row,
     }
 
     def loaded(network: str, spec: State | None, prefix: str) -> Any:
-        module = build(network, spec or stock, policy.layout, policy.inputs)
+        if network in policy.inputs.readers and not spec:
+            module = getattr(policy, network)  # with the file's weights, which may be the averaged
+        else:
+            module = build(network, spec or stock, policy.layout, policy.inputs)
         try:
             module.load_state_dict({name: weights[prefix + name] for name in module.state_dict()})
         except (KeyError, RuntimeError) as error:
@@ -106,12 +127,14 @@ def load_critic(
         network = loaded("actor", policy.own_actor, "actor.").value
     else:
         raise InputError(f"The algorithm of {path} has no critic.")
-    encoder = loaded("encoder", policy.own_encoder, "encoder.") if policy.inputs.images else None
-    policy = replace(policy, keys=config.critic_keys, encoder=encoder)
+    readers = {
+        name: loaded(name, getattr(policy, f"own_{name}"), f"{name}.")
+        for name in policy.inputs.readers
+    }
+    policy = replace(policy, keys=config.critic_keys, **readers)
     policy.normalizer.load_state_dict(stored.normalizer)
-    return StoredCritic(
-        policy, network, partial(stored.scales.returns, ends_at_goal=stored.ends_at_goal)
-    )
+    returns = partial(stored.scales.returns, ends_at_goal=stored.ends_at_goal)
+    return StoredCritic(policy, network, returns, (per_row,) if per_row > 1 else ())
 
 
 def _rebuilt(
@@ -135,6 +158,8 @@ def _rebuilt(
     )
     scales = Scales(**spec["scales"])
     units = Units(scales.reward, scales.floors, scales.min_move, layout.action_size)
-    run = RunView(Settings.of(config, units), layout, spec["horizon"], scales)
+    settings = Settings.of(config, units)
+    per_row = spec.get("actions_per_row", 1)
+    run = RunView(settings, layout, spec["horizon"], scales, actions_per_row=per_row)
     with seeded_torch(0):  # loading must not move the caller's random stream
         return build_network(network, Instance(builder, run), inputs)

@@ -56,6 +56,7 @@ class Worker:
             self.oracle,
             self._endings,
             keeps_one_step=replica.hooks.needs_one_step,
+            keeps_later_actions=replica.learner.algorithm.needs_action_sequences,
         )
 
     @property

@@ -98,7 +98,7 @@ def test_a_value_that_is_given_is_in_the_tasks_own_units():
     algorithm = trainer.algorithm
     assert (algorithm.action_l2, algorithm.initial_temperature) == pytest.approx((5, 0.2))
     assert set(trainer.policy.normalizer.std) == {7}
-    assert trainer.policy.raw_inputs(np.ones(9)).max() == 0.25
+    assert trainer.policy.measured(np.ones(9), None).max() == 0.25
     assert trainer.run.scales.has_moved(np.zeros(2), np.array([[6, 6], [7, 7]])).tolist() == [0, 1]
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from support import (
     collected,
     log_of,
@@ -57,7 +56,7 @@ def test_a_class_reads_the_step_count_and_the_critic():
     steps = worker.buffer.steps_since(0)
     states = steps.states_at(steps.t)
     states[:, 4:] = 0.5
-    inputs = torch.from_numpy(trainer.policy.network_inputs(states))
+    inputs = trainer.policy.tensor_of(states)
     found = worker.plugins[0]._strategy.context.values(steps, states[:, 4:])
     assert found == pytest.approx(networks.critic(inputs, networks.actor(inputs)).detach().numpy())
 

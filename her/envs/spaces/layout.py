@@ -195,6 +195,12 @@ class Layout:
         """The actions that -1 and 1 stand for."""
         return self.action_range or (self.action_low, self.action_high)
 
+    def with_only(self, keys: Collection[str]) -> "Layout":
+        """The layout of states without the other entries."""
+        forms = {key: form for key, form in self.forms.items() if key in keys}
+        size = sum(size_of(form) for key, form in forms.items() if key not in GOALS)
+        return replace(self, observation_size=size, forms=forms)
+
     def acting_between(self, ends: Any) -> "Layout":
         """The layout in which -1 and 1 stand for these actions, clipped to the task's bounds."""
         low, high = ends
@@ -217,6 +223,12 @@ class Layout:
         _, _, centre, half_range = self._bounds
         scaled: Array = (actions - centre) / np.where(half_range > 0, half_range, 1)
         return scaled
+
+    def as_executed(self, actions: Array) -> Array:
+        """What the task really gets of these actions, again in [-1, 1]."""
+        if self.discrete_actions or self.action_range:
+            return self.from_env_units(self.to_env_units(actions))
+        return actions
 
     @cached_property
     def _is_flat(self) -> bool:

@@ -112,7 +112,8 @@ class Symmetry(Addition):
             values[:, column + 1] = sines * x + cosines * y + centre[1]
 
         at, thing = _columns_of(self.run.layout)
-        move(batch.actions, 0)
+        for actions in batch.all_actions:
+            move(actions, 0)
         for states in batch.all_states:
             for point in (at.gripper, at.achieved, at.desired):
                 move(states, point, start)

@@ -153,7 +153,7 @@ class Context:
         """The critic's value of the actor's action, in each step's state with each of the goals."""
         states = steps.states_at(steps.t)
         states[:, self._run.layout.desired] = goals
-        return self._run.values(states)
+        return self._run.values(states, steps=steps)
 
 
 class Strategy(Addition):

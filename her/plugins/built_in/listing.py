@@ -15,6 +15,7 @@ from her.replay.buffer import ReplayBuffer
 _IN_ORDER = (
     "goals:Strategy",
     "losses:Demonstrations",
+    "memory:GruMemory",
     "goals:GoalOffset",
     "rewards:DistanceReward",
     "rewards:MoveBonus",

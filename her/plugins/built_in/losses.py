@@ -66,16 +66,16 @@ class StatePrediction(Addition):
         return float(actor_sees_images and critic_sees_more and not has_rival)
 
     def networks(self, shapes: Shapes) -> dict[str, nn.Module]:
-        self._n_numbers = shapes.inputs - shapes.features
+        self._first_feature = shapes.inputs - shapes.features
         shown = range(shapes.inputs) if self.run.layout.has_goal_image else shapes.state
-        self._shown = [place for place in shown if place < self._n_numbers]
+        self._shown = [place for place in shown if place < self._first_feature - shapes.past]
         if not (self._shown and shapes.features):
             raise InputError("--state-prediction needs images and numbers in the inputs. Drop it.")
         return {"state_predictor": nn.Linear(shapes.features, len(self._shown))}
 
     @loss(trains=("state_predictor", "encoder"))
     def prediction_loss(self, networks: Networks, batch: Batch) -> Tensor:
-        predicted: Tensor = networks["state_predictor"](batch.inputs[:, self._n_numbers :])
+        predicted: Tensor = networks["state_predictor"](batch.inputs[:, self._first_feature :])
         # It takes slices. A list of indices is copied from the host, which a CUDA graph forbids.
         state: Tensor = Restricted(nn.Identity(), self._shown)(batch.inputs.detach())
         # Squared errors would spend the features on what no image shows, such as velocities.
