@@ -21,7 +21,8 @@ class ChunkActor(nn.Module):
         self.state_size = 1 + length * action_size  # how many actions are left, and those
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.whole_chunk(inputs)
+        chunks: Tensor = self.whole_chunk(inputs)
+        return chunks
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         left, pending = state[:, :1], state[:, 1:]

@@ -28,14 +28,14 @@ class TwoLevelActor(nn.Module):
         return self.towards(inputs, self.subgoals(inputs))
 
     def subgoals(self, inputs: Tensor) -> Tensor:
-        return self.places(inputs) + self.upper(inputs)
+        return torch.add(self.places(inputs), self.upper(inputs))
 
     def places(self, inputs: Tensor) -> Tensor:
         return inputs.index_select(1, self.goal_free)
 
     def towards(self, inputs: Tensor, subgoals: Tensor) -> Tensor:
         here = self.places(inputs)
-        return self.lower(torch.cat([here, subgoals - here], dim=1)).tanh()
+        return torch.tanh(self.lower(torch.cat([here, subgoals - here], dim=1)))
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         left, held = state[:, :1], state[:, 1:]
@@ -52,4 +52,4 @@ class TwoLevels(her.DDPG):
     def lower_loss(self, networks: her.Networks, batch: her.Batch) -> Tensor:
         actor = networks.actor
         actions = actor.towards(batch.inputs, actor.places(batch.next_inputs))
-        return (actions - batch.actions).square().mean()
+        return nn.functional.mse_loss(actions, batch.actions)

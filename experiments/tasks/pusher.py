@@ -90,7 +90,7 @@ class Pusher(gymnasium.Env[Any, Any]):
         self._physics = {
             "mass": rng.uniform(*mass),
             "friction": rng.uniform(*friction),
-            "delay": int(rng.integers(*delay, endpoint=True)),
+            "delay": int(rng.integers(delay[0], delay[1] + 1)),
         }
         box = self._model.body("box")
         box.mass = self._physics["mass"]

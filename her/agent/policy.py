@@ -126,8 +126,9 @@ class Policy:
             images = torch.from_numpy(self.inputs.pixels(states, self.layout, past))
         if not (history and past):
             return Percept(numbers, images)
-        window = map(torch.from_numpy, (self._recalled(states, past), past.actions, past.is_real))
-        arranged = history.arranged(*window, normalize=self.normalizer.in_torch)
+        window = self._recalled(states, past), past.actions, past.is_real
+        values, actions, is_real = map(torch.from_numpy, window)
+        arranged = history.arranged(values, actions, is_real, self.normalizer.in_torch)
         if history.has_memory:
             return Percept(numbers, images, arranged)
         return Percept(torch.cat([numbers, arranged], dim=1), images)

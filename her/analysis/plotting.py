@@ -223,7 +223,7 @@ def _format_axes(axes: Axes, panel: Panel) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    _show_as_typed([axes.title, axes.xaxis.label, axes.yaxis.label])
+    show_as_typed([axes.title, axes.xaxis.label, axes.yaxis.label])
 
 
 def _draw_line(axes: Axes, rows: pd.DataFrame, x: str, y: str, style: Style, colour: Any) -> Line2D:
@@ -311,7 +311,7 @@ def _shared_legend(figure: Figure, entries: Mapping[str, Line2D], caption: str |
         ncols=columns,
         **_LEGEND,
     )
-    _show_as_typed(legend.get_texts())
+    show_as_typed(legend.get_texts())
 
 
 def _legend_below(axes: Axes, lines: Mapping[str, Line2D], caption: str | None) -> None:
@@ -330,10 +330,10 @@ def _legend_below(axes: Axes, lines: Mapping[str, Line2D], caption: str | None) 
     )
     # The labels of the user's own lines have no count of runs, and may be meant as formulas.
     our_texts = [text for text in legend.get_texts() if re.search(r"\d runs?\)$", text.get_text())]
-    _show_as_typed(our_texts)
+    show_as_typed(our_texts)
 
 
-def _show_as_typed(texts: Iterable[Text]) -> None:
+def show_as_typed(texts: Iterable[Text]) -> None:
     """Turn off formulas, and add fallback fonts for characters that the first font lacks."""
     regular = (font for font in fontManager.ttflist if (font.style, font.weight) == ("normal", 400))
     others = sorted({font.name for font in regular if not font.name.startswith("Last Resort")})

@@ -51,6 +51,8 @@ class Sweep:
         from matplotlib.figure import Figure
         from matplotlib.text import Text
 
+        from her.analysis.plotting import show_as_typed
+
         (row_title, row_labels), (column_title, column_labels) = self._axes()
         cell_width = _INCHES_PER_LETTER * (2 + max(6, *map(len, column_labels)))
         margin = 2 + _INCHES_PER_LETTER * max(map(len, row_labels))
@@ -70,8 +72,7 @@ class Sweep:
         axes.set(xlabel=column_title, ylabel=row_title)
         figure.suptitle(title, fontsize="medium")
         figure.colorbar(image, label="success rate")
-        for text in figure.findobj(Text):
-            text.set(parse_math=False, usetex=False)
+        show_as_typed(figure.findobj(Text))
         return figure
 
     def _axes(self) -> list[tuple[str, list[str]]]:

@@ -49,10 +49,8 @@ class PluginSpec(NamedTuple):
         return self.source if self.is_built_in else self.kind.__name__
 
     def has(self, hook: str) -> bool:
-        member = getattr(self.kind, hook)
-        return callable(member) and member is not getattr(
-            Plugin, hook
-        )  # an option may have its name
+        member = getattr(self.kind, hook)  # an option may have a hook's name
+        return callable(member) and member is not getattr(Plugin, hook)
 
 
 def user_specs(config: Fields[Any, Any]) -> list[PluginSpec]:

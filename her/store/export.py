@@ -165,7 +165,8 @@ class _WholePolicy(nn.Module):
         if not layout.action_range:
             return actions
         low, high = torch.tensor(layout.action_ends)
-        return (commands - (high + low) / 2) / ((high - low) / 2).where(high > low, 1)
+        half_range = ((high - low) / 2).where(high > low, 1)
+        return torch.div(commands - (high + low) / 2, half_range)
 
 
 def _newest_frame(leaf: Leaf, values: Tensor) -> Tensor:

@@ -57,10 +57,7 @@ def _action_of(policy: Policy) -> dict[str, Any]:
     described = {"shape": ["batch", *layout.action_shape], "units": "as the task's step takes them"}
     form = layout.discrete_actions
     if not form:
-        return described | {
-            "dtype": "float32",
-            "low": layout.action_low,
-            "high": layout.action_high,
-        }
+        bounds = {"low": layout.action_low, "high": layout.action_high}
+        return described | {"dtype": "float32", **bounds}
     highest = np.add(form["starts"], form["counts"]) - 1
     return described | {"dtype": "int64", "low": form["starts"], "high": highest.tolist()}

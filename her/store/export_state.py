@@ -30,7 +30,7 @@ class StateParts(NamedTuple):
         return torch.cat([part.flatten(1).to(self.values.dtype) for part in self], dim=1)
 
     def window(self, earlier: Tensor, present: Tensor) -> Tensor:
-        """One of the first two parts, and then the present step, which stands in before the start."""
+        """Append the present step to one of the first two parts. At the start, it fills all."""
         present = present[:, None].to(earlier.dtype)
         has_begun = self.is_real[:, -1].reshape(-1, *[1] * (earlier.ndim - 1)) > 0
         return torch.cat([torch.where(has_begun, earlier, present), present], dim=1)

@@ -211,7 +211,8 @@ def _history_from(stored: dict[str, Any] | None) -> History | None:
     if stored is None:
         return None
     lists = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
-    return History(**stored | lists)
+    fields: dict[str, Any] = stored | lists
+    return History(**fields)
 
 
 def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

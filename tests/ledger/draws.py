@@ -101,6 +101,7 @@ USE_OPTIONS = {
     "changed_setting": dict.fromkeys(CHANGES, 1),
     "asks_single_instance": {False: 29, True: 1},
     "needs_one_step": {False: 14, True: 1},
+    "state": {None: 8, "history": 2, "memory": 2, "own": 1, "own and history": 1},
 }
 
 
@@ -130,10 +131,15 @@ class Use:
     changed_setting: str | None = None
     asks_single_instance: bool = False
     needs_one_step: bool = False
+    state: str | None = None
 
     @property
     def is_offline(self):
         return self.logs in ("dataset", "dataset with no task")
+
+    @property
+    def has_own_state(self):
+        return self.state in ("own", "own and history")
 
     @property
     def has_task(self):
@@ -221,6 +227,10 @@ def _possible_use(use, kind):
         use = _without(use, "changed_setting")
     elif use.changed_setting == "bc_weight" and use.logs != "demos":
         use = replace(use, changed_setting="noise_eps")
+    if use.has_own_state and (kind.is_discrete or use.algorithm in ("sac", "tqc")):
+        use = replace(use, state="history")
+    if use.state and use.evaluates:  # The graph has a history of its own, so it needs more draws.
+        use = replace(use, exports_to_onnx=True)
     if not use.warm_start or not _can_change(use, kind):
         use = _without(use, "warm_change")
     return use

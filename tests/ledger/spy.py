@@ -38,6 +38,7 @@ class Sampled:
     next_state: np.ndarray
     is_hindsight: bool
     one_step_state: np.ndarray | None
+    windows: dict  # By the name of the state that it leads to: states, actions and is_real.
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,19 @@ class Spy(her.Plugin):
             "is_hindsight": transitions.is_hindsight.tolist(),
             "one_step_state": [None] * len(steps),
         }
+        pasts = {
+            "state": transitions.past,
+            "next_state": transitions.next_past,
+            "one_step_state": transitions.one_step_past,
+        }
+        columns["windows"] = [
+            {
+                name: (self._numbers(past.states[row]), past.actions[row].copy(), past.is_real[row])
+                for name, past in pasts.items()
+                if past
+            }
+            for row in range(len(steps))
+        ]
         if self.needs_one_step:
             columns["one_step_state"] = self._numbers(transitions.one_step_states)
         for row in zip(*columns.values(), strict=True):

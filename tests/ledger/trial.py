@@ -10,6 +10,7 @@ from ledger.logs import record_episodes, write_episodes
 from ledger.observations import GOALS, IMAGE
 from ledger.runs import Run
 from ledger.spy import OneStepSpy, Spy
+from ledger.stateful import Smoothed
 
 _TINY = {
     "hidden_sizes": (24, 24),
@@ -28,6 +29,11 @@ _BUDGETS = {
 }
 _SHAPING = {"move_bonus": 0.5, "near_miss": 0.6, "truncation_cost": 2.0}
 _EXPLORING = {"patience": 2, "waypoints": 30, "nudge": 0.8, "goal_noise": 1.0}
+_STATE = {
+    "history": {"history": 3},
+    "memory": {"memory": "gru"},
+    "own and history": {"history": 2},
+}
 _REFUSED_CHANGES = ("new entry", "actor keys")
 
 
@@ -56,6 +62,10 @@ class Trial:
     @property
     def expects_refusal(self):
         return self.draw.use.warm_change in _REFUSED_CHANGES
+
+    @property
+    def plugins_that_act(self):
+        return [Smoothed] if self.draw.use.has_own_state else []
 
     def new_run(self, name, **changes):
         kind = self.draw.kind
@@ -98,6 +108,8 @@ class Trial:
         settings["eager"] = use.eager
         settings["num_workers"] = use.workers
         settings["plugins"] = [OneStepSpy if use.needs_one_step else Spy]
+        settings["plugins"] += self.plugins_that_act
+        settings |= _STATE.get(use.state, {})
         if use.lock_step:
             settings["num_envs"] = 3
         if use.n_step:

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-import her
 from ledger import matching
 from ledger.building import task_settings
 from ledger.controls import action_space
-from ledger.observations import IMAGE, flattened, leaves_of, observation_at, stacked
+from ledger.observations import IMAGE, flattened, leaves_of, observation_at
 from ledger.runs import command
+from ledger.stateful import actions_along, loaded
 
 _EPISODES_OF_HER_EVAL = 3
 
@@ -48,26 +48,26 @@ def _check_range(run):
 
 
 def _check_stored_policies(run):
-    latest = her.load_policy(run.folder)
+    latest = loaded(run.folder)
     assert _follow(latest, run.evaluations[-1]), (
         "actions: the loaded policy acts otherwise than the last evaluation did."
     )
     rates = [float(row["success_rate"]) for row in run.log]
     best_epoch = max(range(len(rates)), key=lambda epoch: (rates[epoch], epoch))
-    best = her.load_policy(run.folder / "best.safetensors")
+    best = loaded(run.folder / "best.safetensors")
     assert _follow(best, run.evaluations[best_epoch]), (
         "actions: best.safetensors acts otherwise than the best evaluation did."
     )
     if not run.kind.is_discrete:
         space = action_space(run.kind)
-        actions = latest(_observations_in(run.evaluations[-1])).astype(space.dtype)
+        actions = actions_along(latest, run.evaluations[-1]).astype(space.dtype)
         assert ((space.low <= actions) & (actions <= space.high)).all(), (
             f"actions: the loaded policy leaves {space}."
         )
 
 
 def _check_warm_start(run):
-    source = her.load_policy(run.source)
+    source = loaded(run.source)
     # SAC and TQC explore with noise of their own, and an averaged policy lags behind its actor.
     is_noisy = run.settings["algorithm"] in ("sac", "tqc")
     has_other_actor = run.source.is_dir() and run.settings["average_policy"]
@@ -92,6 +92,7 @@ def _check_her_eval(run):
     flags = ["--allow-import", "--env-kwargs", json.dumps({"horizon": kind.horizon})]
     if not run.has_task:
         flags = ["--env-name", task["env_name"], "--env-kwargs", json.dumps(task["env_kwargs"])]
+        flags.append("--allow-import")
     printed, ledger = command(
         "eval", run.folder, "--episodes", _EPISODES_OF_HER_EVAL, "--json", *flags
     )
@@ -100,7 +101,7 @@ def _check_her_eval(run):
     )
     _check_bounds(ledger, kind, "her eval")
     episodes = ledger.played()[-_EPISODES_OF_HER_EVAL:]
-    assert _follow(her.load_policy(run.folder), episodes), (
+    assert _follow(loaded(run.folder), episodes), (
         "actions: her eval acts otherwise than the loaded policy."
     )
     reported = json.loads(printed)["success_rate"]
@@ -114,20 +115,28 @@ def _check_export(run):
     import onnxruntime  # It is slow to import, and few draws need it.
 
     path = run.folder.parent / "policy.onnx"
-    command("export", run.folder, "-o", path)
+    command("export", run.folder, "-o", path, "--allow-import")
     graph = onnxruntime.InferenceSession(path)
     episodes = run.evaluations[-1] if run.has_task else run.logged
-    rows = [_graph_inputs(observation_at(one, t)) for one in episodes for t in range(len(one))]
-    types = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(uint8)": np.uint8}
-    inputs = {
-        one.name: np.array([row[one.name] for row in rows], types[one.type])
-        for one in graph.get_inputs()
-    }
-    (exported,) = graph.run(["action"], inputs)
-    loaded = her.load_policy(run.folder)(_observations_in(episodes))
-    assert _same_actions(run.kind, exported, loaded), (
-        f"actions: the ONNX graph gives {exported[:3]}, and the loaded policy {loaded[:3]}."
+    exported = np.concatenate([_graph_actions(graph, episode) for episode in episodes])
+    expected = actions_along(loaded(run.folder), episodes)
+    assert _same_actions(run.kind, exported, expected), (
+        f"actions: the ONNX graph gives {exported[:3]}, and the loaded policy {expected[:3]}."
     )
+
+
+def _graph_actions(graph, episode):
+    types = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(uint8)": np.uint8}
+    asked = graph.get_inputs()
+    state = {one.name: np.zeros(one.shape[1:]) for one in asked if one.name == "state"}
+    actions = []
+    for t in range(len(episode)):
+        row = _graph_inputs(observation_at(episode, t)) | state
+        inputs = {one.name: np.array([row[one.name]], types[one.type]) for one in asked}
+        action, *following = graph.run(["action", "next_state"][: 1 + len(state)], inputs)
+        state = {"state": following[0][0]} if following else {}
+        actions.append(action[0])
+    return np.array(actions)
 
 
 def _graph_inputs(observation):
@@ -136,14 +145,10 @@ def _graph_inputs(observation):
     return {name: entry if name == IMAGE else flattened(entry) for name, entry in arrays.items()}
 
 
-def _observations_in(episodes):
-    return stacked([observation_at(one, t) for one in episodes for t in range(len(one))])
-
-
 def _follow(policy, episodes):
     """Whether every action in the episodes is the policy's, as far as the task's bounds allow."""
     kind = episodes[0].kind
-    actions = policy(_observations_in(episodes))
+    actions = actions_along(policy, episodes)
     if not kind.is_discrete:
         actions = np.clip(actions, action_space(kind).low, action_space(kind).high)
     taken = np.array([step.action for episode in episodes for step in episode.steps])

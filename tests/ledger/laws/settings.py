@@ -58,7 +58,7 @@ def check_settings(trial):
 
 
 def _twin(trial, **changes):
-    twin = trial.new_run("twin", plugins=[], **changes)
+    twin = trial.new_run("twin", plugins=trial.plugins_that_act, **changes)
     twin.train()
     return twin
 

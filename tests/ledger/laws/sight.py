@@ -6,6 +6,7 @@ import her
 from ledger import matching
 from ledger.controls import action_space
 from ledger.observations import GOALS, IMAGE, leaves_of, observation_at, stacked
+from ledger.stateful import loaded
 
 _TRIED_STATES = 4
 # Effects are fractions of the actions' range, or of the reward unit. Rounding stays below the
@@ -52,12 +53,18 @@ def _response_of(run, some_action):
 
         def value(observations):
             actions = np.array([some_action] * len(observations["desired_goal"]))
+            critic.reset()
             return critic(observations, actions)[:, None] / run.facts["scales"]["reward"]
 
         return value
-    policy = her.load_policy(run.folder)
+    policy = loaded(run.folder)
     low, high = run.action_bounds
-    return lambda observations: policy(observations) / (high - low)
+
+    def action(observations):
+        policy.reset()
+        return policy(observations) / (high - low)
+
+    return action
 
 
 def _rows_off_the_bounds(run, seen, response):

@@ -19,6 +19,7 @@ def check_steps(trial):
         assert samples, "steps: the plugin was shown no sampled step."
         for row, episode in samples:
             _check_sample(run, row, episode)
+            _check_windows(run, row, episode)
         if run.kind.observations == "image":
             _check_images(run, samples)
         if trial.draw.use.needs_one_step:
@@ -47,6 +48,12 @@ def _check_dataset(run):
 
 
 def _check_action(run, stored, episode, step):
+    assert _is_action_of(run, stored, episode, step), (
+        f"steps: her stored the action {stored}, where the task got {step.action}."
+    )
+
+
+def _is_action_of(run, stored, episode, step):
     space = action_space(episode.kind)
     if run.kind.actions == "multi-binary":
         agrees = np.array_equal(stored, np.eye(2)[step.action].ravel())
@@ -56,7 +63,7 @@ def _check_action(run, stored, episode, step):
         low, high = run.action_bounds
         meant = np.clip(low + (stored + 1) / 2 * (high - low), space.low, space.high)
         agrees = (abs(meant - step.action) <= 1e-4 * (high - low)).all()
-    assert agrees, f"steps: her stored the action {stored}, where the task got {step.action}."
+    return agrees
 
 
 def _check_sample(run, row, episode):
@@ -77,11 +84,46 @@ def _check_sample(run, row, episode):
         )
 
 
+def _check_windows(run, row, episode):
+    assert bool(row.windows) == (run.settings["history"] > 1), "steps: a sample lacks its history."
+    true = true_states(episode)[:, :-2]
+    furthest = min(row.t + run.settings["n_step"], len(episode))
+    # A return may stop early, and the truncation cost replays its step as one that gets nowhere.
+    bootstraps = [
+        end
+        for end in range(row.t + 1, furthest + 1)
+        if same_numbers(run.kind, row.next_state[:-2], true[end])
+        or episode.steps[end - 1].left_early
+    ]
+    ends = {"state": [row.t], "one_step_state": [row.t + 1], "next_state": bootstraps}
+    for name, window in row.windows.items():
+        assert any(_leads_to(run, window, episode, end) for end in ends[name]), (
+            f"steps: before the {name} of step {row.t}, her has\n{window}\nof the episode\n{true}"
+        )
+
+
+def _leads_to(run, window, episode, end):
+    """Whether it has the steps before this state of the episode, and none from before the reset."""
+    states, actions, is_real = window
+    times = np.arange(end - len(states), end)
+    true = true_states(episode)[times.clip(min=0)]
+    taken = zip(times[is_real], actions[is_real], strict=True)
+    return (
+        same_numbers(run.kind, states[:, :-2], true[:, :-2])
+        and (is_real == (times >= 0)).all()
+        and not actions[~is_real].any()
+        and all(_is_action_of(run, action, episode, episode.steps[t]) for t, action in taken)
+    )
+
+
 def _check_images(run, samples):
     for batch in run.notes.batches:
         for index, image in zip(batch.extras["row"], batch.images.numpy(), strict=True):
             row, episode = samples[int(index)]
-            shown = observation_at(episode, row.t)[IMAGE]
+            times = [*range(row.t + 1 - run.settings["history"], row.t + 1)]
+            if run.settings["memory"] == "none":  # A stack begins with the present image.
+                times.insert(0, times.pop())
+            shown = np.array([observation_at(episode, max(t, 0))[IMAGE] for t in times])
             if len(run.kind.image_shape) == 3:
                 shown = np.moveaxis(shown, -1, -3)
             assert np.array_equal(image, shown.reshape(image.shape)), (
@@ -95,6 +137,8 @@ def _check_one_step_inputs(run, samples):
         gaps = (batch.one_step_inputs - batch.next_inputs).abs().amax(dim=1)
         for index, gap in zip(batch.extras["row"], gaps, strict=True):
             row, _ = samples[int(index)]
+            if row.windows and run.settings["n_step"] > 1:  # The same state may have two pasts.
+                continue
             if np.array_equal(row.one_step_state, row.next_state):
                 is_same_image = run.kind.observations != "image" or run.settings["n_step"] == 1
                 assert gap < 1e-4 or not is_same_image, (
