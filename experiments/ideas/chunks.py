@@ -1,6 +1,6 @@
 """Action chunks, with a critic over the whole chunk (Li et al. 2025).
 
-    her train --preset tuned --algorithm experiments/ideas/chunks.py:Chunks --n-step 4
+    her train --algorithm experiments/ideas/chunks.py:Chunks --preset tuned --n-step 4
 
 The actor decides --n-step actions at once, and takes them one by one. The critic values the same
 actions that earned an n-step return, so that return has no bias from an older policy.

@@ -1,6 +1,6 @@
 """A policy of two levels, whose upper one sets a subgoal and holds it (after Nachum et al. 2018).
 
-    her train --preset tuned --algorithm experiments/ideas/two_levels.py:TwoLevels --n-step 3
+    her train --algorithm experiments/ideas/two_levels.py:TwoLevels --preset tuned --n-step 3
 
 A subgoal is where the state should be --n-step steps on. The lower level never sees the goal, and
 learns which action led to a state. Both levels together learn to raise DDPG's critic.

@@ -21,7 +21,7 @@ from her.store.folder import MANIFEST
 from her.store.log import Board, Log, Row
 from her.store.policy_file import policy_bytes
 from her.training.cycle import Trainer
-from her.training.evaluation import LOCK_STEP_ENVS, Evaluator, means_of, measures_of
+from her.training.evaluation import LOCK_STEP_ENVS, Evaluator, means_of, measures_of, values_along
 from mpi_utils.guard import agree_on, check_replicas
 
 Listener = Callable[[Row], object]
@@ -192,7 +192,7 @@ class Run:
     def _measures(self, episode: Episode) -> dict[str, float]:
         if not self.trainer.replica.model.networks.has_values:
             return measures_of(episode, self.plan.evaluation_task)
-        values = self.trainer.replica.run.values(episode.states[:-1], episode.actions)
+        values = values_along(episode, self.trainer.replica.run)
         if not math.isfinite(values.sum()):
             raise NonFiniteError("NaN or infinity in the critic's values of an evaluation episode.")
         return measures_of(episode, self.plan.evaluation_task) | {"mean_q": float(values.mean())}

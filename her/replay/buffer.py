@@ -293,6 +293,11 @@ class Steps:
             )
         return self.buffer.actions.take(self.rows_at(t), axis=0)
 
+    def action_sequences(self, count: int, ends: Array) -> Array:
+        """Return so many actions from each step on, repeating the last before state `ends`."""
+        times = [np.minimum(self.t + ahead, ends - 1) for ahead in range(count)]
+        return np.stack([self.actions_at(t) for t in times], axis=1)
+
     def past_at(self, t: Array, n_steps: int) -> Past:
         """Return copies of so many steps before state `t` of each step's episode."""
         earlier = t[:, None] - np.arange(n_steps, 0, -1)

@@ -118,7 +118,7 @@ class Sampler:
         if self._keeps_one_step:
             transitions.one_step_states = _states_with(goals, steps, steps.t + 1)
         if self._keeps_later_actions:
-            transitions.later_actions = _later_actions(steps, ends, self._settings.n_step)
+            transitions.later_actions = steps.action_sequences(self._settings.n_step, ends)[:, 1:]
         _add_pasts(transitions, ends, int(min(self._settings.history, most_history)) - 1)
         self._hooks.transform(transitions, rng)
         return transitions
@@ -239,12 +239,6 @@ def _add_pasts(transitions: Transitions, ends: Array, n_steps: int) -> None:
     transitions.next_past = steps.past_at(ends, n_steps)
     if transitions.one_step_states is not None:
         transitions.one_step_past = steps.past_at(steps.t + 1, n_steps)
-
-
-def _later_actions(steps: Steps, ends: Array, n_step: int) -> Array:
-    """Where a return stops early, its last action is repeated."""
-    actions = [steps.actions_at(np.minimum(steps.t + ahead, ends - 1)) for ahead in range(n_step)]
-    return np.stack(actions, axis=1)[:, 1:]
 
 
 # The values of --replay-strategy. Each gives one new goal for each step.

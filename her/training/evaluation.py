@@ -19,9 +19,12 @@ from her.envs.episodes import Episode, run_episodes
 from her.envs.reward_oracle import RewardOracle
 from her.envs.scales import Endings
 from her.envs.task import Task
+from her.plugins.views import RunView
+from her.replay.buffer import ReplayBuffer
 from mpi_utils.world import World
 
 LOCK_STEP_ENVS = 4
+_STATES_AT_ONCE = 1024  # in all windows together, since each may have images
 _SCALARS = (int, float, np.generic)
 _MOST_ENTRIES_IN_A_TABLE = 16  # of an array in `info`; a larger one is an image or a whole state
 
@@ -68,6 +71,23 @@ def measures_of(episode: Episode, task: Task) -> dict[str, float]:
         miss = states[-1, layout.achieved] - states[-2, layout.desired]
         measures["final_distance"] = float(np.linalg.norm(miss[is_number]))
     return measures | _info_measures(episode, most_entries=1)
+
+
+def values_along(episode: Episode, run: RunView) -> Array:
+    """Return the critic's value of each step, with its past and the actions that followed."""
+    history = run.config.history
+    if history == run.actions_per_row == 1:
+        return run.values(episode.states[:-1], episode.actions)
+    buffer = ReplayBuffer(run.layout, len(episode), len(episode), dtype=run.scales.dtype)
+    buffer.add(episode.states, episode.actions)
+    all_steps = buffer.steps_since(0)
+    values = []
+    at_once = math.ceil(_STATES_AT_ONCE / history)
+    for first in range(0, len(episode), at_once):
+        steps = all_steps[all_steps.t[first : first + at_once]]
+        actions = steps.action_sequences(run.actions_per_row, steps.length).reshape(len(steps), -1)
+        values.append(run.values(steps.states_at(steps.t), actions, steps))
+    return np.concatenate(values)
 
 
 def row_of(episode: Episode, task: Task) -> dict[str, float | None]:

@@ -28,6 +28,13 @@ CASES = {
         idea: {"algorithm": f"{ROOT}/experiments/ideas/{idea}"}
         for idea in ("droq:DroQ", "crossq:CrossQ", "contrastive:Contrastive")
     },
+    **{
+        idea: {"algorithm": f"{ROOT}/experiments/ideas/{idea}", "n_step": 3}
+        for idea in ("chunks:Chunks", "two_levels:TwoLevels")
+    },
+    "history": {"history": 3, "n_step": 2},
+    "memory": {"memory": "gru", "history": 5},
+    "attention": {"plugins": ["remembering:Attending"], "history": 4},
     "layers": {"algorithm": "toy_plugins:Layered", "average_policy": True},
     "tqc": {"algorithm": "tqc"},
     "sac": {"algorithm": "sac"},
