@@ -46,6 +46,8 @@ nav:
       - docs/guides/discrete.md
       - docs/guides/batches.md
       - docs/guides/waypoints.md
+      - docs/guides/memory.md
+      - docs/guides/robot.md
       - docs/guides/demos.md
       - docs/guides/logged-data.md
       - docs/guides/not-learning.md
@@ -75,6 +77,7 @@ nav:
   - Results:
       - docs/results/tuned.md
       - docs/results/peers.md
+      - docs/results/memory.md
       - docs/results/wider.md
       - docs/results/fast.md
       - docs/results/reference.md

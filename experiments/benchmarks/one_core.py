@@ -88,6 +88,24 @@ def tuned_update(rounds: int) -> None:
     report(f"time against {COMMIT}", now / before)
 
 
+def history(rounds: int) -> None:
+    heading("A cycle of the tuned preset with a history, on one core")
+    cases: dict[str, dict[str, Any]] = {
+        "none": {},
+        "--history 4": {"history": 4},
+        "--memory gru --history 10": {"memory": "gru", "history": 10},
+        "--memory gru": {"memory": "gru"},
+    }
+    # Whole episodes, so that every cycle has the same steps.
+    common: dict[str, Any] = {"preset": "tuned", "patience": 0, "anneal_after": 0}
+    timed = {name: subjects.trainer(**common, **case).run_cycle for name, case in cases.items()}
+    seconds = interleave(timed, rounds)
+    for name, values in seconds.items():
+        report(name, 1e3 * values, "ms")
+    for name in [*cases][1:]:
+        report(f"{name}: time against none", seconds[name] / seconds["none"])
+
+
 def plugin(rounds: int) -> None:
     heading("The 80 updates of a cycle with the bilinear critic, at 3x128 and a batch of 128")
     idea = f"{release.ROOT}/experiments/ideas/bilinear.py:Bilinear"

@@ -30,6 +30,7 @@ ON_ONE_CORE = {
     "fast": one_core.fast_cycle,
     "tuned": one_core.tuned_to_90_percent,
     "update": one_core.tuned_update,
+    "history": one_core.history,
     "plugin": one_core.plugin,
     "step": one_core.step,
     "buffer": one_core.full_buffer,
