@@ -226,7 +226,10 @@ def _changed(config: Config, departures: dict[str, Departure]) -> str:
 def _history(run: Run) -> str:
     hooks = run.trainer.replica.hooks
     length = run.trainer.settings.history
-    use = f"read by {hooks.builder_of('memory').spec}" if hooks.inputs.has_memory else "stacked"
+    use = "stacked"
+    if hooks.inputs.has_memory:
+        builder = hooks.builder_of("memory").spec
+        use = "read by a GRU" if builder.is_built_in else f"read by {builder}"
     return f"{length} observations and the actions between them, {use}" if length > 1 else ""
 
 

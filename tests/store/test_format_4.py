@@ -6,6 +6,8 @@ They were made in tests/fixtures by `her train --preset tuned --n-epochs 1 --n-c
     format-4          --env-kwargs '{"camera": true}' --image-axes '{"camera": "HW"}'
                       --max-grad-norm 1
     format-4-buttons  --env-kwargs '{"buttons": true}'
+    format-4-history  --history 3
+    format-4-memory   --history 3 --memory gru
 """
 
 import shutil
@@ -19,7 +21,8 @@ import her
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the task may differ")
 
-# The actions and values at two starts, and the critic's loss in a second epoch.
+# The actions and values at two starts, which a history takes for one episode, and
+# the critic's loss in a second epoch.
 SLEDS = {
     "format-4": (
         {"camera": True},
@@ -28,6 +31,18 @@ SLEDS = {
         0.15809,
     ),
     "format-4-buttons": ({"buttons": True}, [0, 1, 0, 1, 0, 0, 1, 1], [0.13128, 0.01813], 0.448385),
+    "format-4-history": (
+        {},
+        [-0.0694553, 0.0275722, -0.0944403, 0.0363684],
+        [0.50858, 0.76194],
+        0.3575,
+    ),
+    "format-4-memory": (
+        {},
+        [-0.0165863, -0.0770207, -0.015988, -0.0721146],
+        [-0.16211, -0.47824],
+        0.139619,
+    ),
 }
 
 
@@ -37,8 +52,11 @@ def test_a_run_answers_and_resumes_as_it_did(name):
     folder = shutil.copytree(TESTS / "fixtures" / name, "old")
     starts = [Sled(**options).reset(seed=seed)[0] for seed in (1, 2)]
     policy, critic = her.load_policy(folder), her.load_critic(folder)
-    assert np.ravel([policy(start) for start in starts]) == pytest.approx(actions, abs=1e-5)
-    assert [critic(start, policy(start)) for start in starts] == pytest.approx(values, abs=1e-4)
+    policy.reset()
+    critic.reset()
+    taken = [policy(start) for start in starts]
+    assert np.ravel(taken) == pytest.approx(actions, abs=1e-5)
+    assert list(map(critic, starts, taken)) == pytest.approx(values, abs=1e-4)
     before, after = log_of(her.resume(folder, allow_import=True, n_epochs=2))
     assert [before] == log_of(TESTS / "fixtures" / name)
     assert float(after["critic_loss"]) == pytest.approx(critic_loss, rel=1e-3)
