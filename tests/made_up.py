@@ -36,6 +36,10 @@ class Fakes(SimpleNamespace):
     def all_states(self):
         return [self.states, self.next_states]
 
+    @property
+    def all_actions(self):
+        return [self.actions]
+
 
 NETWORKS = Fakes(
     actor=lambda inputs: torch.tensor([[0.5, -0.5]]).expand(len(inputs), 2),
@@ -94,7 +98,7 @@ def sample(buffer, count, strategy="future", replay_k=4, n_step=1, cut_return=No
         cut_return=cut_return or (lambda step: np.zeros(len(step.rewards), bool)),
         transform=lambda transitions, rng: None,
     )
-    settings = Fakes(replay_k=replay_k, n_step=n_step)
+    settings = Fakes(replay_k=replay_k, n_step=n_step, history=1)
     sampler = Sampler(settings, buffer, hooks, oracle=None, endings=None, **options)
     sampler.fill_in_rewards = exact_match
     return sampler.sample(count, np.random.default_rng(0))

@@ -37,11 +37,11 @@ class Chunks(her.DDPG):
     needs_action_sequences = True
 
     def actor(self, shapes: her.Shapes) -> nn.Module:
-        whole_chunk = super().actor(self._for_a_chunk(shapes))
+        whole_chunk = super().actor(self.for_a_chunk(shapes))
         return ChunkActor(whole_chunk, self.run.config.n_step, shapes.actions)
 
     def critic(self, shapes: her.Shapes) -> nn.Module:
-        return super().critic(self._for_a_chunk(shapes))
+        return super().critic(self.for_a_chunk(shapes))
 
-    def _for_a_chunk(self, shapes: her.Shapes) -> her.Shapes:
+    def for_a_chunk(self, shapes: her.Shapes) -> her.Shapes:
         return shapes._replace(actions=self.run.config.n_step * shapes.actions)

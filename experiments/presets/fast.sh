@@ -11,13 +11,13 @@ train() {
     mpirun -np "$ranks" her train --preset fast --run-dir "$out/$name" --resume-if-exists "$@"
 }
 
-# Push without the averaged policy, and with one more change.
+# Push for 20,000 steps without the additions that steady its end, and with one more change.
 vary() {
     variation=$1
     shift
     for seed in $seeds; do
         train 1 "variations/$variation/seed$seed" --env-name FetchPush-v4 --seed "$seed" \
-            --no-average-policy "$@"
+            --n-epochs 8 --n-cycles 25 --anneal-after 0 --near-miss 0 --no-average-policy "$@"
     done
 }
 
@@ -51,7 +51,7 @@ variations)
     ;;
 policies)
     ship FetchReach-v4 --n-epochs 1
-    ship FetchPush-v4 --n-epochs 4
+    ship FetchPush-v4 --n-epochs 4 --anneal-after 0 --near-miss 0
     ship FetchPickAndPlace-v4 --n-epochs 7
     ship FetchSlide-v4 --n-cycles 200 --seed 11
     ;;

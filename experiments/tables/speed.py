@@ -86,7 +86,7 @@ def times(folder: Path) -> str:
             f"{median(PLUGIN, 'speed against plain autograd'):.2f} times as long",
         ],
         [
-            "`make demo`, which trains Push for 20,000 steps on 2 ranks, from launch to exit",
+            "`make demo`, which trains Push for 30,000 steps on 2 ranks, from launch to exit",
             f"{demo:.0f} s",
         ],
         ["Start-up and exit alone", f"{start_up:.1f} s"],

@@ -45,9 +45,12 @@ _FAST_BY_TASK: dict[str, Values] = {
     "Reach": {**_FAST, "n_epochs": 3, "n_cycles": 10},
     "Push": {
         **_FAST,
-        "n_epochs": 8,
+        "n_epochs": 6,
+        "n_cycles": 50,
         "lr_actor": 0.002,
         "lr_critic": 0.002,
+        "anneal_after": 5000,
+        "near_miss": 0.7,
         "average_policy": True,
         "leash_share": 0.8,
     },

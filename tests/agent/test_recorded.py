@@ -296,7 +296,7 @@ def test_work_is_done_once_only_if_it_would_give_the_same(function, n_steps):
     with seeded_torch(1):
         recorded.replay()
     assert torch.equal(out, expected)
-    assert len(recorded._steps) == n_steps + 1
+    assert len(recorded.steps) == n_steps + 1
 
 
 def test_bf16_is_close_to_fp32():

@@ -137,8 +137,8 @@ def test_a_camera_policy_needs_no_state_and_reads_none():
 
 def test_the_numpy_reader_fails_on_a_policy_that_it_would_misread():
     exec(python_example("files.md"), space := {})
-    for changes in ({"actor_keys": ("desired_goal",)}, {"env_name": "wide_tasks:Stepped-v0"}):
-        with pytest.raises(KeyError, match=r"actor\.body"):
+    for changes in ({"env_name": SEEN}, {"env_name": "wide_tasks:Stepped-v0"}, {"memory": "gru"}):
+        with pytest.raises(ValueError, match="Export it to ONNX"):
             space["act"](
                 her.train(tiny(**changes)) / "policy.safetensors", her.make_env(SEEN).reset()[0]
             )

@@ -104,7 +104,9 @@ def test_a_tuned_run_is_evaluated_recorded_loaded_exported_and_started_from(cli,
 
 
 @pytest.mark.parametrize("name", ["asymmetric", "own encoder", "discrete", "dataset"])
-def test_the_replayed_gradient_is_that_of_plain_autograd(name, capsys):
+def test_the_replayed_gradient_is_that_of_plain_autograd(name, capsys, monkeypatch):
+    # Those routines have other last bits, and tests of their own.
+    monkeypatch.setattr("her.agent.speed.tape.faster_product", lambda call: None)
     write_demos()
     replayed, plain = (log_of(her.train(tiny(**CASES[name], eager=one))) for one in (False, True))
     assert replayed[-1]["replica_hash"] == plain[-1]["replica_hash"]

@@ -243,4 +243,6 @@ def _can_change(use, kind):
         return kind.observations == "flat" and not kind.is_wrapped
     if use.warm_change == "actor keys":
         return use.actor_sees_all and kind.observations != "goals only"
+    if use.warm_change == "narrower actions" and use.state not in (None, "own"):
+        return False  # A history holds the clipped actions, which the source's cannot be told.
     return not kind.is_discrete

@@ -234,5 +234,5 @@ def test_an_actor_of_ones_own_is_stored_loaded_with_consent_and_exported(cli, re
     np.testing.assert_allclose(actions, expected, atol=1e-5)
 
     exec(python_example("files.md"), page := {})
-    with pytest.raises(KeyError):
+    with pytest.raises(ValueError, match="Export it to ONNX"):
         page["act"](folder / "policy.safetensors", {key: one[0] for key, one in seen.items()})

@@ -29,7 +29,10 @@ def test_success_is_judged_at_the_last_step_and_success_any_at_all_of_them(leave
     class Scripted:
         calls = 0
 
-        def act(self, states):
+        def new_state(self, count):
+            return None
+
+        def act(self, states, state, rows):
             self.calls += 1
             if leaves and self.calls % 15 == 0:
                 return -np.sign(states[:, :2])

@@ -68,6 +68,8 @@ def test_derived_values_and_those_that_a_plugin_sets_are_listed(cli, monkeypatch
             ["polyak", "0.5", "future"],
             ["desired_share", "0.3", "tuned"],
             ["desired_share", "0", "future"],
+            ["goal_noise", "1.5", "tuned"],
+            ["goal_noise", "0", "future"],
         ]
 
 

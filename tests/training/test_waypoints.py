@@ -256,20 +256,26 @@ def test_a_dataset_gives_them_too():
     assert her.load_policy(her.train(tiny(**settings, n_epochs=1))).waypoints
 
 
-GROWING = {**TASK, "waypoints": "auto", "num_workers": 2, "episodes_per_worker": 40, "n_cycles": 2}
+GROWING = {**TASK, "num_workers": 2, "episodes_per_worker": 40, "n_cycles": 2}
 
 
 @pytest.mark.slow
-def test_a_resume_is_exact():
-    whole = her.train(tiny(**GROWING, n_epochs=3))
-    assert float(log_of(whole)[1]["landmarks"]) > 0
-    assert_same_run(her.resume(her.train(tiny(**GROWING)), allow_import=True, n_epochs=3), whole)
+@pytest.mark.parametrize("waypoints", ["auto", 300])
+def test_a_resume_is_exact(waypoints):
+    whole = her.train(tiny(**GROWING, waypoints=waypoints, n_epochs=3))
+    second = log_of(whole)[1]
+    assert float(second["detour_rate"]) > 0.2
+    # Random actions gain nothing by them, so `auto` goes on trying them in a few episodes only.
+    assert bool(float(second["landmarks"])) == (waypoints == 300)
+    shorter = her.train(tiny(**GROWING, waypoints=waypoints))
+    assert_same_run(her.resume(shorter, allow_import=True, n_epochs=3), whole)
 
 
 def test_two_ranks_make_the_map_that_one_does():
-    (spread,) = MPICH.train_each(2, [GROWING | {"exact": True}])
+    settings = GROWING | {"exact": True, "waypoints": 300}
+    (spread,) = MPICH.train_each(2, [settings])
     assert float(log_of(spread)[-1]["landmarks"]) > 0
-    assert timeless_log(spread) == timeless_log(her.train(tiny(**GROWING, exact=True)))
+    assert timeless_log(spread) == timeless_log(her.train(tiny(**settings)))
 
 
 def test_they_are_off_or_refused_where_the_actor_sees_no_achieved_goal():
