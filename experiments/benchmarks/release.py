@@ -28,7 +28,7 @@ with compute_settings(threads=1):
     trainer = Trainer(plan.config, plan.task, World(), plan.plugins())
     for _ in sys.stdin:
         trainer.run_cycle()
-        print(trainer.counters.seconds["update"], flush=True)
+        print(trainer.counters.stopwatch.seconds["update"], flush=True)
 """
 
 
