@@ -64,6 +64,7 @@ def wider(folder: Path) -> str:
         _study("Does it learn in batched simulators?", "batched"),
         _study("Does it learn from logged episodes alone?", "logged_push"),
         _study("What do demonstrations add?", "tuned_demos"),
+        _study("What do a history and a memory add?", "memory"),
         _peer("Does Stable-Baselines3 learn Reach from a camera?", "camera"),
         _peer("Does it flip 30 bits?", "bits30"),
         _peer("And 50?", "bits50"),

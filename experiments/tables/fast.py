@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tables.cells import listed, table, thousands
-from tables.logs import finals, first_at, length, logs_in
+from tables.logs import finals, first_at, fresh_success, length, logs_in
 
 # The folder of each task's runs, and the success that counts.
 TASKS = {"Push": ("push", 0.9), "PickAndPlace": ("pick-and-place", 0.9), "Slide": ("slide", 0.75)}
@@ -31,6 +31,15 @@ def steps_to_success(folder: Path) -> str:
     return table(header, rows)
 
 
+def demo(folder: Path) -> str:
+    runs = [Path(log["run"].iloc[0]) for log in logs_in(folder / "fast/push")]
+    percents = [100 * fresh_success(run) for run in runs]
+    return (
+        f"The runs on Push are those of `make demo`. Over 200 fresh episodes, their last policies "
+        f"succeed in {np.mean(percents):.1f}% on average: {listed(percents, 'g')}."
+    )
+
+
 def additions(folder: Path) -> str:
     rows = []
     for name, change in VARIATIONS.items():
@@ -40,4 +49,4 @@ def additions(folder: Path) -> str:
     return table(["change", steps, "mean success at the end"], rows)
 
 
-TABLES = [steps_to_success, additions]
+TABLES = [steps_to_success, demo, additions]

@@ -1,5 +1,8 @@
 """Reads the logs that the tables are made from."""
 
+import json
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from her.study.results import Results
 
 EXPERIMENTS = Path(__file__).resolve().parents[1]
 COMMITTED = EXPERIMENTS / "results"
+FRESH_EPISODES = 200
 Logs = list[pd.DataFrame]  # a log for each seed, in their order
 
 
@@ -59,6 +63,16 @@ def first_at(logs: Logs, level: float, column: str = "env_steps") -> list[float]
 
 def finals(logs: Logs) -> pd.Series:
     return pd.Series([log["success_rate"].iloc[-1] for log in logs])
+
+
+def fresh_success(run: Path) -> float:
+    """The score of a run's last policy on fresh episodes. It is kept beside the log."""
+    kept = run / "fresh_episodes.json"
+    if not kept.exists():
+        command = [sys.executable, "-m", "her", "eval", str(run), "--allow-import", "--json"]
+        scores = json.loads(subprocess.check_output([*command, f"--episodes={FRESH_EPISODES}"]))
+        kept.write_text(json.dumps({"success_rate": scores["success_rate"]}) + "\n")
+    return float(json.loads(kept.read_text())["success_rate"])
 
 
 def minutes(logs: Logs) -> list[float]:

@@ -4,12 +4,25 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import her
-from tables import costs, fast, headline, ideas, race, reference, speed, sum_or_mean, tuned, wider
+from tables import (
+    costs,
+    fast,
+    headline,
+    ideas,
+    memory,
+    race,
+    reference,
+    speed,
+    sum_or_mean,
+    tuned,
+    wider,
+)
 
 Table = Callable[[Path], str]
 RESULTS: dict[str, Sequence[Table]] = {
     "sum-vs-mean": sum_or_mean.TABLES,
     "tuned": tuned.TABLES,
+    "memory": memory.TABLES,
     "fast": fast.TABLES,
     "reference": reference.TABLES,
     "wider": wider.TABLES,

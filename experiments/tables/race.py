@@ -8,6 +8,7 @@ import pandas as pd
 from race.learners import LEARNERS, peers_by_library
 from race.logs import SEEDS, log_path, seconds_to_level
 
+import her
 from tables.cells import listed, table
 from tables.logs import Logs, existing
 
@@ -22,7 +23,7 @@ LIBRARIES = {"stable_baselines3": "Stable-Baselines3", "sbx": "SBX"}
 
 def fastest(folder: Path) -> str:
     rows = []
-    for task, title in TASKS.items():
+    for task, title in _raced(folder).items():
         hers = _median_seconds(_logs(folder, task, "her"))
         by_library = peers_by_library(task)
         best = [
@@ -38,14 +39,23 @@ def fastest(folder: Path) -> str:
 
 
 def every_setting(folder: Path) -> str:
+    tasks = _raced(folder)
     rows = []
     for name in LEARNERS:
         row = [name]
-        for task in TASKS:
+        for task in tasks:
             is_tried = name == "her" or any(name in one for one in peers_by_library(task).values())
             row.append(_by_seed(_logs(folder, task, name)) if is_tried else "")
-        rows.append(row)
-    return table(["seconds to 90%, by seed", *TASKS.values()], rows)
+        if any(row[1:]):
+            rows.append(row)
+    return table(["seconds to 90%, by seed", *tasks.values()], rows)
+
+
+def _raced(folder: Path) -> dict[str, str]:
+    tasks = {task: title for task, title in TASKS.items() if (folder / "peers" / task).is_dir()}
+    if not tasks:
+        raise her.InputError(f"{folder / 'peers'} has no race.")
+    return tasks
 
 
 def _logs(folder: Path, task: str, learner: str) -> Logs:

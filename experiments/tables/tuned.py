@@ -1,12 +1,6 @@
-"""The tables of docs/results/tuned.md.
+"""The tables of docs/results/tuned.md."""
 
-The final policy of a run is evaluated on fresh episodes once, and its score is kept beside its log.
-"""
-
-import json
 import math
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +8,16 @@ import pandas as pd
 
 from her.analysis.statistics import interquartile_mean
 from tables.cells import listed, table, thousands
-from tables.logs import Logs, by_condition, by_seed, logs_in, results_of, results_so_far
+from tables.logs import (
+    Logs,
+    by_condition,
+    by_seed,
+    fresh_success,
+    logs_in,
+    results_of,
+    results_so_far,
+)
 
-FRESH_EPISODES = 200
 WRAPPED_TASKS = {
     "Reacher": "[Gymnasium's Reacher](../../experiments/tasks/reacher.py)",
     "MetaWorldReach": "[Meta-World's reach](../../experiments/tasks/meta_world.py)",
@@ -76,7 +77,7 @@ def against_the_release(folder: Path) -> str:
         }
         for version, folders in runs.items():
             areas = [log["success_rate"].mean() for log in logs_in(*folders)]
-            finals = [100 * _fresh_success(run) for run in folders]
+            finals = [100 * fresh_success(run) for run in folders]
             rows.append([task, version, listed(areas, ".2f"), listed(finals, "g")])
     header = ["task", "version", "mean success over the evaluations", "final success in %"]
     return table(header, rows)
@@ -139,18 +140,9 @@ def _thousand_steps(logs: Logs) -> int:
 def _fresh_successes(folder: Path, study: str = "tuned") -> dict[str, pd.Series]:
     planned = results_so_far(study, folder).study.runs(folder / study)
     return {
-        task: pd.Series([_fresh_success(planned[log["run"].iloc[0]].folder) for log in logs])
+        task: pd.Series([fresh_success(planned[log["run"].iloc[0]].folder) for log in logs])
         for task, logs in by_task(folder, study).items()
     }
-
-
-def _fresh_success(run: Path) -> float:
-    kept = run / "fresh_episodes.json"
-    if not kept.exists():
-        command = [sys.executable, "-m", "her", "eval", str(run), "--allow-import", "--json"]
-        scores = json.loads(subprocess.check_output([*command, f"--episodes={FRESH_EPISODES}"]))
-        kept.write_text(json.dumps({"success_rate": scores["success_rate"]}) + "\n")
-    return float(json.loads(kept.read_text())["success_rate"])
 
 
 TABLES = [

@@ -31,6 +31,7 @@ WITH_EXTRAS = {
     "tuned_workers",
     "worked_tasks",
     "ideas",
+    "memory",
     *("batched", "bit_flipping", "camera_push", "camera_reach", "logged_push", "tuned_demos"),
 }
 NOT_RUN = {"push_1_to_19_workers"}
