@@ -13,6 +13,11 @@ from .agent.networks import Mlp as Mlp
 from .agent.networks import Shapes as Shapes
 from .analysis.loading import load_runs as load_runs
 from .analysis.plotting import plot_runs as plot_runs
+from .api.agent import Agent as Agent
+from .api.checking import check as check
+from .api.evaluation import evaluate as evaluate
+from .api.exporting import export as export
+from .api.studies import run_study as run_study
 from .base.arrays import Array as Array
 from .base.errors import InputError as InputError
 from .config.settings import Config as Config

@@ -10,6 +10,7 @@ from hypothesis import settings
 from support import MPICH, OPEN_MPI, TESTS, start, tiny
 
 import her
+from her.base.callers import called
 from her.cli.main import main
 from her.envs.playback.opengl import offscreen_backend
 from mpi_utils.guard import StopSignals
@@ -54,6 +55,13 @@ def _names_in(code):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_commands_words(request):
+    """A message is written once, with flags. tests/api has what Python makes of it."""
+    with called(is_a_command="api" not in request.path.parts[-2:]):
+        yield
 
 
 @pytest.fixture(scope="session", params=[MPICH, OPEN_MPI], ids=["mpich", "openmpi"])

@@ -54,5 +54,11 @@ if __name__ == "__main__":
     write("push-noisy", [*islice(skilled, 500), *at_random])
     picking = her.load_policy(POLICIES / "FetchPickAndPlace-v4.safetensors")
     write("pick-and-place-20", successes_of(her.make_env(picking.env_name), picking, 20))
+    env = her.make_env(picking.env_name)
+    skilled = episodes_of(
+        env, lambda seen: (picking(seen) + rng.normal(0, _NOISE, 4)).clip(-1, 1), _FIRST_SEED
+    )
+    at_random = [*islice(episodes_of(env, lambda _: rng.uniform(-1, 1, 4), 2 * _FIRST_SEED), 50)]
+    write("pick-and-place-mixed", [*islice(skilled, 50), *at_random])
     for number in (20, 300):
         write(f"three-links-{number}", successes_of(three_links.make(), three_links.expert, number))

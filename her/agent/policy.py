@@ -1,7 +1,8 @@
 """A policy: from observations to actions. It needs no MPI and no simulator."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import getitem
 from typing import Any
@@ -65,6 +66,11 @@ class Policy:
     def reset(self, rows: Any = None) -> None:
         """Start an episode. In a batch, `rows` may pick some rows, by indices or by a mask."""
         self.users_episodes.reset(rows)
+
+    def copy(self) -> "Policy":
+        """A policy with networks of its own, which further training leaves as they are."""
+        parts = ("actor", "encoder", "memory", "normalizer")
+        return replace(self, **deepcopy({name: getattr(self, name) for name in parts}))
 
     def __repr__(self) -> str:
         return f"<Policy for {self.env_name}>"

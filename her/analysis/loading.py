@@ -14,13 +14,13 @@ from her.analysis.labels import described
 from her.base.errors import InputError
 from her.base.files import PathLike, read_text, user_path
 from her.base.tables import as_numbers, column_key, read_log, require
-from her.store.folder import CONDITION, MANIFEST, PROGRESS, QUICK, holds_run
+from her.store.folder import CONDITION, MANIFEST, PROGRESS, QUICK, STAGES, holds_run
 from her.store.log import is_metric
 from her.store.manifest import read_manifest
 from her.store.sources import sources_in
 
 _COUNTS = ["epoch", "env_steps", "episodes", "updates"]
-FRACTIONS = r"^(train_)?success_(rate|any)$|^goal_(moved|unreached)_rate$"
+FRACTIONS = r"^(train_|start_)?success_(rate|any)$|^goal_(moved|unreached)_rate$"
 
 
 def load_runs(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
@@ -100,10 +100,16 @@ def _find(path: Path) -> list[Path]:
     # A log with no settings beside it counts, so that it is reported and not silently left out.
     files = [*path.rglob(MANIFEST), *path.rglob(PROGRESS)]
     folders = sorted({file.parent for file in files})
+    # A run's log has the rows of its earlier stages already.
+    folders = [each for each in folders if not _is_a_stage_of_one(each, folders)]
     if not folders:
         raise InputError(f"There is no run in {path}, or below it: no {MANIFEST} was found.")
     full_runs = [folder for folder in folders if QUICK not in folder.relative_to(path).parts]
     return full_runs or folders
+
+
+def _is_a_stage_of_one(folder: Path, runs: list[Path]) -> bool:
+    return folder.parent.name == STAGES and folder.parent.parent in runs
 
 
 def _load(folder: Path) -> pd.DataFrame:

@@ -210,8 +210,22 @@ def _draw_panel(axes: Axes, panel: Panel, style: Style, labels: list[Any]) -> di
         line = _draw_line(axes, rows, panel.x, panel.y, style, colour)
         line.set(label=_with_run_count(label, [by_label]), linestyle=dashes)
         lines[label] = line
+        _mark_stages(axes, rows, panel, colour)
     _format_axes(axes, panel)
     return lines
+
+
+def _mark_stages(axes: Axes, rows: pd.DataFrame, panel: Panel, colour: Any) -> None:
+    """A dotted line where each later stage began, and a ring at its success before any update."""
+    if "stage" not in rows:
+        return
+    ends = rows.groupby(["stage", "run"])[panel.x].max().groupby("stage").mean()
+    starts = ends.shift().dropna()
+    across = axes.get_xaxis_transform()
+    axes.vlines(starts, 0, 1, transform=across, colors=colour, linestyles=":", linewidth=1)
+    if panel.y == "success_rate" and "start_success_rate" in rows:
+        successes = rows.groupby("stage")["start_success_rate"].mean()[starts.index]
+        axes.scatter(starts, successes, facecolors="none", edgecolors=colour)
 
 
 def _format_axes(axes: Axes, panel: Panel) -> None:

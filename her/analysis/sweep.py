@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from her.base.errors import InputError
+from her.base.json_arrays import array_as_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,6 +23,7 @@ class Sweep:
     def __init__(self, values: Mapping[str, Any]) -> None:
         if not values:
             raise InputError("""--sweep names no option. Give one, as in '{"mass": [0.1, 1]}'.""")
+        values = {name: _as_a_list(listed) for name, listed in values.items()}
         for name, listed in values.items():
             if not (isinstance(listed, list) and listed):
                 raise InputError(
@@ -85,6 +87,15 @@ class Sweep:
     def _rows(self, rates: Sequence[float]) -> list[Sequence[float]]:
         width = len([*self.values.values()][-1])
         return [rates[first : first + width] for first in range(0, len(rates), width)]
+
+
+def _as_a_list(values: Any) -> Any:
+    """Python may give a tuple, a range or an array, and arrays among the values."""
+    is_iterable = isinstance(values, tuple | range) or getattr(values, "ndim", 0)
+    try:
+        return json.loads(json.dumps([*values] if is_iterable else values, default=array_as_json))
+    except TypeError as error:
+        raise InputError(f"--sweep takes lists of values: {error}") from None
 
 
 def text_of(value: Any) -> str:

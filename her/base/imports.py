@@ -3,18 +3,20 @@
 import functools
 import importlib
 import importlib.util
+import inspect
 import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from her.base.errors import InputError, did_you_mean
 
+GIVEN = "<given>"  # stands for the module of an object that no name leads to
+
 
 class Reference(str):
-    """The text module:Name. Made from a class, it keeps it, since a notebook cannot be imported."""
+    """The text module:Name. Made from an object, it keeps that, since it may not be importable."""
 
     target: Any = None
 
@@ -27,21 +29,55 @@ class Reference(str):
             if not module or not name:
                 raise InputError(f"{named!r} is not a name such as my_file:Name.")
             return cls(named)
-        if not hasattr(named, "__qualname__"):
+        if hasattr(named, "__qualname__"):
+            reference = cls(f"{named.__module__}:{named.__qualname__}")
+        elif callable(named) or is_environment(named):
+            reference = cls(f"{GIVEN}:{_name_of(named).replace(':', ' ')}")
+        else:
             raise TypeError("no class or function")
-        reference = cls(f"{named.__module__}:{named.__qualname__}")
         reference.target = named
         return reference
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reference, (str(self),)  # Another rank looks the name up for itself.
+        return Reference, (str(self),)  # Another rank has an object of its own.
+
+
+def is_environment(given: Any) -> bool:
+    """Whether it is an environment that has been built, and no class of one."""
+    return hasattr(given, "step") and hasattr(given, "unwrapped") and not inspect.isclass(given)
+
+
+def target_of(name: str) -> Any:
+    """The object that was given for this name, if any."""
+    return getattr(name, "target", None)
+
+
+def _name_of(given: Any) -> str:
+    """A partial is known by its plain arguments too, so that a resume notices other values."""
+    if is_environment(given):
+        spec = getattr(given.unwrapped, "spec", None)
+        return str(getattr(spec, "id", type(given.unwrapped).__name__))
+    if not isinstance(given, functools.partial):
+        return type(given).__name__
+    named = (f"{key}={_if_plain(value)}" for key, value in sorted(given.keywords.items()))
+    arguments = ", ".join([*map(_if_plain, given.args), *named])
+    return f"{getattr(given.func, '__name__', type(given.func).__name__)}({arguments})"
+
+
+def _if_plain(value: Any) -> str:
+    return repr(value) if isinstance(value, int | float | str | None) else "..."
 
 
 def find(reference: str) -> Any:
     target = Reference.to(reference).target
-    if target:
+    if target is not None:
         return target
     module, _, name = reference.rpartition(":")
+    if module == GIVEN:
+        raise InputError(
+            f"{name} was given as an object, which no file can hold. Give it again: a task as "
+            "--env-name, and wrappers as --env-wrappers."
+        )
     holder = import_user_module(module)
     try:
         return functools.reduce(getattr, name.split("."), holder)
@@ -84,15 +120,17 @@ def name_in(reference: str) -> str:
     return reference.rpartition(":")[2]
 
 
-def require_consent_to_import(flag: str, stored: Iterable[str], allow_import: bool) -> None:
-    """Importing a module runs its code, so a stored file alone must not be able to cause it."""
-    for reference in stored:
-        module, colon, _ = reference.rpartition(":")
-        if colon and not allow_import:
-            raise InputError(
-                f"The stored {reference} needs the module {module!r}, and importing it runs its "
-                f"code. If you trust it, add --allow-import or {flag} {reference}."
-            )
+def loaded_module(module: str) -> ModuleType | None:
+    """The module of this name or at this path, if it has been imported."""
+    if not _is_path(module):
+        return sys.modules.get(module)
+    file = _file_at(module).resolve()
+    names = (file.stem, _name_for(file))
+    loaded = (sys.modules[name] for name in names if name in sys.modules)
+    for each in loaded:
+        if Path(getattr(each, "__file__", None) or "").resolve() == file:
+            return each
+    return None
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
@@ -130,7 +168,7 @@ def _import_file(path: Path) -> ModuleType:
     known = importlib.util.find_spec(name)
     if known and known.origin and Path(known.origin).resolve() == path:
         return importlib.import_module(name)
-    name = str(path.with_name(name)).replace(".", "_")
+    name = _name_for(path)
     if name not in sys.modules:
         spec: Any = importlib.util.spec_from_file_location(name, path)
         sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -140,6 +178,11 @@ def _import_file(path: Path) -> ModuleType:
             del sys.modules[name]  # so that a second try runs the mended file
             raise
     return sys.modules[name]
+
+
+def _name_for(path: Path) -> str:
+    """The module name of a file that is not found by its own."""
+    return str(path.with_suffix("")).replace(".", "_")
 
 
 def _search_last(folder: Path) -> None:

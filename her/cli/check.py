@@ -12,19 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from her.envs.building.sharing import kept_open
-    from her.envs.checks.thorough import examine
-    from her.job.console import task_lines
-    from her.job.task_facts import checked_task
+    from her.api.checking import findings_about, line_of
 
     has_failed = False
-    with kept_open():
-        task = checked_task(Config(**typed_settings(arguments)))
-        for topic, text in task_lines(task).items():
-            print(f"{'ok':<5} {topic:<12} {text}")
-        with task.opened() as env:
-            for verdict, topic, text in examine(task, env):
-                print(f"{verdict:<5} {topic:<12} {text}")
-                if verdict == "FAIL":
-                    has_failed = True
+    for finding in findings_about(Config(**typed_settings(arguments))):
+        print(line_of(finding))
+        has_failed |= finding.verdict == "FAIL"
     return 1 if has_failed else 0

@@ -2,10 +2,7 @@
 
 import argparse
 
-from her.base.files import output_path, write_whole
-from her.base.imports import require_extra
-from her.cli.flags import add_loading_flags, json_object, policy_from
-from her.store.outputs import require_harmless
+from her.cli.flags import add_loading_flags, json_object, loading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,11 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    require_harmless(arguments.output, [arguments.path])
-    require_extra("onnxscript", "onnx", "her export")
-    from her.store.export import onnx_bytes
+    from her.api.exporting import export
 
-    policy = policy_from(arguments, arguments.env_name)
-    write_whole(output_path(arguments.output, ".onnx"), onnx_bytes(policy))
+    task = {"env_name": arguments.env_name, "env_kwargs": arguments.env_kwargs}
+    export(arguments.path, arguments.output, **task, **loading_options(arguments))
     print(f"Wrote {arguments.output}")
     return 0

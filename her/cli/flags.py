@@ -5,14 +5,11 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from her.base.imports import Reference
 from her.config.fields import about, flag_name, kinds_of, words_of
 from her.config.settings import FIELDS
-
-if TYPE_CHECKING:
-    from her.agent.policy import Policy
 
 _PLACEHOLDERS = {
     int: "N",
@@ -48,7 +45,7 @@ def add_setting_flags(
 
 
 def add_loading_flags(parser: argparse.ArgumentParser) -> None:
-    """The flags that `policy_from` reads."""
+    """The flags that `loading_options` reads."""
     parser.add_argument(
         "--waypoints",
         type=_no_landmarks,
@@ -63,17 +60,12 @@ def add_loading_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def policy_from(arguments: argparse.Namespace, env_name: str | None) -> "Policy":
-    from her.training.trained import load_policy
-
-    return load_policy(
-        arguments.path,
-        env_name,
-        arguments.env_kwargs,
-        allow_import=arguments.allow_import,
-        plugins=arguments.plugins,
-        waypoints=arguments.waypoints is None,
-    )
+def loading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "allow_import": arguments.allow_import,
+        "plugins": arguments.plugins,
+        "waypoints": arguments.waypoints is None,
+    }
 
 
 def _no_landmarks(text: str) -> int:

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import NoReturn
 
 # Import only light modules here, since a SIGUSR1 kills the process until `main` runs.
+from her.base.callers import called
 from her.base.errors import InputError, report_error, warn
 from her.cli.hints import refusal_of
 from her.cli.streams import forgiving_streams
@@ -56,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
     try:
-        with forgiving_streams():
+        with forgiving_streams(), called(is_a_command=True):
             return _run(sys.argv[1:] if argv is None else argv)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

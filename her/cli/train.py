@@ -12,7 +12,8 @@ from her.config.fields import flag_name
 from her.config.file import read_config_file
 from her.config.presets import PRESET_NAMES
 from her.config.settings import BUDGETS, Config, overlay, preset_values
-from her.job.launch import UNFINISHED_STATUS, config_to_resume, run_job
+from her.job.launch import config_to_resume, run_job
+from her.job.turn import UNFINISHED_STATUS
 from her.store.manifest import read_manifest
 from mpi_utils.guard import StopSignals
 
@@ -73,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser, shown: Collection[str] = _MAI
 def run(arguments: argparse.Namespace) -> int:
     with StopSignals().listening(then_ignore=True) as signals:
         try:
-            outcome = run_job(lambda: config_from(arguments), signals)
+            outcome = run_job(lambda: config_from(arguments), {}, signals)
         except NonFiniteError as error:  # Only a lone process gets here, as several ranks abort.
             print(f"rank 0 of 1 failed: {error}", file=sys.stderr)
             return error.exit_status

@@ -15,6 +15,7 @@ import numpy as np
 
 from her.base.errors import InputError, did_you_mean
 from her.base.imports import Reference
+from her.base.json_arrays import array_as_json
 
 # In the type of a field, these stand for what only a request may hold: "auto", and None.
 Auto = TypeVar("Auto")
@@ -24,6 +25,7 @@ Names = tuple[str, ...]
 Field = dataclasses.Field[Any]
 
 _HUGE = 3e38  # beyond this, float32 has only infinity
+_TASK_OPTIONS = ("env_kwargs", "test_env_kwargs")  # these may hold arrays
 _KIND_NAMES = {
     bool: "true or false",
     int: "a whole number",
@@ -98,6 +100,8 @@ def checked(field: Field, value: Any) -> Any:
     if isinstance(value, list) and value in ([word] for word in words_of(field)):
         (value,) = value  # from a flag that takes several values, or one word
     try:
+        if field.name in _TASK_OPTIONS and isinstance(value, Mapping):
+            value = json.loads(json.dumps(dict(value), default=array_as_json))
         return _validator(field).validate_python(_plain(value, kinds_of(field)))
     except (TypeError, ValueError) as error:
         raise InputError(_refusal(field, value, error)) from None

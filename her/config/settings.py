@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal
 
 from her.base.errors import InputError, did_you_mean
 from her.base.ids import NO_TASK
-from her.base.imports import Reference, name_in
+from her.base.imports import Reference, is_environment, name_in, target_of
 from her.config.fields import (
     Auto,
     Names,
@@ -103,6 +103,9 @@ class Fields(Generic[Auto, Unset]):
     seed: int = setting(123, TASK, "The seed of all random numbers in the run.", ge=0)
     init_from: str | None = setting(
         None, TASK, "Start from the networks of a run folder, or from the actor of a policy file."
+    )
+    keep_buffer: bool = setting(
+        False, TASK, "With --init-from a run folder, keep its replay buffers and its optimiser."
     )
 
     plugins: References = setting(
@@ -501,6 +504,7 @@ class Fields(Generic[Auto, Unset]):
     device: Literal["cpu", "cuda"] = setting("cpu", JOB, "The device that computes the updates.")
     eager: bool = setting(False, JOB, "Use plain autograd, so that a breakpoint in a loss works.")
     tensorboard: bool = setting(False, JOB, "Write the log for TensorBoard too.")
+    wandb: bool = setting(False, JOB, "Write the log to Weights & Biases too.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -512,8 +516,9 @@ class Config(Fields[Literal["auto"], None]):
 
     def __post_init__(self) -> None:
         for name in ("env_name", "algorithm"):
-            if callable(getattr(self, name)):
-                object.__setattr__(self, name, Reference.to(getattr(self, name)))
+            given = getattr(self, name)
+            if callable(given) or is_environment(given):
+                object.__setattr__(self, name, Reference.to(given))
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
         if self.resume_if_exists and self.run_dir is None:
@@ -542,7 +547,7 @@ class Config(Fields[Literal["auto"], None]):
         for group, is_unmet, need in (
             (TD3, self.algorithm in ALGORITHMS and self.algorithm != "td3", "--algorithm td3"),
             (SAC, self.algorithm in WITHOUT_ENTROPY, "--algorithm sac or tqc"),
-            (DEMOS, not self.demos, "a run with --demos"),
+            (DEMOS, not (self.demos or self.keep_buffer), "a run with --demos"),
         ):
             changed = changed_in(self, group)
             if is_unmet and changed:
@@ -631,6 +636,21 @@ def references_in(config: Config, name: str) -> tuple[str, ...]:
     """What one of `CODE_SETTINGS` names, whether it takes one thing or several."""
     named = getattr(config, name)
     return (named,) if isinstance(named, str) else tuple(named)
+
+
+def with_objects_of(config: Config, own: Mapping[str, Any]) -> Config:
+    """Give the names that came from rank 0 this rank's own objects, in place."""
+    for name in own.keys() & CODE_SETTINGS:
+        given = checked_code(name, own[name])
+        for reference, mine in zip(references_in(config, name), given, strict=False):
+            if isinstance(reference, Reference) and reference == mine:
+                reference.target = target_of(mine)
+    return config
+
+
+def checked_code(name: str, value: Any) -> tuple[str, ...]:
+    """What a value of one of `CODE_SETTINGS` names."""
+    return references_in(Config(**{name: value}), name)
 
 
 def identity_of(settings: Mapping[str, Any]) -> dict[str, Any]:

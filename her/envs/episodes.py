@@ -40,6 +40,7 @@ class Episode:
     inner_success: bool | None = None  # whether the task beneath a GoalWrapper ended in success
     was_interrupted: bool = False  # by an exception of the task
     was_guided: bool = False  # by waypoints
+    was_kept: bool = False  # from the replay buffer of an earlier stage or run
     reset_info: Mapping[str, Any] = field(default_factory=dict)  # if a plain task's infos are kept
 
     @property

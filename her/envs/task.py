@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, Literal
 
 from her.base.errors import InputError
-from her.envs.building.make import Env, is_batch, make_task, wrapped
-from her.envs.building.sharing import SharedInstance, kept_open, key_of
+from her.envs.building.make import Env, is_batch, is_live, make_task, wrapped
+from her.envs.building.sharing import SharedInstance, kept_open
 from her.envs.building.vector import Batched, batched_in, time_limits_of
 from her.envs.scales import Endings, Scales, checked_tolerance
 from her.envs.spaces.layout import Layout
@@ -35,7 +35,7 @@ def shared_env(
     """Yield the job's shared instance of this task. Outside a job, it is closed afterwards."""
     arguments = name, kwargs, wrappers, num_envs
     with kept_open() as holder:
-        yield holder.instance(key_of(arguments), partial(build_env, *arguments))
+        yield holder.instance(arguments, partial(build_env, *arguments))
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,10 @@ class Task:
     needs_info: bool = False  # the rewards have read it, so logged steps cannot be rewarded
     residual_range: tuple[float, float] = (0.0, 0.0)  # of what `step` adds to `compute_reward`
     goal_copies: tuple[int, ...] = ()  # the entries of a state that show the desired goal again
+
+    def __post_init__(self) -> None:
+        if is_live(self.name):
+            object.__setattr__(self, "instances", "one")
 
     @property
     def has_residuals(self) -> bool:

@@ -23,16 +23,18 @@ _FAR_ABOVE = 0.3
 _GAIN = 0.1
 
 
-def why_flat(rows: Sequence[Row], is_finished: bool, at_start: float | None = None) -> str | None:
-    """`at_start` is the success rate that a warm start began with."""
+def why_flat(rows: Sequence[Row], is_finished: bool) -> str | None:
+    """The rows are those of one stage."""
     last = rows[-1]
-    if is_finished and at_start and last["success_rate"] < at_start - _FAR_ABOVE:
+    at_start = rows[0].get("start_success_rate")
+    if is_finished and at_start and last.get("success_rate", at_start) < at_start - _FAR_ABOVE:
         return (
             f"The run began with a success_rate of {at_start:.0%} and ends with "
             f"{last['success_rate']:.0%}, so its source is the better policy. Try a lower "
-            "--lr-actor, or keep the source's episodes in the batches with --demos."
+            "--lr-actor, or keep the source's episodes with --keep-buffer."
         )
-    if last.get("success_rate", _LEARNT) >= _LEARNT or not last["episodes"]:
+    has_episodes = any("goal_moved_rate" in row for row in rows)
+    if last.get("success_rate", _LEARNT) >= _LEARNT or not has_episodes:
         return None
 
     needed = _AT_THE_END if is_finished else _WHILE_RUNNING

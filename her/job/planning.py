@@ -1,5 +1,6 @@
 """All that is decided about a run before it starts. Rank 0 does it, and writes nothing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from her.base.errors import InputError, warn
 from her.base.files import user_path
 from her.base.imports import require_extra
+from her.config.fields import flag_name
 from her.config.settings import Config
 from her.config.values import Settings
 from her.envs.building.sharing import kept_open
@@ -15,9 +17,10 @@ from her.envs.checks.rewards import most_random_steps
 from her.envs.task import Task, shared_env
 from her.job.dataset import with_logged_task
 from her.job.dry_run import dry_run
+from her.job.experience import with_kept_logs
 from her.job.memory import check_memory
 from her.job.recipe import Departure
-from her.job.settling import settle, settled_as_stored
+from her.job.settling import settle, settle_changes, settled_as_stored
 from her.job.task_facts import checked_task, declared_task, resumed_task
 from her.job.warm_start import InheritedInputs, inherit
 from her.plugins.built_in.listing import specs_for
@@ -56,6 +59,11 @@ class Plan:
             specs.append(PluginSpec(InheritedInputs, self.inherited_inputs, "--init-from"))
         return specs
 
+    @property
+    def has_kept_logs(self) -> bool:
+        """Whether the demonstrations are an earlier run's logs, and not the user's own."""
+        return self.requested.get("demos", "") is None
+
     def trainer(self, world: World) -> Trainer:
         return Trainer(self.settings, self.task, world, self.plugins())
 
@@ -80,7 +88,7 @@ def make_plan(asked: Config, stored: Path | None, ranks: int, *, bf16_is_native:
     is_fresh = not (stored or config.init_from)
     plan = Plan(
         settings=settings,
-        requested={name: old for name, old in vars(asked).items() if old != getattr(config, name)},
+        requested=_requested(asked, config),
         departures=departures,
         task=task,
         demos=_read_demos(config, task, stored),
@@ -96,6 +104,32 @@ def make_plan(asked: Config, stored: Path | None, ranks: int, *, bf16_is_native:
     return plan
 
 
+def changed_plan(plan: Plan, asked: Config, changes: Collection[str], bf16_is_native: bool) -> Plan:
+    """The plan with other values for these settings, on a task that is known already."""
+    _require_boards(asked)
+    if plan.task.is_single:
+        _refuse_a_second_instance(asked, ranks=1)
+    settings, task, _ = settle_changes(asked, changes, plan.task, bf16_is_native=bf16_is_native)
+    return replace(
+        plan,
+        settings=settings,
+        requested=_requested(asked, settings.stored),
+        task=task,
+        evaluation_task=_evaluation_task(settings.stored, task),
+        checking_steps=0,
+    )
+
+
+def _requested(asked: Config, config: Config) -> dict[str, Any]:
+    return {name: old for name, old in vars(asked).items() if old != getattr(config, name)}
+
+
+def _require_boards(config: Config) -> None:
+    for board in ("tensorboard", "wandb"):
+        if getattr(config, board):
+            require_extra(board, board, flag_name(board))
+
+
 def _refuse_before_the_task_is_built(config: Config, ranks: int, *, is_resumed: bool) -> None:
     specs_for(config)
     if ranks > (config.num_workers or 0):
@@ -104,8 +138,9 @@ def _refuse_before_the_task_is_built(config: Config, ranks: int, *, is_resumed: 
             f"{ranks} ranks are more than the {config.num_workers} worker(s): "
             f"lower mpirun's -np to {config.num_workers} ({other_fix})."
         )
-    if config.tensorboard:
-        require_extra("tensorboard", "tensorboard", "--tensorboard")
+    _require_boards(config)
+    if config.keep_buffer and not (config.init_from or is_resumed):
+        raise InputError("--keep-buffer needs --init-from, to know whose buffer to keep.")
     if config.single_instance:
         _refuse_a_second_instance(config, ranks)
 
@@ -114,9 +149,10 @@ def _new_task(config: Config, ranks: int) -> tuple[Config, Task, dict[str, Any] 
     """The task of a new run, with the settings and the inputs that a warm start inherits."""
     if declared_task(config, keys=()).is_single:  # before any step is taken
         _refuse_a_second_instance(config, ranks)
-    if config.init_from:
-        return inherit(config)
-    return config, checked_task(config), None
+    if not config.init_from:
+        return config, checked_task(config), None
+    config, task, inputs = inherit(config)
+    return with_kept_logs(config, task) if config.keep_buffer else config, task, inputs
 
 
 def _refuse_a_second_instance(config: Config, ranks: int) -> None:

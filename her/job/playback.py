@@ -5,12 +5,14 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from her.agent.carrying import actor_alone, carried_over, lacks_a_critics_entry, unfit
 from her.agent.policy import Policy
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.ids import NO_TASK
+from her.envs.building.make import is_live
 from her.envs.episodes import Episode
 from her.envs.playback.chosen_goals import ChosenGoals
 from her.envs.scales import Endings, Scales
@@ -18,13 +20,13 @@ from her.envs.task import Task, shared_env
 from her.training.evaluation import Evaluator
 
 
-def on_its_task(
-    policy: Policy, tolerance: list[float] | None, render_mode: str | None
-) -> tuple[Policy, Task]:
+def on_its_task(policy: Policy, tolerance: Any, render_mode: str | None) -> tuple[Policy, Task]:
     """The policy, carried over to the task that it names, and that task. It takes no step."""
     if policy.env_name == NO_TASK:
         raise InputError("The policy was learnt with no task. Name one with --env-name.")
-    task = _declared_task(policy, tolerance or policy.facts.get("goal_tolerance"), render_mode)
+    if tolerance is None:
+        tolerance = policy.facts.get("goal_tolerance")
+    task = _declared_task(policy, tolerance, render_mode)
     if lacks_a_critics_entry(task.layout, policy):
         policy = actor_alone(policy, task.layout.forms)
     facts = policy.facts
@@ -45,7 +47,7 @@ def on_its_task(
     return policy, task
 
 
-def _declared_task(policy: Policy, tolerance: list[float] | None, render_mode: str | None) -> Task:
+def _declared_task(policy: Policy, tolerance: Any, render_mode: str | None) -> Task:
     """Build the task that the policy names, and check that it has the render mode."""
     name = policy.env_name
     wrappers = policy.env_wrappers
@@ -61,7 +63,7 @@ def _declared_task(policy: Policy, tolerance: list[float] | None, render_mode: s
             task = Task.declared_by(env, name, kwargs, wrappers, tolerance, keys, 1, image_axes)
             modes = env.metadata.get("render_modes", ())
     except InputError as error:
-        if render_mode and "render_mode" in str(error):
+        if render_mode and "render_mode" in str(error) and not is_live(name):
             raise InputError(cannot_show) from error
         raise
     if render_mode and render_mode not in modes:

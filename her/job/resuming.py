@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from her.base.consent import require_consent_to_import
 from her.base.errors import InputError
 from her.base.files import read_bytes
 from her.base.ids import current_id
-from her.base.imports import require_consent_to_import
 from her.config.fields import checked, flag_name
 from her.config.settings import (
     BUDGETS,

@@ -4,27 +4,31 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
+from her.agent.policy import Policy
 from her.base.arrays import State
 from her.base.errors import InputError, NonFiniteError, warn
 from her.base.seeding import Purpose, draw_seeds, stream
-from her.config.settings import experiment_of, identity_of
+from her.config.settings import BUDGETS, Config, experiment_of, identity_of
 from her.envs.episodes import Episode
+from her.job.experience import Kept
 from her.job.flatness import why_flat
 from her.job.planning import Plan
 from her.job.task_facts import facts_of
-from her.store.checkpoint import Stateful, load_checkpoint, save_checkpoint
+from her.store.boards import Board, open_boards
+from her.store.checkpoint import Stateful, current_snapshot, load_checkpoint, save_checkpoint
 from her.store.folder import MANIFEST
-from her.store.log import Board, Log, Row
+from her.store.log import Log, Row
 from her.store.policy_file import policy_bytes
 from her.training.cycle import Trainer
 from her.training.evaluation import LOCK_STEP_ENVS, Evaluator, means_of, measures_of, values_along
 from mpi_utils.guard import agree_on, check_replicas
 
 Listener = Callable[[Row], object]
+Every = Literal["cycle", "epoch"]
 
 
 class Display(Protocol):
@@ -37,26 +41,40 @@ class Display(Protocol):
 class Run:
     """Its methods are collective."""
 
-    def __init__(self, plan: Plan, trainer: Trainer, folder: Path) -> None:
+    def __init__(self, plan: Plan, trainer: Trainer, folder: Path, kept: Kept | None) -> None:
         self.plan = plan
         self.trainer = trainer
         self.folder = folder
+        self.kept = kept  # if this job has begun it from an earlier run or stage
         self.log = Log(folder)
+        self.snapshot: Path | None = None  # the checkpoint that it has last written or read
+        self.is_mid_cycle = False  # If so, only the checkpoint has a state to go on from.
         self._is_root = trainer.world.is_root
-        self._board: Board | None = None
+        self._boards: list[Board] = []
+        self._last_row: Row = {"success_rate": math.nan}
         # Where an episode depends on those before it, one rank must roll out all of them.
         is_divisible = plan.evaluation_task.instances == "side by side"
         self._evaluating_ranks = trainer.world.size if is_divisible else 1
         self._evaluator = self._build_evaluator()
 
+    @property
+    def policy(self) -> Policy:
+        """The policy that is evaluated and saved. Its networks are the live ones."""
+        return replace(self.trainer.replica.result, facts=self._facts())
+
     def train(
-        self, display: Display, stop_requested: Callable[[], bool], on_epoch: Listener | None
+        self,
+        display: Display,
+        stop_requested: Callable[[], bool],
+        listener: Listener | None,
+        every: Every = "epoch",
     ) -> bool:
         """Train to the end of the budget and return True, or save on request and return False."""
-        if self.trainer.settings.tensorboard and self._is_root:
-            self._board = Board(self.folder, self.log.rows)
+        with agree_on(InputError, self.trainer.world):
+            if self._is_root and not self._boards:
+                self._boards = open_boards(self.folder, self.trainer.settings, self.log.rows)
         try:
-            finished = self._train_epochs(display, stop_requested, on_epoch)
+            finished = self._train_epochs(display, stop_requested, listener, every)
         except Exception as error:
             # A robot's steps are dear, and no resume could take the same ones again.
             if self.plan.task.is_single and getattr(error, "raised_on_all_ranks", False):
@@ -65,6 +83,13 @@ class Run:
             raise
         display.show_end(finished=finished)
         return finished
+
+    def set_budget(self, config: Config) -> None:
+        """Take the budget of a config that is otherwise the run's own."""
+        budget = {name: getattr(config, name) for name in BUDGETS.values()}
+        settings = replace(self.plan.settings, stored=config, **budget)
+        self.plan = replace(self.plan, settings=settings)
+        self.trainer.settings = self.trainer.replica.run.config = settings
 
     def close_epoch(self) -> Row:
         """Check the replicas, share out the evaluation episodes, and let rank 0 log them."""
@@ -76,7 +101,10 @@ class Run:
             scores = self.evaluate()
         row = counters.close_epoch(scores | replica.planner.columns(), replica_hash)
         if self._is_root:
-            self.log.add(row, policy_bytes(replace(replica.result, facts=self._facts())))
+            self.log.add(row, policy_bytes(self.policy))
+        for board in self._boards:
+            board.add(row)
+        self._last_row = {"success_rate": math.nan} | row
         self.trainer.world.wait()
         return row
 
@@ -100,16 +128,18 @@ class Run:
         # A replica that is not finite, or has drifted, must not replace the last good checkpoint.
         check_replicas(self.trainer.world, self.trainer.replica.digest())
         shared = {"shared": self} if self._is_root else {}
-        save_checkpoint(self.folder, self.trainer.world, {**shared, **self._worker_parts()})
+        parts = {**shared, **self._worker_parts()}
+        self.snapshot = save_checkpoint(self.folder, self.trainer.world, parts)
 
     def load(self) -> None:
         load_checkpoint(self.folder, {"shared": self, **self._worker_parts()})
+        self.snapshot = current_snapshot(self.folder)
 
     def close(self) -> None:
         if self._evaluator:
             self._evaluator.close()
-        if self._board:
-            self._board.close()
+        for board in self._boards:
+            board.close()
 
     def state_dict(self) -> State:
         """What all workers share."""
@@ -128,25 +158,33 @@ class Run:
             )
         for name, part in self._shared_parts().items():
             part.load_state_dict(state[name])
+        self._last_row |= self.log.rows[-1] if self.log.rows else {}
 
     def _train_epochs(
-        self, display: Display, stop_requested: Callable[[], bool], on_epoch: Listener | None
+        self,
+        display: Display,
+        stop_requested: Callable[[], bool],
+        listener: Listener | None,
+        every: Every,
     ) -> bool:
         counters = self.trainer.counters
         settings = self.trainer.settings
-        success_at_start = None
-        if settings.init_from and settings.n_test_rollouts and not counters.updates:
-            success_at_start = self.evaluate()["success_rate"]
-            display.show_start(success_at_start)
+        self._evaluate_the_start(display)
         may_warn = self._is_root
         while not counters.is_finished(settings):
-            while not counters.is_epoch_over(settings):
+            is_stopped = False
+            while not (counters.is_epoch_over(settings) or is_stopped):
+                self.is_mid_cycle = True
                 self.trainer.run_cycle()
+                self.is_mid_cycle = False
                 display.show_cycle()
                 # Asked after the cycle, so that even the shortest job gets further than the last.
                 if self.trainer.world.any(stop_requested()):
                     self.save()
                     return False
+                # An epoch's last cycle is reported below, with its evaluation.
+                if every == "cycle" and not counters.is_epoch_over(settings):
+                    is_stopped = self._says_to_stop(listener, self._latest_metrics())
 
             row = self.close_epoch()
             is_finished = counters.is_finished(settings)
@@ -154,22 +192,39 @@ class Run:
                 self.save()
             # After saving: under `mpirun | head`, a line that nobody reads gets the ranks killed.
             display.show_epoch(row)
-            warning = may_warn and why_flat(self.log.rows, is_finished, success_at_start)
+            warning = may_warn and why_flat(self.log.rows_of_stage, is_finished)
             if warning:
                 may_warn = False
                 warn(warning)
-            if self._tell_listeners(row, on_epoch) and not is_finished:
+            metrics = self._last_row if every == "cycle" else row
+            if (is_stopped or self._says_to_stop(listener, metrics)) and not is_finished:
                 self.save()
                 return False
         return True
 
-    def _tell_listeners(self, row: Row, on_epoch: Listener | None) -> bool:
-        """Pass the row on from rank 0, and tell all ranks whether the listener says to stop."""
-        if self._board:
-            self._board.add(row)
-        answer = on_epoch(dict(row)) if on_epoch and self._is_root else None
+    def _evaluate_the_start(self, display: Display) -> None:
+        counters = self.trainer.counters
+        settings = self.trainer.settings
+        has_learnt_before = settings.init_from or counters.stage > 1
+        if has_learnt_before and settings.n_test_rollouts and not counters.has_stage_begun:
+            success_rate = self.evaluate()["success_rate"]
+            counters.add_metrics({"start_success_rate": success_rate})
+            self._last_row = {"success_rate": success_rate}
+            display.show_start(success_rate)
+
+    def _latest_metrics(self) -> Row:
+        return self._last_row | self.trainer.counters.row_so_far({})
+
+    def _says_to_stop(self, listener: Listener | None, metrics: Row) -> bool:
+        """Whether the listener of any rank does."""
+        try:
+            answer = listener(dict(metrics)) if listener else None
+        except Exception:
+            if self.trainer.world.size == 1:  # Of several, the others cannot be told to save.
+                self.save()
+            raise
         # Only True stops, and not whatever a logging call happens to return.
-        return self.trainer.world.broadcast(answer is True or answer is np.True_)
+        return self.trainer.world.any(answer is True or answer is np.True_)
 
     def _build_evaluator(self) -> Evaluator | None:
         """Only a rank that gets evaluation episodes builds environments for them."""

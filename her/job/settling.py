@@ -1,6 +1,7 @@
 """Turns the user's request into the values of a run. No later code decides a setting."""
 
 import math
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
@@ -29,7 +30,7 @@ from her.plugins.views import RunView
 # The task is checked and the plugins are found by the time that they are asked.
 _NOT_FOR_PLUGINS = (
     *TASK_SETTINGS,
-    *("plugins", "plugin_kwargs", "demos", "dataset", "init_from", "seed"),
+    *("plugins", "plugin_kwargs", "demos", "dataset", "init_from", "keep_buffer", "seed"),
     *("num_workers", "num_envs", "exact"),
 )
 # In smaller products, converting to bf16 costs what the faster arithmetic saves.
@@ -54,11 +55,27 @@ def settle(asked: Config, task: Task, *, bf16_is_native: bool) -> Settled:
     config, departures = derive(config, task)
     config = _ask_plugins(config, task, departures)
     config = _choose_history(config, task)
+    return _completed(config, task, bf16_is_native)._replace(departures=departures)
+
+
+def settle_changes(
+    asked: Config, changes: Collection[str], task: Task, *, bf16_is_native: bool
+) -> Settled:
+    """Decide these settings anew. The others are settled, so no plugin is asked again."""
+    config = _fit_to_batch(asked, task)
+    config = _fit_additions(config, task)
+    _refuse_a_shown_goal(config, task)
+    warn_of_unused_settings(asked, config, task, changes)
+    config, _ = derive(config, task)
+    return _completed(config, task, bf16_is_native)
+
+
+def _completed(config: Config, task: Task, bf16_is_native: bool) -> Settled:
     _require_tolerances(config, task)
     _refuse_blind_waypoints(config, task)
     config = _choose_precision(config, bf16_is_native=bf16_is_native)
     config, task = _choose_units(config, task)
-    return settled_as_stored(config, task)._replace(departures=departures)
+    return settled_as_stored(config, task)
 
 
 def settled_as_stored(config: Config, task: Task) -> Settled:

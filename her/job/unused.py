@@ -3,7 +3,7 @@
 An error would be wrong, since switching off a part of a preset leaves such settings behind.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from her.base.errors import warn
 from her.config.fields import flag_name
@@ -17,7 +17,9 @@ _FOR_COLLECTING = (
 )
 
 
-def warn_of_unused_settings(asked: Config, config: Config, task: Task) -> None:
+def warn_of_unused_settings(
+    asked: Config, config: Config, task: Task, among: Collection[str] = FIELDS
+) -> None:
     """`config` is `asked` with its algorithm and its keys chosen."""
     for names, cause in _unused(asked, config, task):
         for name in names:
@@ -27,7 +29,7 @@ def warn_of_unused_settings(asked: Config, config: Config, task: Task) -> None:
                 "auto",
                 {},
             )
-            if getattr(asked, name) not in usual:
+            if name in among and getattr(asked, name) not in usual:
                 warn(f"{flag_name(name)} has no effect {cause}.")
 
 

@@ -56,6 +56,9 @@ class InheritedInputs(Plugin):
     def inputs(self, inputs: Inputs) -> Inputs:
         return Inputs(self.taken, self.differences, self.clip or inputs.clip)
 
+    def state_dict(self) -> dict[str, Any]:
+        return {}  # config.json has them
+
 
 def inherit(config: Config) -> tuple[Config, Task, dict[str, Any]]:
     """The config with the source's architecture, the task with its scales, and its inputs."""
@@ -235,8 +238,8 @@ def _critic_from(
     return None if leaves_the_data or stored.scales.is_dense != scales.is_dense else stored
 
 
-def warm_start(replica: Replica, path: Path) -> None:
-    """Load the stored networks. The optimiser, the buffers and the counters start afresh."""
+def warm_start(replica: Replica, path: Path) -> bool:
+    """Load the stored networks, and return whether the checkpoint's were among them."""
     model = replica.model
     config = replica.run.config.stored
     stored = _critic_from(path, config, replica.run.scales, replica.run.layout)
@@ -271,6 +274,7 @@ def warm_start(replica: Replica, path: Path) -> None:
         cycles = round(_STEPS_OF_VALUE_BEFORE_THE_ACTOR_LEARNS / (1 - config.polyak))
         replica.learner.actor_frozen_for = cycles * int(config.n_batches)
         notice(f"The critic starts afresh, so the actor is frozen for the first {cycles} cycles.")
+    return bool(taken)
 
 
 def _source_for(replica: Replica, path: Path) -> Policy:

@@ -45,6 +45,14 @@ class ReplayBuffer:
         self.end = 0
         self.n_transitions = 0
 
+    @classmethod
+    def from_state(cls, layout: Layout, state: State) -> "ReplayBuffer":
+        """A stored buffer, to read. Until a ring wraps round, its size makes no difference."""
+        buffer = cls(layout, capacity=1, horizon=1, dtype=state["states"].dtype)
+        buffer.n_rows = max(len(state["states"]), 1)
+        buffer.load_state_dict(state)
+        return buffer
+
     @staticmethod
     def bytes_when_full(
         layout: Layout, capacity: int, horizon: int, dtype: Any = np.float32
@@ -139,6 +147,10 @@ class ReplayBuffer:
         """The rows that hold a state, from the oldest to the newest."""
         rows: Array = np.arange(self.oldest, self.end) % self.n_rows
         return rows
+
+    def planes_in(self, rows: Array) -> list[Array]:
+        """The images of these rows. They stay in memory for as long as the list does."""
+        return [*self._planes[rows].ravel()]
 
     def state_dict(self) -> State:
         used = min(self.end, self.n_rows)

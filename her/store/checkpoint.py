@@ -31,8 +31,8 @@ def has_checkpoint(folder: Path) -> bool:
     return (folder / CHECKPOINT / _POINTER).exists()
 
 
-def save_checkpoint(folder: Path, world: World, parts: Mapping[str, Stateful]) -> None:
-    """Each rank writes the parts that it is given, a file each. Collective."""
+def save_checkpoint(folder: Path, world: World, parts: Mapping[str, Stateful]) -> Path:
+    """Each rank writes the parts that it is given, a file each, into a new snapshot. Collective."""
     root = folder / CHECKPOINT
     # A random name, so that a rank which outlives a killed job cannot write into its successor's.
     snapshot = root / world.broadcast(f"snapshot-{secrets.token_hex(6)}")
@@ -46,6 +46,7 @@ def save_checkpoint(folder: Path, world: World, parts: Mapping[str, Stateful]) -
         write_whole(root / _POINTER, json.dumps(pointer).encode() + b"\n")
         drop_unused_snapshots(folder)
     world.wait()
+    return snapshot
 
 
 def load_checkpoint(folder: Path, parts: Mapping[str, Stateful]) -> None:
@@ -63,6 +64,10 @@ def read_part(folder: Path, name: str) -> State:
         if state["snapshot"] != snapshot.name:
             raise InputError(f"The checkpoint file {path} belongs to another checkpoint.")
         return upgraded_part(name, state[name], written_format, snapshot)
+
+
+def drop_checkpoint(folder: Path) -> None:
+    (folder / CHECKPOINT / _POINTER).unlink(missing_ok=True)
 
 
 def drop_unused_snapshots(folder: Path) -> None:

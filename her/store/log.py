@@ -15,13 +15,13 @@ from her.base.arrays import State
 from her.base.errors import InputError, notice
 from her.base.files import read_bytes, write_whole
 from her.config.settings import BUDGETS, FIELDS
-from her.store.folder import BEST_POLICY, LATEST_POLICY, PROGRESS, SUPERSEDED, TENSORBOARD
+from her.store.folder import BEST_POLICY, LATEST_POLICY, PROGRESS, SUPERSEDED
 
 Row = dict[str, Any]
 AddedColumns = dict[str, dict[int, str]]  # the cells that a person has added, by header and epoch
 
 _METRICS = re.compile(
-    r"epoch|env_steps|episodes|updates|(train_)?success_rate|success_any"
+    r"epoch|stage|env_steps|episodes|updates|(train_|start_)?success_rate|success_any"
     r"|mean_return|mean_q|final_distance|info_.*|goal_(moved|unreached)_rate"
     r"|landmarks|detour_rate"
     r"|(actor|critic)_(loss|grad_norm|step_size|eps_share)|wall_time"
@@ -69,6 +69,8 @@ class Log:
             self._added = found.added
             if found.holds_more:
                 self._set_aside([PROGRESS])
+        if self.rows and _stage_of(row) != _stage_of(self.rows[-1]):
+            self._end_stage()
         self._policies[LATEST_POLICY] = policy
         if "success_rate" in row and row["success_rate"] >= self._best:
             self._best = row["success_rate"]
@@ -79,6 +81,11 @@ class Log:
         else:
             self._render()
         self._write()
+
+    @property
+    def rows_of_stage(self) -> list[Row]:
+        """Those of the latest stage that has any."""
+        return [row for row in self.rows if _stage_of(row) == _stage_of(self.rows[-1])]
 
     def on_disk(self) -> Found:
         if self._is_changed(PROGRESS, self._table):
@@ -101,7 +108,14 @@ class Log:
         lines = csv.DictReader(io.StringIO(state["table"].tobytes().decode()))
         self.rows = [{name: _value(cell) for name, cell in line.items() if cell} for line in lines]
         self._policies = {name: file.tobytes() for name, file in state["policies"].items()}
-        self._best = max((row.get("success_rate", 0.0) for row in self.rows), default=0.0)
+        self._best = max((row.get("success_rate", 0.0) for row in self.rows_of_stage), default=0.0)
+        self._render()
+
+    def _end_stage(self) -> None:
+        """Its best policy is in its own folder, and may be the best on another task."""
+        self._best = 0.0
+        self._policies.pop(BEST_POLICY, None)
+        self.rows = [{"epoch": row["epoch"], "stage": 1} | row for row in self.rows]
         self._render()
 
     def _render(self) -> None:
@@ -146,27 +160,8 @@ class Log:
         )
 
 
-class Board:
-    """The log again, for TensorBoard."""
-
-    def __init__(self, folder: Path, rows: Iterable[Row]) -> None:
-        """It starts afresh from the rows, so that epochs lost in a kill do not show twice."""
-        from tensorboard.summary import Writer  # an extra
-
-        for stale in (folder / TENSORBOARD).glob("events.out.tfevents.*"):
-            stale.unlink()
-        self._writer = Writer(str(folder / TENSORBOARD))
-        for row in rows:
-            self.add(row)
-
-    def add(self, row: Row) -> None:
-        for name, value in row.items():
-            if not isinstance(value, str):
-                self._writer.add_scalar(name, value, step=row["env_steps"])
-        self._writer.flush()
-
-    def close(self) -> None:
-        self._writer.close()
+def _stage_of(row: Row) -> int:
+    return int(row.get("stage", 1))
 
 
 def _compare_log(path: Path, rows: Sequence[Row]) -> Found:

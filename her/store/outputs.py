@@ -10,7 +10,8 @@ from her.base.files import PathLike, user_path
 from her.store import folder
 
 _RESULTS = (folder.PROGRESS, folder.LATEST_POLICY, folder.BEST_POLICY, folder.CHECKPOINT)
-_OF_A_RUN = (*_RESULTS, folder.MANIFEST, folder.DEMOS, folder.TENSORBOARD, folder.SUPERSEDED)
+_FOLDERS = (folder.TENSORBOARD, folder.WANDB, folder.STAGES, folder.SUPERSEDED)
+_OF_A_RUN = (*_RESULTS, folder.MANIFEST, folder.DEMOS, *_FOLDERS)
 
 
 def require_harmless(output: PathLike, inputs: Iterable[PathLike]) -> None:

@@ -13,7 +13,7 @@ from her.base.errors import InputError
 from her.base.files import try_lock
 from her.config.fields import flag_name
 from her.config.settings import FIELDS, Config, budget_of
-from her.job.launch import UNFINISHED_STATUS
+from her.job.turn import UNFINISHED_STATUS
 from her.store.folder import CONDITION
 from her.study import ranks
 from her.study.plan import PlannedRun

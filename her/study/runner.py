@@ -8,6 +8,7 @@ from itertools import takewhile
 
 import psutil
 
+from her.base.callers import caller
 from her.base.errors import InputError, notice
 from her.job.resources import memory_limit
 from her.study import ranks
@@ -115,4 +116,5 @@ class _Pool:
             self.say(f"{process.run}: {status.state}. {status.cause}".removesuffix(". "))
 
     def say(self, event: str) -> None:
-        print(f"[{self._n_done}/{self._n_runs} done] {event}", flush=True)
+        if not caller().is_quiet:
+            print(f"[{self._n_done}/{self._n_runs} done] {event}", flush=True)

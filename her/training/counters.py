@@ -60,7 +60,10 @@ class Counters:
         self.episodes = 0
         self.updates = 0
         self.finished_updates = 0  # without those of a cycle that is still updating
-        self._cycles = 0  # finished ones, in the whole run
+        self.stage = 1
+        self._cycles = 0  # finished ones, in this stage
+        self._steps_before_stage = 0  # of the budget
+        self._steps_before_task = 0
         self._columns_of_losses: set[str] = set()
         self._started = time.monotonic()
         self._start_epoch()
@@ -69,13 +72,33 @@ class Counters:
     def wall_time(self) -> float:
         return time.monotonic() - self._started
 
+    @wall_time.setter
+    def wall_time(self, seconds: float) -> None:
+        self._started = time.monotonic() - seconds
+
+    @property
+    def steps_on_task(self) -> int:
+        """The steps since the task last changed, which decide the pace."""
+        return self.env_steps - self._steps_before_task
+
+    @property
+    def has_stage_begun(self) -> bool:
+        return self._cycles > 0
+
+    def begin_stage(self, earlier: Settings, *, has_new_task: bool) -> None:
+        self._steps_before_stage = self.used("env_steps", earlier)
+        self._cycles = 0
+        self.stage += 1
+        if has_new_task:
+            self._steps_before_task = self.env_steps
+
     def rounds_due(self, settings: Settings) -> Iterator[None]:
         """Yield once for each round of episodes that this cycle collects."""
         if settings.dataset:
             return
-        if not settings.steps_per_cycle:
+        if not (settings.steps_per_cycle and self.has_stage_begun):  # its buffers may be empty
             yield
-        while self.env_steps < (self._cycles + 1) * (settings.steps_per_cycle or 0):
+        while self.env_steps < self._steps_due(settings, self._cycles + 1):
             yield
 
     def add_episodes(self, collected: Collected) -> None:
@@ -86,7 +109,7 @@ class Counters:
     def add_update(self, losses: Mapping[str, float]) -> None:
         self.updates += 1
         self._columns_of_losses.update(losses)
-        self._add(losses)
+        self.add_metrics(losses)
 
     def close_cycle(self, all_columns: Iterable[Mapping[str, float]]) -> None:
         self.cycle += 1
@@ -95,7 +118,7 @@ class Counters:
             doubled = self._columns_of_losses.intersection(columns)
             if doubled:
                 raise InputError(f"A loss and a hook both log {min(doubled)!r}. Rename one.")
-            self._add(columns)
+            self.add_metrics(columns)
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
@@ -106,7 +129,8 @@ class Counters:
 
     def is_spent(self, settings: Settings) -> bool:
         """Whether the run has used up its budget of steps, updates or epochs."""
-        return self._used(settings) >= budget_of(settings)[1]
+        column, amount = budget_of(settings)
+        return self.has_stage_begun and self.used(column, settings) >= amount
 
     def is_epoch_over(self, settings: Settings) -> bool:
         return self.cycle == settings.n_cycles or (self.cycle > 0 and self.is_spent(settings))
@@ -117,26 +141,41 @@ class Counters:
     def fraction_done(self, settings: Settings) -> float:
         column, amount = budget_of(settings)
         part_of_an_epoch = self.cycle / settings.n_cycles if column == "epoch" else 0
-        return (self._used(settings) + part_of_an_epoch) / amount
+        return (self.used(column, settings) + part_of_an_epoch) / amount
 
-    def close_epoch(self, scores: Mapping[str, float], replica_hash: str) -> Row:
-        self.epoch += 1
+    def used(self, column: str, settings: Settings) -> int:
+        """Of a budget. Steps count only once the cycles have made the updates that they owe."""
+        if column == "env_steps" and settings.steps_per_cycle:
+            return min(self.env_steps, self._steps_due(settings, self._cycles))
+        return int(getattr(self, column))
+
+    def add_metrics(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            total, count = self._sums.get(name, (0.0, 0))
+            self._sums[name] = [total + value, count + 1]
+
+    def row_so_far(self, scores: Mapping[str, float]) -> Row:
+        """The counts, and the means over the cycles that this epoch has had."""
         means = dict(scores)
         episodes = self._counts["episodes"]
         if episodes:
             means["train_success_rate"] = self._counts["successes"] / episodes
             means["goal_moved_rate"] = self._counts["goals_moved"] / episodes
         means |= {name: total / count for name, (total, count) in self._sums.items()}
-        row = {
-            "epoch": self.epoch,
+        return {
+            "epoch": self.epoch + 1,
+            **({"stage": self.stage} if self.stage > 1 else {}),
             "env_steps": self.env_steps,
             "episodes": self.episodes,
             "updates": self.updates,
             **{name: float(f"{value:.6g}") for name, value in means.items()},
             "wall_time": round(self.wall_time, 4),
             **{f"time_{phase}": round(seconds, 4) for phase, seconds in self.seconds.items()},
-            "replica_hash": replica_hash,
         }
+
+    def close_epoch(self, scores: Mapping[str, float], replica_hash: str) -> Row:
+        row = self.row_so_far(scores) | {"replica_hash": replica_hash}
+        self.epoch += 1
         self._start_epoch()
         return row
 
@@ -144,6 +183,7 @@ class Counters:
         return {
             "position": [self.epoch, self.cycle, self.env_steps, self.episodes, self.updates],
             "cycles": self._cycles,
+            "stage": [self.stage, self._steps_before_stage, self._steps_before_task],
             "counts": self._counts,
             "sums": self._sums,
             "seconds": self.seconds,
@@ -154,17 +194,16 @@ class Counters:
         self.epoch, self.cycle, self.env_steps, self.episodes, self.updates = state["position"]
         self.finished_updates = self.updates
         self._cycles = state["cycles"]
+        stage = state.get("stage", (1, 0, 0))
+        self.stage, self._steps_before_stage, self._steps_before_task = stage
         self._counts = Counter(state["counts"])
         self._sums = state["sums"]
         self.seconds = state["seconds"]
-        self._started = time.monotonic() - state["wall_time"]
+        self.wall_time = state["wall_time"]
 
-    def _used(self, settings: Settings) -> int:
-        """Of the budget. Steps count only once the cycles have made the updates that they owe."""
-        column, _ = budget_of(settings)
-        if column == "env_steps" and settings.steps_per_cycle:
-            return min(self.env_steps, self._cycles * settings.steps_per_cycle)
-        return int(getattr(self, column))
+    def _steps_due(self, settings: Settings, cycles: int) -> int:
+        """After so many cycles of this stage."""
+        return self._steps_before_stage + cycles * (settings.steps_per_cycle or 0)
 
     def _unassigned_clock(self) -> float:
         return time.perf_counter() - sum(self.seconds.values())
@@ -174,8 +213,3 @@ class Counters:
         self.seconds = dict.fromkeys(("collect", "update", "allreduce", "eval"), 0.0)
         self._counts = Counter()
         self._sums = {}
-
-    def _add(self, values: Mapping[str, float]) -> None:
-        for name, value in values.items():
-            total, count = self._sums.get(name, (0.0, 0))
-            self._sums[name] = [total + value, count + 1]

@@ -38,14 +38,14 @@ class Trainer:
         learner = self.replica.learner
         with counters.timing("collect"):
             for _ in counters.rounds_due(self.settings):
-                episodes = self.rollout.run(counters.env_steps)  # with the actor, and noise
+                episodes = self.rollout.run(counters.steps_on_task)  # with the actor, and noise
                 collected = self.rollout.store(episodes)  # in the buffers and the normaliser
                 counters.add_episodes(collected)
                 self.rollout.raise_any_failure()
             self.replica.planner.renew([worker.buffer for worker in self.workers])
 
         with counters.timing("update"):
-            pace = pace_after(self.settings, counters.env_steps)
+            pace = pace_after(self.settings, counters.steps_on_task)
             learner.optimizer.rate_factor = pace.rate_factor
             for n_updates in self.batcher.updates_per_sample(pace.n_batches):
                 sample = self.batcher.sample(n_updates)  # from the buffers, with hindsight goals

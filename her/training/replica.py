@@ -37,6 +37,7 @@ class Replica:
         plugins: Sequence[PluginSpec],
         counters: Counters,
     ) -> None:
+        self.counters = counters
         device = device_for(settings, world)
         horizon = task.cut_to(settings.train_horizon).horizon
         has_sequences = algorithm_spec(settings).kind.needs_action_sequences

@@ -1,9 +1,10 @@
 """A round of training episodes: the actor and its noise roll them out, and workers store them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from her.agent.inputs import clipped
 from her.agent.state import PolicyState
 from her.base.arrays import Array
+from her.base.errors import InputError
 from her.base.seeding import draw_seeds, seeded_torch
 from her.envs.building.make import Env
 from her.envs.episodes import Episode, run_episodes
@@ -125,6 +127,19 @@ class Rollout:
             part = logged[first : first + per_round]
             self.store({worker: part[worker.index :: n_workers] for worker in self._workers})
 
+    def store_kept(self, kept: Mapping[Worker, Iterator[Episode]]) -> None:
+        """Store the episodes of earlier buffers, under this task's rewards. Collective."""
+        per_round = math.ceil(_LOGGED_STEPS_AT_ONCE / self._task.horizon)
+        while True:
+            with agree_on(InputError, self._world):
+                episodes = {
+                    worker: worker.with_own_rewards([*islice(own, per_round)])
+                    for worker, own in kept.items()
+                }
+            if not self._world.any(any(episodes.values())):
+                return
+            self.store(episodes)
+
     def _assign(self, group: list[Worker], n_done: int) -> list[Assignment]:
         n_missing = self._settings.episodes_per_worker - n_done
         per_env = min(n_missing, self._task.batch_rows or 1)
@@ -197,7 +212,7 @@ class Rollout:
         endings = Endings()
         collected = Collected()
         input_sums = self._no_input_sums
-        if episodes:  # there are none if the task has failed before this worker's turn
+        if episodes:  # there may be none, as where the task has failed before this worker's turn
             end_before = worker.buffer.end
             episodes = worker.with_successes(episodes)
             collected = worker.store(episodes, endings)

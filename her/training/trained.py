@@ -1,5 +1,6 @@
 """The policy and the critic of an earlier run. Neither needs MPI or a simulator."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,9 +14,10 @@ from her.agent.algorithm import over_heads
 from her.agent.inputs import Inputs
 from her.agent.policy import Policy
 from her.base.arrays import Array, State
+from her.base.consent import require_consent_to_import
 from her.base.errors import InputError
 from her.base.files import PathLike, user_path
-from her.base.imports import Reference, name_in, require_consent_to_import
+from her.base.imports import Reference, name_in
 from her.base.seeding import seeded_torch
 from her.config.settings import Config
 from her.config.values import Settings, Units
@@ -47,6 +49,18 @@ def load_policy(
     build = partial(_rebuilt, allow_import=allow_import, plugins=plugins)
     policy = read_policy(user_path(path), env_name, env_kwargs, build)
     return policy if waypoints else replace(policy, waypoints=None)
+
+
+def as_a_policy(given: Policy | PathLike, *, waypoints: bool = True, **loading: Any) -> Policy:
+    """The policy itself, or the one at a path."""
+    if isinstance(given, Policy):
+        return given if waypoints else replace(given, waypoints=None)
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(
+            f"A policy, a policy file or a run folder is needed, not {given!r}. An agent has its "
+            "policy in agent.policy."
+        )
+    return load_policy(given, waypoints=waypoints, **loading)
 
 
 @dataclass(frozen=True, eq=False)

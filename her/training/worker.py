@@ -37,6 +37,7 @@ class Worker:
         self.index = index
         self._task = task
         self._settings = settings
+        self._counters = replica.counters
         self._endings = replica.run.endings
         self.reset_rng = stream(settings.seed, Purpose.RESETS, index)
         self.exploration_rng = stream(settings.seed, Purpose.EXPLORATION, index)
@@ -69,7 +70,8 @@ class Worker:
         """New episodes, in which the rewards say what succeeded if the task did not."""
         first = Pairs.of(episodes[:1], self._task.layout)
         self.oracle.examine(first)
-        if self._settings.init_from and not self.buffer.end:  # it has had no start-up check
+        is_unchecked = self._settings.init_from or self._counters.stage > 1  # by a start-up check
+        if is_unchecked and not self.buffer.end:
             refuse_an_ignored_goal(self.oracle, first)
         return [self.oracle.with_successes(episode, self._endings) for episode in episodes]
 
@@ -80,7 +82,8 @@ class Worker:
         residuals = oracle.residuals_of(*episodes)
         earned = np.concatenate([episode.rewards for episode in episodes]) - residuals
         self.sampler.reward_range.include(earned)
-        if self._settings.dataset:  # it says which episodes failed, and not which ended in success
+        # Logs and buffers say which episodes failed, and not which ended in success.
+        if self._settings.dataset or episodes[0].was_kept:
             failures = [episode.terminated for episode in episodes]
         else:
             oracle.learn_endings(new_endings, earned, episodes)
@@ -124,6 +127,20 @@ class Worker:
             for episode in logged
         ]
 
+    def with_own_rewards(self, kept: list[Episode]) -> list[Episode]:
+        """Add this task's `compute_reward` to kept episodes, which have only residuals so far."""
+        if not kept:
+            return []
+        if not self.oracle.is_ready:
+            self.examine_rewards(kept)
+        earned = self.oracle.rewards(*Pairs.of(kept, self._task.layout))
+        by_episode = np.split(earned, np.cumsum([*map(len, kept)])[:-1])
+        at_goal = self._task.scales.goal_reward
+        return [
+            replace(episode, rewards=episode.rewards + own, successes=own >= at_goal)
+            for episode, own in zip(kept, by_episode, strict=True)
+        ]
+
     def find_residuals(self, demos: ReplayBuffer) -> None:
         """Store the goal-independent rewards of demonstrations whose rewards were recorded."""
         if demos.has_step_data(REWARD):
@@ -161,6 +178,10 @@ class Worker:
             restore_wrappers(env, wrappers)
         for name, rng in self._streams().items():
             rng.bit_generator.state = state["streams"][name]
+
+    def take_streams_of(self, other: "Worker") -> None:
+        for own, its in zip(self._streams().values(), other._streams().values(), strict=True):
+            own.bit_generator.state = its.bit_generator.state
 
     def _streams(self) -> dict[str, np.random.Generator]:
         return {

@@ -12,7 +12,8 @@ from gymnasium.wrappers import TimeLimit
 
 from her.base.errors import InputError, did_you_mean, notice
 from her.base.ids import NO_TASK, current_id
-from her.base.imports import Reference, find, import_user_module
+from her.base.imports import GIVEN, Reference, find, import_user_module, is_environment, target_of
+from her.base.json_arrays import with_arrays
 from her.envs.building.failures import failures_explained, refuse_a_broken_normaliser
 from her.envs.building.fetch_stepping import speed_up_fetch
 from her.envs.building.layers import KINDS, layers_of, refuse_a_batch_in_disguise
@@ -43,6 +44,11 @@ def make_env(name: Any = None, /, *, env_wrappers: Iterable[Any] = (), **env_kwa
 def is_batch(env: Any) -> bool:
     """Some batches, as envpool's, are a `gymnasium.Env` too."""
     return isinstance(env, gymnasium.vector.VectorEnv)
+
+
+def is_live(name: str) -> bool:
+    """Whether the task was given as an environment. It is the user's, and has no second."""
+    return is_environment(target_of(name))
 
 
 def wrapped(env: Any, wrappers: Iterable[Any]) -> Any:
@@ -77,12 +83,15 @@ def make_task(
     if not isinstance(name, str):
         name = Reference.to(name)
     name = announce_current_id(name)
+    kwargs = with_arrays(kwargs)
+    if is_live(name):
+        return _live(name, kwargs)
     if name == NO_TASK:
         logged = find("her.store.logged_task:LoggedTask")(**kwargs)
         return TimeLimit(logged, logged.max_episode_steps)
 
     module_name, _, env_id = name.rpartition(":")
-    target = getattr(name, "target", None)  # the class or function, if it was given as an object
+    target = find(name) if module_name == GIVEN else target_of(name)
     module = None
     if module_name and not target:
         module = import_user_module(module_name)
@@ -127,6 +136,21 @@ def announce_current_id(env_name: str) -> str:
     if not env_name.endswith(env_id):
         notice(f"{env_name} runs as {env_id}: older versions need mujoco-py or reset wrongly.")
     return env_id
+
+
+def _live(name: str, kwargs: dict[str, Any]) -> Any:
+    """The environment itself. Of its options, only a time limit can still be given."""
+    env = target_of(name)
+    options = dict(kwargs)
+    if options.get("render_mode") == getattr(env, "render_mode", None):
+        options.pop("render_mode", None)
+    too_late = sorted(options.keys() - {"max_episode_steps"})
+    if too_late:
+        raise InputError(
+            f"{name} is built already, so it cannot be given {too_late[0]}. Build it with that "
+            "option, or pass its class or a function that builds it."
+        )
+    return _call(lambda: env, name, options)
 
 
 def _registered(

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from her.base.errors import warn
-from her.envs.building.make import Env
+from her.envs.building.make import Env, is_live
 from her.envs.building.sharing import kept_open
 from her.envs.checks.rollouts import random_episode
 from her.envs.reward_oracle import Pairs, RewardOracle
@@ -29,7 +29,7 @@ def with_instances(task: Task, *, may_step: bool = True) -> Task:
     with kept_open() as holder, task.opened() as first:
         second = None
         with suppress(Exception):  # the first was built alike, so it is what stands in the way
-            second = task.build()
+            second = None if is_live(task.name) else task.build()
         task = replace(task, instances="in turn" if second else "one")
         with suppress(Exception):  # the two may disturb each other in any way
             task = _with_replays(task, first, second) if may_step else task

@@ -31,6 +31,8 @@ class TruncationCost(Addition):
         return replace(config, truncation_cost=0.0) if config.dataset else config
 
     def store(self, episode: Episode, rng: np.random.Generator) -> dict[str, Array]:
+        if episode.was_kept:  # its length says nothing of this task's time limit
+            return {}
         self.longest = max(self.longest, len(episode))
         was_cut = episode.infos is not None and WAS_CUT in episode.infos[-1]
         has_own_end = episode.terminated or episode.successes[-1] or len(episode) == self.longest

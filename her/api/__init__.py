@@ -1,0 +1,1 @@
+"""What Python calls. The commands are thin callers of the same functions."""
