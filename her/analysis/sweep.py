@@ -91,7 +91,7 @@ class Sweep:
 
 def _as_a_list(values: Any) -> Any:
     """Python may give a tuple, a range or an array, and arrays among the values."""
-    is_iterable = isinstance(values, tuple | range) or getattr(values, "ndim", 0)
+    is_iterable = isinstance(values, tuple | range) or getattr(values, "ndim", 0) > 0
     try:
         return json.loads(json.dumps([*values] if is_iterable else values, default=array_as_json))
     except TypeError as error:

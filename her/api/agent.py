@@ -53,17 +53,22 @@ class Agent:
     With `verbose=False`, the agent prints nothing.
     """
 
+    _job: Job | None = None  # It stays shut while a script skips its earlier stages.
+    _snapshot: tuple[object, Policy] | None = None  # The policy, and the version that it is of.
+    _is_learning = False
+    _is_closed = False
+
     def __init__(
         self, env: Any, preset: str = "tuned", verbose: bool = True, **settings: Any
     ) -> None:
-        self._begin(verbose)
+        self._is_quiet = not verbose
         with self._turn() as turn:
             with agree_on(InputError, turn.world):
                 given = _by_name(settings | {"env": NO_TASK if env is None else env})
                 config = Config.from_preset(preset, **given)
                 digest = digest_of(preset, given)
             config = turn.agreed_config(lambda: config, given)
-            self._given = given
+            self._given = given  # The latest value of each setting that the script gave.
             self._first_budget = {name: getattr(config, name) for name in BUDGETS.values()}
             folder = user_path(config.run_dir or "")
             with agree_on(InputError, turn.world):
@@ -93,7 +98,9 @@ class Agent:
         Give `env`, `env_wrappers` and `plugins` again if they were objects that no name leads to.
         """
         agent = object.__new__(cls)
-        agent._begin(verbose)
+        agent._is_quiet = not verbose
+        agent._given = {}
+        agent._first_budget = {}
         with agent._turn() as turn:
             with agree_on(InputError, turn.world):
                 given = _by_name(settings | {"env": env})
@@ -216,15 +223,6 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<Agent in {self._folder}>"
-
-    def _begin(self, verbose: bool) -> None:
-        self._is_quiet = not verbose
-        self._job: Job | None = None  # It stays shut while a script skips its earlier stages.
-        self._given: dict[str, Any] = {}  # The latest value of each setting that the script gave.
-        self._first_budget: dict[str, Any] = {}
-        self._snapshot: tuple[object, Policy] | None = None
-        self._is_learning = False
-        self._is_closed = False
 
     @contextmanager
     def _calling(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from io import StringIO
 from itertools import chain, cycle, islice
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 from her.analysis.sweep import Sweep, text_of
 from her.base.callers import called
@@ -231,7 +231,7 @@ def _checked_outputs(request: Request) -> dict[str, Path]:
     return outputs
 
 
-def _is_a_path(given: Any) -> bool:
+def _is_a_path(given: Any) -> TypeGuard[PathLike]:
     return isinstance(given, str | os.PathLike)
 
 

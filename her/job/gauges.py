@@ -16,6 +16,7 @@ from mpi_utils.launcher import detect_launch
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+_RATES = ["success_rate", "train_success_rate"]
 _SECONDS_BETWEEN_BARS = 0.2
 _SECONDS_BETWEEN_CURVES = 2.0  # Drawing one takes about a tenth of a second.
 
@@ -83,7 +84,7 @@ class _Notebook(Gauge):
         if name in self._handles:
             self._handles[name].update(content, raw=True)
         else:
-            self._handles[name] = display(content, raw=True, display_id=True)
+            self._handles[name] = display(content, raw=True, display_id=True)  # type: ignore[no-untyped-call]
         self._due_at[name] = time.monotonic() + pause
 
 
@@ -91,7 +92,7 @@ def _curve_of(rows: Sequence[Row]) -> bytes:
     from matplotlib.figure import Figure
 
     x = "env_steps" if rows[-1]["env_steps"] else "updates"
-    logged = [name for name in ("success_rate", "train_success_rate") if name in rows[-1]]
+    logged = [name for name in _RATES if name in rows[-1]]
     figure = Figure(figsize=(5, 2.5), layout="constrained")
     axes = figure.subplots()
     for name in logged or ["critic_loss"]:

@@ -170,7 +170,8 @@ def open_stage(change: Change, cleanup: ExitStack, more_facts: dict[str, Any]) -
     run = cleanup.enter_context(closing(Run(plan, trainer, old.folder, kept)))
     run.log = old.log
     if world.is_root:
-        facts = first_facts(plan, trainer) | {"effective_learning_rates": rates}
+        facts = first_facts(plan, trainer)
+        facts["effective_learning_rates"] = rates
         facts["sources"][_EARLIER_STAGES] = {"settings": _digest_of_stage(change)}
         # Steps that are left behind may have been dear, so their stage keeps its checkpoint.
         number = old.trainer.counters.stage

@@ -62,7 +62,7 @@ class WeightsAndBiases:
         config: Any = self._run.config
         config.update(settings.by_name(), allow_val_change=True)
         self._run.define_metric("*", step_metric="env_steps")
-        self._first_new_epoch = self._run.starting_step  # The server has those before.
+        self._first_new_epoch = self._run.step  # The server has those before.
 
     def add(self, row: Row) -> None:
         if row["epoch"] >= self._first_new_epoch:

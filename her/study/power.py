@@ -13,6 +13,7 @@ from her.analysis.loading import load_runs
 from her.analysis.statistics import ALPHA, Test, fisher_p
 from her.base.arrays import Array
 from her.base.errors import InputError
+from her.base.files import PathLike
 from her.base.ids import current_id
 from her.study.formats import on_one_line, piped_table
 from her.study.plan import Study
@@ -25,7 +26,7 @@ _TRIALS_PER_BATCH = 100
 _NOTHING = "nothing: add seeds"
 
 
-def what_can_be_shown(study: Study, folder: Path, pilots: Sequence[str]) -> str:
+def what_can_be_shown(study: Study, folder: Path, pilots: Sequence[PathLike]) -> str:
     """A table of the comparisons, from the pilots' runs or else the study's own finished ones."""
     if not study.comparisons:
         return ""
@@ -135,7 +136,7 @@ def _finding_for_solved(
     return f"{listed} solved, against {rate:.0%}"
 
 
-def _of_pilots(study: Study, pilots: Sequence[str]) -> Results:
+def _of_pilots(study: Study, pilots: Sequence[PathLike]) -> Results:
     """Earlier runs, each as a result on every task of the study that has its id."""
     table = load_runs(pilots)
     evaluated = table.dropna(subset="success_rate") if "success_rate" in table else table[:0]

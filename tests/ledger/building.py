@@ -16,6 +16,10 @@ def task_settings(kind):
     return {"env_name": f"{__name__}:{function}", "env_kwargs": kind.as_kwargs()}
 
 
+def live_task(kind):
+    return (one_task if kind.batch == "none" else batch_of_tasks)(**kind.as_kwargs())
+
+
 def one_task(**options):
     kind = Kind.from_kwargs(options)
     open_ledger().instances.append(kind)

@@ -102,6 +102,8 @@ USE_OPTIONS = {
     "asks_single_instance": {False: 29, True: 1},
     "needs_one_step": {False: 14, True: 1},
     "state": {None: 8, "history": 2, "memory": 2, "own": 1, "own and history": 1},
+    "live": {False: 4, True: 1},
+    "stage": {None: 5, "rates": 1, "buffer size": 1, "task, steps kept": 2, "task, steps left": 1},
 }
 
 
@@ -132,6 +134,8 @@ class Use:
     asks_single_instance: bool = False
     needs_one_step: bool = False
     state: str | None = None
+    live: bool = False
+    stage: str | None = None
 
     @property
     def is_offline(self):
@@ -223,6 +227,10 @@ def _possible_use(use, kind):
         use = replace(use, logged_entries="named", evaluates=True, asks_single_instance=False)
     if kind.batch != "none" or kind.declares_single_instance or use.asks_single_instance:
         use = _without(use, "lock_step")
+    if use.lock_step or not use.has_task:
+        use = _without(use, "live")
+    if use.warm_start:
+        use = _without(use, "stage")
     if use.twin != "changed setting":
         use = _without(use, "changed_setting")
     elif use.changed_setting == "bc_weight" and use.logs != "demos":

@@ -43,7 +43,7 @@ def with_their_episodes(run, stored_episodes):
     """Pair each with the episode that the task had played by then, or that the logs hold."""
     pairs = []
     for stored in stored_episodes:
-        known = run.logged + run.ledger.played(0, stored.resets_so_far)
+        known = run.brought + run.ledger.played(0, stored.resets_so_far)
         pairs.append((stored, ByStart(run.kind, known).find(stored.states[0])))
     return pairs
 
@@ -56,7 +56,7 @@ def collected(run):
 def samples(run):
     """Every sampled transition, each with the ledger's episode."""
     episodes = [episode for _, episode in collected(run) if episode is not None]
-    by_start = ByStart(run.kind, run.logged + episodes)
+    by_start = ByStart(run.kind, run.brought + episodes)
     return [(row, by_start.find(row.first_state)) for row in run.notes.sampled]
 
 

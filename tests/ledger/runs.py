@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,7 @@ from support import log_of
 
 import her
 from her.cli.main import main
+from ledger.building import live_task
 from ledger.kinds import Kind
 from ledger.records import Ledger, writing_to
 from ledger.spy import Notes, noting_in
@@ -30,6 +32,9 @@ class Run:
     logged: list = field(default_factory=list)  # The episodes of its demonstrations or dataset.
     logged_penalties_count: bool = False
     source: Path | None = None  # This is what it was warm-started from.
+    is_live: bool = False  # If so, each job is handed an environment.
+    earlier: "Run | None" = None  # A later stage goes on in a copy of this one's folder.
+    kept: list = field(default_factory=list)  # The episodes that it should keep of that stage.
     ledger: Ledger = field(default_factory=Ledger)
     notes: Notes = field(default_factory=Notes)
     settings: dict = field(default_factory=dict)  # These are the values in use, with no "auto".
@@ -42,7 +47,8 @@ class Run:
             return stops_early
 
         with self._job():
-            config = her.Config.from_preset(self.preset, **self.asked, run_dir=self.folder)
+            asked = self.asked | self._live_task()
+            config = her.Config.from_preset(self.preset, **asked, run_dir=self.folder)
             her.train(config, on_epoch, on_start=self._on_start)
 
     def resume(self):
@@ -50,7 +56,23 @@ class Run:
             self.notes.mark("epoch")
 
         with self._job():
-            her.resume(self.folder, allow_import=True, on_start=self._on_start, on_epoch=on_epoch)
+            listeners = {"on_start": self._on_start, "on_epoch": on_epoch}
+            her.resume(self.folder, allow_import=True, **listeners, **self._live_task())
+
+    def train_as_a_stage(self, steps, changes):
+        shutil.copytree(self.earlier.folder, self.folder)
+        with self._job() as stdout:
+            stdout.listen_for("run folder", lambda: self._on_start({}))  # It ends the summary.
+            with her.Agent.load(
+                self.folder, **self.earlier._live_task(), allow_import=True
+            ) as agent:
+                if "env_name" in changes:
+                    changes = changes | self._live_task()
+                agent.learn(steps, lambda *_: self.notes.mark("epoch"), every="epoch", **changes)
+                self.settings = agent.settings
+
+    def _live_task(self):
+        return {"env_name": live_task(self.kind), "env_kwargs": {}} if self.is_live else {}
 
     def _on_start(self, settings):
         self.settings = settings
@@ -63,10 +85,10 @@ class Run:
         with (
             writing_to(self.ledger),
             noting_in(self.notes),
-            _captured() as (_, stderr),
+            _captured() as (stdout, stderr),
             mock.patch("os.fsync", lambda _: None),  # Waiting for the disk would double the time.
         ):
-            yield
+            yield stdout
         self.instances_by_job.append(len(self.ledger.instances) - built_before)
         self.told += stderr.getvalue().splitlines()
 
@@ -80,7 +102,16 @@ class Run:
 
     @cached_property
     def log(self):
-        return log_of(self.folder)
+        """The rows of its own stage."""
+        return log_of(self.folder)[len(self.earlier.log) if self.earlier else 0 :]
+
+    @property
+    def brought(self):
+        """The episodes that it has not played itself."""
+        return self.logged + self.kept
+
+    def before_stage(self, column):
+        return int(self.earlier.log[-1][column]) if self.earlier else 0
 
     @cached_property
     def facts(self):
@@ -121,11 +152,24 @@ def command(*words):
     return stdout.getvalue(), ledger
 
 
+class _Output(io.StringIO):
+    _awaited = None
+
+    def listen_for(self, words, listener):
+        self._awaited = words
+        self._listener = listener
+
+    def write(self, text):
+        if self._awaited and self._awaited in text:
+            self._listener()
+        return super().write(text)
+
+
 @contextlib.contextmanager
 def _captured():
     """Python's own warnings go to the same stderr as her's, even under pytest."""
     with (
-        contextlib.redirect_stdout(io.StringIO()) as stdout,
+        contextlib.redirect_stdout(_Output()) as stdout,
         contextlib.redirect_stderr(io.StringIO()) as stderr,
         warnings.catch_warnings(),
     ):

@@ -1,8 +1,9 @@
-"""Does what a draw says: writes its logs, trains, resumes and warm-starts."""
+"""Does what a draw says: writes its logs, trains, resumes, warm-starts or goes on in a stage."""
 
 from dataclasses import replace
 from functools import cached_property
 
+from ledger import matching
 from ledger.building import task_settings
 from ledger.draws import Draw
 from ledger.kinds import TOLERANCE
@@ -34,6 +35,12 @@ _STATE = {
     "memory": {"memory": "gru"},
     "own and history": {"history": 2},
 }
+_STAGES = {
+    "rates": {"lr_actor": 0.0003},
+    "buffer size": {"buffer_size": 900},
+    "task, steps kept": {"keep_buffer": True},
+    "task, steps left": {"keep_buffer": False},
+}
 _REFUSED_CHANGES = ("new entry", "actor keys")
 
 
@@ -50,9 +57,12 @@ class Trial:
         """The finished runs that the spy has watched."""
         use = self.draw.use
         first = self.new_run("first")
+        first.is_live = use.live  # Its twin has the task's name.
         first.train(stops_early=use.resumes)
         if use.resumes:
             first.resume()
+        if use.stage:
+            return [first, self._second_stage(first)]
         if not use.warm_start or self.expects_refusal:
             return [first]
         warm = self.new_warm_run()
@@ -90,10 +100,39 @@ class Trial:
             asked["random_eps"] = 0.0
         return run
 
+    def _second_stage(self, first):
+        use = self.draw.use
+        kind = self.draw.kind
+        changes = _STAGES[use.stage] | {"noise_eps": 0.0, "random_eps": 0.0}
+        asked = dict(first.asked)
+        if "keep_buffer" in changes:
+            kind = _with_other_rewards(kind)
+            changes |= task_settings(kind)
+            if asked.pop("dataset", None) and changes["keep_buffer"] and not kind.is_discrete:
+                asked["demo_batch_size"] = asked["batch_size"] // 2
+        if "n_epochs" in asked:
+            changes["n_epochs"] = 2 * asked["n_epochs"]
+        stage = replace(
+            self.new_run("stage"),
+            kind=kind,
+            asked=asked | changes | {"n_epochs": asked.get("n_epochs")},
+            source=first.folder,
+            is_live=use.live,
+            earlier=first,
+        )
+        stage.logged_penalties_count &= kind.levels == first.kind.levels
+        if changes.get("keep_buffer", True):
+            stage.kept = [episode for _, episode in matching.collected(first)]
+        elif use.is_offline:
+            stage.logged = []
+        stage.train_as_a_stage(asked.get("total_steps"), changes)
+        return stage
+
     def _kind_after_change(self):
         kind = self.draw.kind
+        if self.draw.use.warm_change == "rewards":
+            return _with_other_rewards(kind)
         changes = {
-            "rewards": {"levels": (kind.hit + 2, kind.miss - 18)},
             "wider actions": {"action_range": 3.0},
             "narrower actions": {"action_range": 0.1},
             "new entry": {"observations": "entries"},
@@ -112,6 +151,8 @@ class Trial:
         settings |= _STATE.get(use.state, {})
         if use.lock_step:
             settings["num_envs"] = 3
+        elif use.live and kind.batch == "none":  # The twin must take its episodes in turn too.
+            settings["num_envs"] = 1
         if use.n_step:
             settings["n_step"] = use.n_step
         if use.shaping:
@@ -135,3 +176,10 @@ class Trial:
             return {"dataset": path}
         tolerance = (TOLERANCE * self.draw.kind.scale,)
         return {"dataset": path, "env_name": "none", "env_kwargs": {}, "goal_tolerance": tolerance}
+
+
+def _with_other_rewards(kind):
+    """A wrapper's rewards are fixed, so there the task changes its goals otherwise."""
+    if kind.is_wrapped:
+        return replace(kind, goal_changes=not kind.goal_changes)
+    return replace(kind, levels=(kind.hit + 2, kind.miss - 18))

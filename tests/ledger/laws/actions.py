@@ -20,7 +20,7 @@ def check_actions(trial):
         _check_bounds(run.ledger, run.kind, "training")
         if run.has_task:
             _check_stored_policies(run)
-        if run.source:
+        if run.source and run.has_task:
             _check_warm_start(run)
         elif not run.kind.is_discrete:
             _check_range(run)
@@ -71,7 +71,8 @@ def _check_warm_start(run):
     # SAC and TQC explore with noise of their own, and an averaged policy lags behind its actor.
     is_noisy = run.settings["algorithm"] in ("sac", "tqc")
     has_other_actor = run.source.is_dir() and run.settings["average_policy"]
-    if not (is_noisy or has_other_actor):
+    is_nudged = run.earlier and run.settings["nudge"]
+    if not (is_noisy or has_other_actor or is_nudged or "dataset" in run.asked):
         first = [one for stored, one in matching.collected(run) if one and stored.cycle == 0]
         assert _follow(source, first), (
             "actions: a warm start begins to train with other actions than its source's."
@@ -90,7 +91,7 @@ def _check_her_eval(run):
     kind = replace(run.kind, horizon=4)
     task = task_settings(kind)
     flags = ["--allow-import", "--env-kwargs", json.dumps({"horizon": kind.horizon})]
-    if not run.has_task:
+    if run.is_live or not run.has_task:
         flags = ["--env-name", task["env_name"], "--env-kwargs", json.dumps(task["env_kwargs"])]
         flags.append("--allow-import")
     printed, ledger = command(

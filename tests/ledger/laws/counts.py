@@ -17,8 +17,10 @@ def check_counts(trial):
             _check_evaluations(run)
         else:
             assert not run.ledger.instances, "counts: a run with no task built one."
-        if run.is_single_instance:
-            _check_single_instance(run, cycles)
+        if run.is_single_instance or run.is_live:
+            _check_instances(run)
+        if run.is_single_instance and run.source:
+            _check_no_probes(run, cycles)
 
 
 def _training_episodes(run):
@@ -42,14 +44,18 @@ def _rounded_up_to_rows(run, episodes):
 def _check_schedule(run, cycles):
     asked = run.asked
     budget = asked.get("total_steps")
+    steps = 0
     if budget:
+        if run.earlier:  # Budgets add up as asked, and steps beyond the earlier cycles count here.
+            used = len(run.earlier.played_before("cycle")) * asked["steps_per_cycle"]
+            budget = 2 * budget - used
+            steps = run.before_stage("env_steps") - used
         promised = math.ceil(budget / asked["steps_per_cycle"])
     else:
         promised = asked["n_epochs"] * asked["n_cycles"]
     assert len(cycles) == promised, f"counts: the run made {len(cycles)} of {promised} cycles."
 
     round_size = asked["num_workers"] * _rounded_up_to_rows(run, asked["episodes_per_worker"])
-    steps = 0
     for number, episodes in enumerate(cycles, start=1):
         steps += _steps_in(episodes)
         if not budget:
@@ -62,9 +68,9 @@ def _check_schedule(run, cycles):
         due = number * asked["steps_per_cycle"]
         assert steps >= due, f"counts: cycle {number} ended after {steps} of {due} steps."
         before_last_round = steps - _steps_in(episodes[-round_size:])
-        assert not episodes or before_last_round < due, (
-            f"counts: cycle {number} began a round after {before_last_round} of {due} steps."
-        )
+        assert (
+            not episodes or before_last_round < due or len(episodes) == round_size * (number == 1)
+        ), f"counts: cycle {number} began a round after {before_last_round} of {due} steps."
 
 
 def _check_log(run, cycles):
@@ -79,9 +85,9 @@ def _check_log(run, cycles):
         cycles_so_far = cycles[: (index + 1) * per_epoch]
         so_far = [episode for cycle in cycles_so_far for episode in cycle]
         updates = len(cycles_so_far) * run.asked["n_batches"]
-        _check_column(row, "env_steps", _steps_in(so_far))
-        _check_column(row, "episodes", len(so_far))
-        _check_column(row, "updates", updates)
+        _check_column(row, "env_steps", run.before_stage("env_steps") + _steps_in(so_far))
+        _check_column(row, "episodes", run.before_stage("episodes") + len(so_far))
+        _check_column(row, "updates", run.before_stage("updates") + updates)
         promised = updates * own_rows * run.asked["num_workers"]
         assert mark.rows_learnt_from == promised, (
             f"counts: the updates used {mark.rows_learnt_from} rows, and not {promised}."
@@ -116,14 +122,18 @@ def _check_column(row, name, truth):
     )
 
 
-def _check_single_instance(run, cycles):
-    assert set(run.instances_by_job) == {1}, (
+def _check_instances(run):
+    """A stage opens the earlier task too."""
+    tasks = 1 + bool(run.earlier and run.earlier.has_task and run.earlier.kind != run.kind)
+    assert set(run.instances_by_job) == {tasks}, (
         f"counts: the jobs built {run.instances_by_job} instances of a task that allows one."
     )
-    if run.source:
-        evaluated = (len(run.log) + 1) * _rounded_up_to_rows(run, run.asked["n_test_rollouts"])
-        played = [episode for episode in run.ledger.episodes if episode.steps]
-        if run.kind.batch != "none":
-            played = run.ledger.played()
-        probes = len(played) - sum(map(len, cycles)) - evaluated
-        assert probes <= 0, f"counts: a warm start probed a single instance in {probes} episodes."
+
+
+def _check_no_probes(run, cycles):
+    evaluated = (len(run.log) + 1) * _rounded_up_to_rows(run, run.asked["n_test_rollouts"])
+    played = [episode for episode in run.ledger.episodes if episode.steps]
+    if run.kind.batch != "none":
+        played = run.ledger.played()
+    probes = len(played) - sum(map(len, cycles)) - evaluated
+    assert probes <= 0, f"counts: a warm start probed a single instance in {probes} episodes."

@@ -151,6 +151,8 @@ class Formulas:
                 raise UndecidedError
             earned -= step.toll * self.kind.owes_toll(position, distance)
         has_penalty = episode not in self.run.logged or self.run.logged_penalties_count
+        if episode in self.run.kept:  # Another task has penalties of its own.
+            has_penalty = self.run.kind == self.run.earlier.kind
         penalty = step.penalty if has_penalty else 0.0
 
         reward = self._shaped(

@@ -17,7 +17,7 @@ _LEAST_MEDIAN_EFFECT = 2e-5
 
 def check_sight(trial):
     for run in trial.runs:
-        episodes = run.logged + [one for _, one in matching.collected(run) if one is not None]
+        episodes = run.brought + [one for _, one in matching.collected(run) if one is not None]
         seen = stacked([observation_at(one, t) for one in episodes for t in range(len(one))])
         response = _response_of(run, episodes[0].steps[0].action)
         free = _rows_off_the_bounds(run, seen, response)

@@ -13,10 +13,14 @@ def check_steps(trial):
     for run in trial.runs:
         for stored, episode in matching.collected(run):
             _check_episode(run, stored, episode)
-        if "dataset" in run.asked:
+        if "dataset" in run.asked and not run.earlier:
             _check_dataset(run)
         samples = matching.samples(run)
         assert samples, "steps: the plugin was shown no sampled step."
+        if run.kept:
+            assert any(episode in run.kept for _, episode in samples), (
+                "steps: a stage sampled none of the steps that it should keep."
+            )
         for row, episode in samples:
             _check_sample(run, row, episode)
             _check_windows(run, row, episode)
