@@ -40,6 +40,8 @@ nav:
       - docs/start/install.md
       - docs/start/hindsight.md
       - docs/start/tutorial.md
+      - docs/guides/agent.md
+      - docs/guides/stable-baselines3.md
   - Tasks and data:
       - docs/guides/tasks.md
       - docs/guides/images.md

@@ -7,7 +7,10 @@ import shutil
 import sys
 from pathlib import Path
 
+import imageio.v3 as imageio
+import nbformat
 import pytest
+from nbclient import NotebookClient
 from support import HER, ROOT, log_of, python_example, run
 
 import her
@@ -67,8 +70,8 @@ def test_the_package_names_no_file_that_a_wheel_lacks():
 
 @pytest.fixture
 def briefly(monkeypatch):
-    """Each run takes one cycle of two updates, whatever its settings. Evaluations are short."""
-    monkeypatch.setattr(Counters, "is_spent", lambda counters, _: counters.updates > 0)
+    """Each stage takes one cycle of two updates, whatever its settings. Evaluations are short."""
+    monkeypatch.setattr(Counters, "is_spent", lambda counters, _: counters.has_stage_begun)
     monkeypatch.setattr(Batcher, "updates_per_sample", lambda *_: [2])
     monkeypatch.setattr("her.job.run.draw_seeds", lambda *_: [0])
     monkeypatch.setattr("her.api.evaluation.EPISODES", 1)
@@ -97,11 +100,12 @@ def test_every_example_runs(page, cli):
         shutil.copytree(ROOT / "experiments/ideas", "experiments/ideas")
     if "runs/push" in text and page.stem != "install":
         her.train(her.Config.from_preset("fast", env_name="FetchPush-v4", run_dir="runs/push"))
+    names = {"__name__": "notebook"}
     for name, language, example in EXAMPLE.findall(text):
         if name:
             Path(name).write_text(example)
         elif language != "sh":
-            exec(example, {"__name__": "notebook"})
+            exec(example, names)
         for program, *words in commands_in(example) if language == "sh" else ():
             if words == ["doctor"]:  # it loads MPI, which must stay out of this process
                 assert run([*HER, "doctor"]).returncode == 0
@@ -114,6 +118,29 @@ def test_every_example_runs(page, cli):
                 assert (ROOT / f"experiments/studies/{words[0]}.toml").is_file()
             elif program not in NOT_RUN:  # a measurement that takes minutes or hours
                 assert (ROOT / (words[0] if program == "python" else program)).is_file()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("briefly")
+def test_the_calls_beside_those_of_stable_baselines3_run():
+    page = (ROOT / "docs/guides/stable-baselines3.md").read_text()
+    calls = re.findall(r"\| `([^`]*)` \|$", page, re.MULTILINE)
+    env, harder = (her.make_env("FetchReach-v4") for _ in range(2))
+    names = {"her": her, "env": env, "harder": harder, "observation": env.reset()[0]}
+    for call in calls:
+        exec(call, names)
+    assert (len(calls), names["agent"].stage) == (10, 2)
+
+
+@pytest.mark.process
+def test_the_notebook_trains_films_and_exports(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    notebook = nbformat.read(ROOT / "docs/start/puck.ipynb", as_version=4)
+    checks = "assert success_rate > 0.8\n"
+    checks += "assert abs(actions - agent.predict(observation)).max() < 1e-5"
+    notebook.cells.append(nbformat.v4.new_code_cell(checks))
+    NotebookClient(notebook).execute()
+    assert len(imageio.imread("puck.gif")) > 3
 
 
 def test_the_reference_has_every_hook_and_its_example_runs():

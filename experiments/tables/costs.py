@@ -63,6 +63,11 @@ def wider(folder: Path) -> str:
         _study("How many bits can it flip, with and without hindsight?", "bit_flipping"),
         _study("Does it learn in batched simulators?", "batched"),
         _study("Does it learn from logged episodes alone?", "logged_push"),
+        Part(
+            "Do logs save steps in the task?",
+            "python experiments/wider/logs_to_task.py START SEED",
+            "logs_to_task/*.csv",
+        ),
         _study("What do demonstrations add?", "tuned_demos"),
         _study("What do a history and a memory add?", "memory"),
         _peer("Does Stable-Baselines3 learn Reach from a camera?", "camera"),

@@ -36,7 +36,7 @@ def cameras(folder: Path) -> str:
     push = results_of("camera_push", folder)
     tasks = {condition.task: condition for condition in reach.study.conditions}
     logs = {task: by_condition(reach)[condition.name] for task, condition in tasks.items()}
-    peer = _peer_logs(folder, "camera")
+    peer = _printed_logs(folder, "stable_baselines3/camera")
     rows = [
         _camera_row("Reach, with a goal vector", tasks["goal-vector"], logs["goal-vector"]),
         _camera_row("The same with Stable-Baselines3", tasks["goal-vector"], peer),
@@ -66,6 +66,7 @@ def bit_flipping(folder: Path) -> str:
         if condition.method != "hindsight":
             continue
         bits = condition.task
+        peer = f"stable_baselines3/bits{bits}"
         has_peer = bits in ("30", "50")
         row = [
             bits,
@@ -73,7 +74,7 @@ def bit_flipping(folder: Path) -> str:
             thousands(first_at(logs[condition.name], 0.9), digits=2),
             percentages(finals(logs[condition.name])),
             percentages(finals(logs[f"none, {bits}"])),
-            percentages(finals(_peer_logs(folder, f"bits{bits}"))) if has_peer else "",
+            percentages(finals(_printed_logs(folder, peer))) if has_peer else "",
         ]
         rows.append(row)
     header = ["bits", "budget", "thousand steps to 90%", "success at the end", "without hindsight"]
@@ -115,6 +116,24 @@ def logged_data(folder: Path) -> str:
     return table(["learner", "hindsight goals", "success"], rows)
 
 
+def logs_to_the_task(folder: Path) -> str:
+    rows = []
+    for start, title in {"logs": "after the logs", "fresh": "from nothing"}.items():
+        logs = _printed_logs(folder, f"logs_to_task/{start}")
+        mean = pd.concat(logs).groupby(level=0).mean()
+        rates = mean["success_rate"]
+        row = [
+            title,
+            *(percentages([rate]) for rate in (rates.iloc[0], rates.min())),
+            thousands(first_at([mean], 0.9)),
+            thousands(first_at(logs, 0.9)),
+            _ending(logs),
+        ]
+        rows.append(row)
+    header = ["the agent starts", "success at step 0", "lowest success", "thousand steps to 90%"]
+    return table([*header, "the same by seed", "success at the end, by seed"], rows)
+
+
 def demonstrations(folder: Path) -> str:
     logs = by_condition(results_of("tuned_demos", folder))
     rows = [
@@ -142,9 +161,9 @@ def _ending(logs: Logs) -> str:
     return f"{percentages(finals(logs))} at {length(logs):,} steps"
 
 
-def _peer_logs(folder: Path, task: str) -> Logs:
-    """What peers.py printed for each seed."""
-    pattern = f"stable_baselines3/{task}-seed*.csv"
+def _printed_logs(folder: Path, name: str) -> Logs:
+    """What a script of wider/ printed for each seed."""
+    pattern = f"{name}-seed*.csv"
     logs = [pd.read_csv(file) for file in sorted(folder.glob(pattern))]
     if not logs:
         raise her.InputError(f"There is no file {folder / pattern}.")
@@ -158,5 +177,6 @@ TABLES = [
     collecting,
     batched_simulators,
     logged_data,
+    logs_to_the_task,
     demonstrations,
 ]

@@ -1,4 +1,4 @@
-"""Writes the logged episodes that the studies `logged_push` and `tuned_demos` read, into runs/."""
+"""Writes the logged episodes that two studies and `logs_to_task.py` read, into runs/."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from csv import DictWriter
 from io import StringIO
 from itertools import chain, cycle, islice
@@ -277,11 +277,11 @@ def _goals_in(given: Any, size: int) -> tuple["Array", list[int] | None]:
 
     if _is_a_path(given):
         return read_goals(user_path(given), size)
-    goals = np.atleast_2d(given)
-    is_numeric = goals.dtype.kind in "iuf" and np.isfinite(goals).all()
-    if not (is_numeric and goals.size and goals.shape[1:] == (size,)):
-        raise InputError(f"--goals takes a file, or finite numbers of the shape (goals, {size}).")
-    return goals.astype(float), None
+    with suppress(TypeError, ValueError):
+        goals = np.array(given, float, ndmin=2)
+        if goals.size and goals.shape[1:] == (size,) and np.isfinite(goals).all():
+            return goals, None
+    raise InputError(f"--goals takes a file, or finite numbers of the shape (goals, {size}).")
 
 
 def _policy_naming_its_task(request: Request) -> "Policy":

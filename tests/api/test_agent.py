@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from functools import partial
 
 import gymnasium
@@ -9,7 +10,9 @@ import numpy as np
 import pytest
 from agents import SMALL, learnt_state, point, small
 from gymnasium.wrappers import TimeLimit, TransformAction
-from support import assert_same_run, log_of
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
+from support import MPICH, ROOT, TESTS, assert_same_run, log_of
 from toy_tasks import OneInstance, Point, Robot
 
 import her
@@ -277,3 +280,25 @@ def test_a_wrong_call_is_refused_and_changes_nothing(arguments, words):
     with pytest.raises(her.InputError, match=words):
         agent.learn(**arguments)
     assert (agent.folder / "config.json").read_text() == before
+
+
+def test_each_rank_has_a_live_environment_of_its_own_unless_it_is_a_robot():
+    done = MPICH.run(2, [sys.executable, TESTS / "on_ranks/live.py"])
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("has stepped 15 times and holds 1 buffer") == 2
+    assert done.stdout.count("instance_per_rank=True") == 2
+    alone = small(point(), exact=True).learn(80)
+    alone.learn(400, lambda _, metrics: metrics["updates"] == 9)
+    assert_same_run("run", alone.folder)
+
+
+@pytest.mark.process
+def test_a_notebook_gets_one_bar_and_one_curve_unless_the_agent_is_quiet(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{TESTS}:{ROOT}")
+    cells = ["from agents import small", "small(verbose=True).learn(240);", "small().learn(80);"]
+    notebook = new_notebook(cells=[*map(new_code_cell, cells)])
+    _, loud, quiet = NotebookClient(notebook).execute().cells
+    bar, curve = (output.data for output in loud.outputs if "data" in output)
+    assert '<progress value="1.000">' in bar["text/html"]
+    assert "image/png" in curve
+    assert quiet.outputs == []

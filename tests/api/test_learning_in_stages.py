@@ -10,6 +10,7 @@ from agents import learnt_state, point, small, stored_states
 from curriculum import curriculum
 from support import MPICH, TESTS, files_of, log_of, run, timeless_log, tiny_flags
 from toy_tasks import Broad, Bumper, ReadsInfo
+from wide_tasks import Seen
 
 import her
 from her.store.checkpoint import read_part
@@ -111,6 +112,17 @@ def test_kept_steps_get_the_new_tasks_rewards_and_lose_the_old_penalties():
     rewards.clear()
     agent.learn(40, env=point(miss=-7.0, hit=2.0), keep_buffer=True)
     assert set(rewards) == {-7.0, 2.0}
+
+
+def test_kept_steps_keep_their_images():
+    agent = small(point(Seen)).learn(80)
+    before = [buffer.planes_in(buffer.rows_in_order()) for buffer in agent.buffers]
+    lengths = [len(buffer.rows_in_order()) for buffer in agent.buffers]
+    agent.learn(40, env=point(Seen), keep_buffer=True)
+    assert agent.stage == 2
+    for buffer, planes, length in zip(agent.buffers, before, lengths, strict=True):
+        rows = buffer.rows_in_order()[:length]
+        np.testing.assert_equal(buffer.planes_in(rows), planes)
 
 
 def test_rewards_that_read_info_cannot_keep_steps_without_it():
