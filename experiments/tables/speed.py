@@ -10,7 +10,7 @@ from tables import tuned
 from tables.benchmark import Benchmark
 from tables.cells import table
 
-BENCHMARK = "benchmark-zen5.txt"
+BENCHMARK = "benchmark-xeon.txt"
 # The headings of the benchmark's sections begin so.
 CYCLE = "A reference cycle on one core"
 FAST = "A cycle of the fast preset on one core, with"
