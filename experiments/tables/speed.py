@@ -61,7 +61,7 @@ def times(folder: Path) -> str:
     median = Benchmark(folder / BENCHMARK).median
     # The label has the steps that were timed, so a benchmark of other steps is refused.
     steps = np.median(tuned.reached_at(tuned.by_task(folder)["Push"], 0.9))
-    to_success = median(TO_SUCCESS, f"her, {steps:,.0f} steps")
+    to_success = median(TO_SUCCESS, f"her, {steps / 1000:.0f},000 steps")
     demo = median("The README's first run", "her") / 1000
     start_up = median("The same in one process", "her") / 1000
     rows = [
