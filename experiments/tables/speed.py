@@ -10,7 +10,7 @@ from tables import tuned
 from tables.benchmark import Benchmark
 from tables.cells import table
 
-BENCHMARK = "benchmark-zen5.txt"
+BENCHMARK = "benchmark-xeon.txt"
 # The headings of the benchmark's sections begin so.
 CYCLE = "A reference cycle on one core"
 FAST = "A cycle of the fast preset on one core, with"
@@ -61,7 +61,7 @@ def times(folder: Path) -> str:
     median = Benchmark(folder / BENCHMARK).median
     # The label has the steps that were timed, so a benchmark of other steps is refused.
     steps = np.median(tuned.reached_at(tuned.by_task(folder)["Push"], 0.9))
-    to_success = median(TO_SUCCESS, f"her, {steps:,.0f} steps")
+    to_success = median(TO_SUCCESS, f"her, {steps / 1000:.0f},000 steps")
     demo = median("The README's first run", "her") / 1000
     start_up = median("The same in one process", "her") / 1000
     rows = [
