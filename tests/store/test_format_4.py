@@ -8,6 +8,7 @@ They were made in tests/fixtures by `her train --preset tuned --n-epochs 1 --n-c
     format-4-buttons  --env-kwargs '{"buttons": true}'
     format-4-history  --history 3
     format-4-memory   --history 3 --memory gru
+format-4-stages is a `her.Agent` with those settings, after learn(48) and learn(48, lr_actor=1e-4).
 """
 
 import shutil
@@ -60,3 +61,15 @@ def test_a_run_answers_and_resumes_as_it_did(name):
     before, after = log_of(her.resume(folder, allow_import=True, n_epochs=2))
     assert [before] == log_of(TESTS / "fixtures" / name)
     assert float(after["critic_loss"]) == pytest.approx(critic_loss, rel=1e-3)
+
+
+def test_a_run_with_stages_answers_and_goes_on_as_it_did():
+    folder = shutil.copytree(TESTS / "fixtures/format-4-stages", "old")
+    start, _ = Sled().reset(seed=1)
+    earlier = her.load_policy("old/stages/1")
+    assert earlier(start) == pytest.approx([-0.0187434, -0.1224827], abs=1e-5)
+    agent = her.Agent.load(folder, allow_import=True)
+    assert agent.predict(start) == pytest.approx([-0.0218888, -0.1264797], abs=1e-5)
+    log = log_of(agent.learn(48).folder)
+    assert [row["stage"] for row in log] == ["1", "2", "2"]
+    assert float(log[-1]["critic_loss"]) == pytest.approx(0.13507, rel=1e-3)
