@@ -95,7 +95,8 @@ def test_a_shipped_policy_of_the_tuned_preset_solves_its_task(cli, name, least, 
 @pytest.mark.parametrize(
     "condition", read_study(STUDIES / "tuned.toml").conditions, ids=lambda condition: condition.name
 )
-def test_the_tuned_preset_derives_today_what_its_published_runs_had(condition):
+def test_the_tuned_preset_derives_today_what_its_published_runs_had(condition, monkeypatch):
+    monkeypatch.chdir(ROOT)  # A study names its own tasks from there.
     if "panda" in condition.config.env_name:
         pytest.importorskip("panda_gym", reason="pybullet has wheels for x86 Linux only")
     today = make_plan(condition.config, None, 1, bf16_is_native=True).config
