@@ -1,6 +1,6 @@
 """The one place where tests reach into a trainer, so that its inside can move."""
 
-from her.job.dataset import logged_episodes
+from her.job.dataset import dataset_of
 from her.training.between_cycles import let_plugins_act
 from her.training.rollout import Assignment, Exploration
 from her.training.worker import columns_of_plugins
@@ -63,7 +63,7 @@ class Inside:
         return rollout.store(rollout.run(self.counters.env_steps))
 
     def take_dataset(self):
-        self._trainer.rollout.store_dataset(logged_episodes(self.settings, self.task))
+        self._trainer.rollout.store_dataset(dataset_of(self.settings, self.task))
 
     def batches(self, n_updates=None):
         """For each of some updates, its batches. Plugins get their errors."""

@@ -139,8 +139,10 @@ def _plain(value: Any, kinds: list[Any]) -> Any:
         return (value,)
     if isinstance(value, Mapping):
         return json.loads(json.dumps(dict(value), allow_nan=False))
-    if kinds == [tuple, types.NoneType]:  # a tolerance: one number or several, inf among them
-        return tuple(np.minimum(np.ravel(value), 1e30).tolist())
+    if kinds == [tuple, types.NoneType] and value is not None:  # one number or several
+        numbers = np.ravel(value)
+        is_whole = numbers.dtype.kind in "iu"
+        return tuple((numbers if is_whole else np.minimum(numbers, 1e30)).tolist())  # inf too
     if isinstance(value, list | tuple) and value:
         return tuple(_plain(item, [int]) for item in value)
     if isinstance(value, np.generic):

@@ -100,6 +100,9 @@ class Fields(Generic[Auto, Unset]):
     dataset: str | None = setting(
         None, TASK, "Learn from this file of logged episodes, and collect none."
     )
+    goal_entries: tuple[int, ...] | None = setting(
+        None, TASK, "For logs with no goals, the indices of the goal in their observations.", ge=0
+    )
     seed: int = setting(123, TASK, "The seed of all random numbers in the run.", ge=0)
     init_from: str | None = setting(
         None, TASK, "Start from the networks of a run folder, or from the actor of a policy file."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -30,6 +30,16 @@ Part = slice | Sequence[int] | Callable[[Any, dict[str, Any]], Any]
 _warn_once = cache(warn)  # a job builds many instances
 
 
+class Sources(NamedTuple):
+    """Where a wrapper's entries come from, by their names."""
+
+    space: spaces.Space[Any]  # of the inner task's observations
+    indices: dict[str, Array]  # into such an observation, flattened
+    functions: dict[str, Any]  # of (observation, info)
+    images: tuple[str, ...]
+    takes_batches: bool  # its functions do
+
+
 class _Goals:
     """What the wrapper of one environment and that of a batch have in common."""
 
@@ -43,6 +53,18 @@ class _Goals:
         """It hides any such function of the inner task, which is about other goals."""
         return np.zeros(np.shape(achieved_goal)[:-1], bool)
 
+    def her_sources(self) -> Sources:
+        """For splitting logged observations as these are."""
+        everything = np.arange(self._inner.size)
+        functions = {key: part for key, part in self._parts.items() if callable(part)}
+        indices = {
+            key: _select(everything, part, key).ravel()
+            for key, part in self._parts.items()
+            if key not in functions
+        }
+        images = tuple(self._images)
+        return Sources(self._space, indices, functions | self._images, images, bool(self._rows))
+
     def _declare(
         self, env: Any, parts: dict[str, Any], tolerance: Any, rows: tuple[int, ...] = ()
     ) -> spaces.Dict:
@@ -50,8 +72,8 @@ class _Goals:
 
         `parts` has the wrapper's arguments by name, and `rows` is the shape of a batch.
         """
-        space = env.single_observation_space if rows else env.observation_space
-        self._inner = InnerEntries(space, rows)
+        self._space = env.single_observation_space if rows else env.observation_space
+        self._inner = InnerEntries(self._space, rows)
         self._rows = rows
         self._images: dict[str, Any] = {}  # for each entry, the function that gives it
         image_spaces: dict[str, Any] = {}

@@ -2,16 +2,14 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from her.base.errors import InputError
 from her.base.files import user_path
 from her.base.ids import NO_TASK
 from her.config.settings import Config
 from her.config.values import Settings
-from her.envs.episodes import Episode
 from her.envs.task import Task
-from her.store.demos import episodes_in, read_demos
+from her.store.logs.episodes import Logs, logs_for
+from her.store.logs.formats import read_recording
 
 
 def with_logged_task(config: Config) -> Config:
@@ -24,24 +22,22 @@ def with_logged_task(config: Config) -> Config:
             "and --goal-tolerance: the reward is then 0 within it, and -1 elsewhere."
         )
     logged = {"path": config.dataset, "tolerance": config.goal_tolerance}
+    if config.goal_entries:
+        logged["entries"] = config.goal_entries
     return replace(config, env_kwargs=logged, n_test_rollouts=0)
 
 
-def logged_episodes(settings: Settings, task: Task) -> list[Episode]:
+def dataset_of(settings: Settings, task: Task) -> Logs | None:
     if not settings.dataset:
-        return []
+        return None
     path = user_path(settings.dataset)
-    workers = settings.num_workers
-    episodes = episodes_in(read_demos(path, task.layout), path, task.layout)
-    if len(episodes) < workers:
+    recording = read_recording(path, task.layout.leaves)
+    count = len(recording.episodes)
+    if count < settings.num_workers:
         raise InputError(
-            f"{path} has {len(episodes)} episode(s), too few for the workers. Lower --num-workers."
+            f"{path} has {count} episode(s), too few for the workers. Lower --num-workers."
         )
-    # An episode takes a row for each state, and a buffer has a spare one for each full episode.
-    rows = [len(episode.states) for episode in episodes]
-    most = max(sum(rows[first::workers]) for first in range(workers))
-    if most > settings.buffer_size:
-        raise InputError(f"A worker's part of {path} does not fit. Give --buffer-size {most}.")
-    if settings.env_name == NO_TASK:  # the recorded rewards are those of another reward function
-        return [replace(episode, rewards=np.full(len(episode), np.nan)) for episode in episodes]
-    return episodes
+    if settings.env_name == NO_TASK:  # The recorded rewards are those of another reward function.
+        unrewarded = [episode._replace(rewards=None) for episode in recording.episodes]
+        recording = recording._replace(episodes=unrewarded)
+    return logs_for(task, recording, path, settings.goal_entries, goals_from_elsewhere=True)

@@ -1,16 +1,15 @@
 """Estimates the memory that a job needs, and refuses one that cannot fit."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 from her.base.errors import InputError
 from her.config.values import Settings
-from her.envs.episodes import Episode
 from her.envs.task import Task
 from her.job.estimates import usual_cycles, usual_steps_per_cycle
 from her.job.resources import memory_limit
 from her.plugins.loading import algorithm_spec
 from her.replay.buffer import ReplayBuffer
+from her.store.logs.episodes import Logs
 from mpi_utils.world import World, share_of
 
 _GIB = 2**30
@@ -24,14 +23,14 @@ def check_memory(
     settings: Settings,
     task: Task,
     world: World,
-    logged: Sequence[Episode] = (),
+    logged: Logs | None = None,
     stored_bytes: int = 0,
 ) -> int:
     """The bytes needed on this host. Refuse what cannot fit: allocation would fail hours later.
 
     A dataset counts by its `logged` episodes, or on a resume by its `stored_bytes`.
     """
-    if settings.buffer_size < task.horizon and task.declares_horizon:
+    if settings.buffer_size < task.horizon and task.declares_horizon and not settings.dataset:
         raise InputError(
             f"--buffer-size {settings.buffer_size} cannot hold an episode of {task.horizon} steps."
         )
@@ -77,10 +76,10 @@ def _bytes_of_an_earlier_step(settings: Settings, task: Task) -> int:
     return rows * _BYTES_PER_EARLIER_NUMBER * (numbers + task.image_bytes // 2)
 
 
-def _dataset_bytes(logged: Sequence[Episode], task: Task, ranks: int, fraction: float) -> int:
+def _dataset_bytes(logged: Logs | None, task: Task, ranks: int, fraction: float) -> int:
     """Each rank reads the whole dataset, and the host's buffers then copy their fraction of it."""
-    steps = sum(map(len, logged))
-    read = sum(episode.states.nbytes + episode.actions.nbytes for episode in logged)
-    read += steps * task.image_bytes
+    if not logged:
+        return 0
+    steps = int(logged.lengths.sum())
     stored = ReplayBuffer.bytes_when_full(task.layout, steps, task.horizon, task.scales.dtype)
-    return ranks * read + int(fraction * stored)
+    return ranks * logged.n_bytes + int(fraction * (stored + steps * task.image_bytes))

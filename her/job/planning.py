@@ -203,5 +203,5 @@ def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:
     if config.demos is None:
         return b""
     if stored and ((stored / DEMOS).exists() or has_checkpoint(stored)):
-        return read_demos(stored / DEMOS, task.layout)
-    return read_demos(user_path(config.demos), task.layout)
+        return read_demos(stored / DEMOS, task)
+    return read_demos(user_path(config.demos), task, config.goal_entries)

@@ -45,8 +45,8 @@ _FIXED = (
 )
 # With these, the checkpoint no longer fits as a whole, so its episodes are stored again.
 _REBUILDING = (
-    *("dataset", "demos", "plugins", "plugin_kwargs", "algorithm", "algorithm_kwargs"),
-    *("buffer_size", "train_horizon", "num_envs", "reward_unit"),
+    *("dataset", "goal_entries", "demos", "plugins", "plugin_kwargs", "algorithm"),
+    *("algorithm_kwargs", "buffer_size", "train_horizon", "num_envs", "reward_unit"),
 )
 _EARLIER_STAGES = "the earlier stages"
 

@@ -16,7 +16,7 @@ from her.config.settings import Config, budget_of, with_objects_of
 from her.envs.building.make import announce_current_id, is_live
 from her.envs.building.sharing import kept_open
 from her.envs.checks.repeating import behaviour_of
-from her.job.dataset import logged_episodes
+from her.job.dataset import dataset_of
 from her.job.experience import Kept, keep_steps, start_from
 from her.job.memory import check_memory
 from her.job.planning import Plan, make_plan
@@ -98,9 +98,9 @@ def new_trainer(plan: Plan, world: World, cleanup: ExitStack, checkpoint: Path |
     with agree_on(InputError, world):
         device_for(settings, world)
         plugins = plan.plugins()
-        episodes = [] if checkpoint else logged_episodes(settings, plan.task)
+        logs = None if checkpoint else dataset_of(settings, plan.task)
         stored = checkpoint_bytes(checkpoint) if checkpoint and settings.dataset else 0
-        check_memory(settings, plan.task.cut_to(settings.train_horizon), world, episodes, stored)
+        check_memory(settings, plan.task.cut_to(settings.train_horizon), world, logs, stored)
     crowded = crowding(world, settings.threads)
     if crowded:
         warn(crowded)
@@ -111,8 +111,8 @@ def new_trainer(plan: Plan, world: World, cleanup: ExitStack, checkpoint: Path |
     release_freed_memory()
     trainer = Trainer(settings, plan.task, world, plugins)
     cleanup.callback(trainer.close)
-    if episodes:
-        trainer.rollout.store_dataset(episodes)
+    if logs:
+        trainer.rollout.store_dataset(logs)
     _warn_of_an_unused_metric(trainer)
     return trainer
 

@@ -52,6 +52,9 @@ def _unused(asked: Config, config: Config, task: Task) -> Iterator[tuple[Iterabl
         names = ("episodes_per_worker", "truncation_cost")
         given = [name for name in names if getattr(asked, name) != tuned[name]]
         yield [*_FOR_COLLECTING, *given], "with --dataset, which takes no steps"
+        yield ["buffer_size"], "with --dataset, which sizes its own buffer"
+    if not (asked.dataset or asked.demos or asked.keep_buffer):
+        yield ["goal_entries"], "without --dataset or --demos"
     if not has_images:
         yield ["image_shift"], "where the networks see no image"
     if not asked.goal_offset:

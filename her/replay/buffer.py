@@ -110,6 +110,10 @@ class ReplayBuffer:
             self._step_data[name][step_rows] = values[kept_steps]
         self._hold_images(rows)
 
+    def reserve(self, n_rows: int) -> None:
+        """Make room for so many rows at once, so that filling them copies nothing."""
+        self._resize(min(max(n_rows, len(self.states)), self.n_rows))
+
     def __len__(self) -> int:
         return self.n_transitions
 

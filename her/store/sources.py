@@ -59,7 +59,7 @@ def _digests_of_data(config: Config) -> Sources:
         if not path:
             continue
         files = _files_of(user_path(path))
-        digest = _digest(file.read_bytes() for file in files)
+        digest = _of_digests(map(_digest_of_file, files))
         if digest:
             sources[flag] = {path: digest}
     return sources
@@ -146,7 +146,16 @@ def _files_of(path: Path) -> list[Path]:
 
 
 def _digest(contents: Iterable[bytes]) -> str:
-    digests = "".join(hashlib.sha256(content).hexdigest() for content in contents)
+    return _of_digests(hashlib.sha256(content).hexdigest() for content in contents)
+
+
+def _digest_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _of_digests(each: Iterable[str]) -> str:
+    digests = "".join(each)
     if not digests:
         return ""
     return hashlib.sha256(digests.encode()).hexdigest()[:16]

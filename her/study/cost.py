@@ -13,7 +13,7 @@ from her.base.errors import InputError, NonFiniteError
 from her.config.settings import Config
 from her.config.values import Settings
 from her.envs.building.sharing import kept_open
-from her.job.dataset import logged_episodes, with_logged_task
+from her.job.dataset import dataset_of, with_logged_task
 from her.job.estimates import usual_cycles, usual_steps_per_cycle, usual_updates
 from her.job.memory import check_memory
 from her.job.planning import Plan, make_plan
@@ -109,7 +109,7 @@ def _trial_of(run: PlannedRun) -> _Trial | None:
             plan.task.cut_to(plan.config.train_horizon),
             World(),
         )
-        logged = [] if stored else logged_episodes(plan.settings, plan.task)
+        logged = None if stored else dataset_of(plan.settings, plan.task)
         kept = checkpoint_bytes(stored) // ranks if stored and config.dataset else 0
         dataset_bytes = check_memory(*rank, logged, kept) - check_memory(*rank)
         return _Trial(run.condition.config, plan, dataset_bytes, _pace(plan))

@@ -20,6 +20,7 @@ from her.envs.episodes import Episode, run_episodes
 from her.envs.scales import Endings
 from her.envs.spaces.past import Past
 from her.envs.task import Task
+from her.store.logs.episodes import Logs
 from her.training.counters import Collected, pace_after
 from her.training.planner import Trial
 from her.training.replica import Replica
@@ -30,6 +31,7 @@ from mpi_utils.world import World
 
 Round = dict[Worker, list[Episode]]
 _LOGGED_STEPS_AT_ONCE = 2**13  # for each worker, so that the arrays in between fit in a cache
+_LOGGED_STEPS_TO_JUDGE = 50_000  # by which a dataset's recorded rewards are trusted or not
 
 
 class Assignment(NamedTuple):
@@ -116,16 +118,25 @@ class Rollout:
         self._replica.planner.add_round(collected.steps, trials)
         return collected
 
-    def store_dataset(self, logged: list[Episode]) -> None:
+    def store_dataset(self, logs: Logs) -> None:
         """Divide a dataset's episodes among the workers. They count as no steps. Collective."""
-        for worker in self._workers:
-            worker.examine_rewards(logged)
-        logged = self._workers[0].with_rewards(logged)
         n_workers = self._settings.num_workers
-        per_round = n_workers * math.ceil(_LOGGED_STEPS_AT_ONCE / max(map(len, logged)))
-        for first in range(0, len(logged), per_round):
-            part = logged[first : first + per_round]
-            self.store({worker: part[worker.index :: n_workers] for worker in self._workers})
+        with agree_on(InputError, self._world):
+            stride = math.ceil(logs.lengths.sum() / _LOGGED_STEPS_TO_JUDGE)
+            sample = [*map(logs.episode, range(0, len(logs), stride))]
+            for worker in self._workers:
+                worker.examine_rewards(sample)
+                worker.buffer.reserve(int((logs.lengths[worker.index :: n_workers] + 1).sum()))
+            is_trusted = self._workers[0].trusts_rewards_of(sample)
+        per_round = n_workers * math.ceil(_LOGGED_STEPS_AT_ONCE / logs.lengths.max())
+        for first in range(0, len(logs), per_round):
+            indices = range(len(logs))[first : first + per_round]
+            episodes = {}
+            with agree_on(InputError, self._world):
+                for worker in self._workers:
+                    own = [*map(logs.episode, indices[worker.index :: n_workers])]
+                    episodes[worker] = own if is_trusted else worker.with_computed_rewards(own)
+            self.store(episodes)
 
     def store_kept(self, kept: Mapping[Worker, Iterator[Episode]]) -> None:
         """Store the episodes of earlier buffers, under this task's rewards. Collective."""

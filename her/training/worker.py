@@ -26,6 +26,7 @@ from mpi_utils.world import World
 
 # More episodes a cycle are rolled out in rounds: each environment costs memory and start-up time.
 _MOST_ENVS = 4
+_ROOM_FOR_ANY_DATASET = 2**40  # A buffer takes memory only as it fills.
 _EPISODES_TO_EXAMINE = 10
 _STEPS_TO_EXAMINE = 200
 _SMALLEST_REWARD_CHANGE = 1e-3  # in reward units
@@ -42,9 +43,8 @@ class Worker:
         self.reset_rng = stream(settings.seed, Purpose.RESETS, index)
         self.exploration_rng = stream(settings.seed, Purpose.EXPLORATION, index)
         self.replay_rng = stream(settings.seed, Purpose.REPLAY, index)
-        self.buffer = ReplayBuffer(
-            task.layout, settings.buffer_size, task.horizon, dtype=task.scales.dtype
-        )
+        capacity = _ROOM_FOR_ANY_DATASET if settings.dataset else settings.buffer_size
+        self.buffer = ReplayBuffer(task.layout, capacity, task.horizon, dtype=task.scales.dtype)
         envs = task.build_some(min(settings.episodes_per_worker, settings.num_envs or _MOST_ENVS))
         view = WorkerView(index, self.buffer, envs[0], self._rewards)
         self.hooks = WorkerHooks(replica.hooks, replica.model.trained, view)
@@ -115,16 +115,17 @@ class Worker:
         if not self.oracle.is_ready:
             self._examine(_pairs(self.buffer.draw(_STEPS_TO_EXAMINE, np.random.default_rng(0))))
 
-    def with_rewards(self, logged: list[Episode]) -> list[Episode]:
-        """Logged episodes with the task's rewards, unless the recorded ones are the task's too."""
+    def trusts_rewards_of(self, logged: list[Episode]) -> bool:
+        """Whether logged episodes have recorded rewards, and those are the task's too."""
         oracle = self.oracle
-        layout = self._task.layout
-        is_recorded = not np.isnan(logged[0].rewards[0])
-        if is_recorded and oracle.trusts(oracle.residuals_of(*logged), Pairs.of(logged, layout)):
-            return logged
+        if np.isnan(logged[0].rewards[0]):
+            return False
+        return oracle.trusts(oracle.residuals_of(*logged), Pairs.of(logged, self._task.layout))
+
+    def with_computed_rewards(self, logged: list[Episode]) -> list[Episode]:
         return [
-            replace(episode, rewards=oracle.rewards(*Pairs.of([episode], layout)))
-            for episode in logged
+            replace(episode, rewards=rewards)
+            for episode, rewards in zip(logged, self._rewards_by_episode(logged), strict=True)
         ]
 
     def with_own_rewards(self, kept: list[Episode]) -> list[Episode]:
@@ -133,12 +134,10 @@ class Worker:
             return []
         if not self.oracle.is_ready:
             self.examine_rewards(kept)
-        earned = self.oracle.rewards(*Pairs.of(kept, self._task.layout))
-        by_episode = np.split(earned, np.cumsum([*map(len, kept)])[:-1])
         at_goal = self._task.scales.goal_reward
         return [
             replace(episode, rewards=episode.rewards + own, successes=own >= at_goal)
-            for episode, own in zip(kept, by_episode, strict=True)
+            for episode, own in zip(kept, self._rewards_by_episode(kept), strict=True)
         ]
 
     def find_residuals(self, demos: ReplayBuffer) -> None:
@@ -182,6 +181,12 @@ class Worker:
     def take_streams_of(self, other: "Worker") -> None:
         for own, its in zip(self._streams().values(), other._streams().values(), strict=True):
             own.bit_generator.state = its.bit_generator.state
+
+    def _rewards_by_episode(self, episodes: list[Episode]) -> list[Array]:
+        if not episodes:
+            return []
+        earned = self.oracle.rewards(*Pairs.of(episodes, self._task.layout))
+        return np.split(earned, np.cumsum([*map(len, episodes)])[:-1])
 
     def _streams(self) -> dict[str, np.random.Generator]:
         return {

@@ -68,9 +68,11 @@ def test_a_run_with_demos_resumes_from_its_own_copy():
     [
         ({"action": None, "actions": [1]}, "lacks 'action'"),
         ({"action": np.zeros((3, 5, 2))}, "need (3, 6, 2)"),
-        ({"action": np.zeros((4, 2))}, "(episodes, steps, size)"),
+        ({"action": np.zeros(4)}, "(episodes, steps, ...)"),
+        ({"action": np.zeros((3, 4))}, "This task needs (2,)"),
+        ({"observation": np.zeros((3, 5, 3))}, "'observation' of episode 0 does not fit"),
         ({"action": np.full((3, 4, 2), 1.1)}, "outside the task's bounds"),
-        ({"observation": np.full((3, 5, 2), np.nan)}, "episode 0 has NaN"),
+        ({"observation": np.full((3, 5, 2), np.nan)}, "episode 0 has NaN or infinity in row 0 of"),
         ({"observation": np.array([{}])}, "plain arrays"),
         ({"length": [4, 5, 1]}, "from 1 to 4"),
         ({"dead_end": [0, np.nan, 1]}, "true or false"),

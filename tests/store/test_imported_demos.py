@@ -23,7 +23,7 @@ LEARNS_FROM = {"demo_batch_size": 8, "n_epochs": 1}
 
 
 def converted(path, name=POINT):
-    return np.load(io.BytesIO(demos.read_demos(Path(path), check_task(name, {}).layout)))
+    return np.load(io.BytesIO(demos.read_demos(Path(path), check_task(name, {}))))
 
 
 def play(env, seed, action, steps=15):
@@ -100,7 +100,7 @@ class MakesAFolder:
     ("changes", "message"),
     [
         ({"obs": [[MakesAFolder()]] * 2}, "mkdir, which was not run"),
-        ({"acs": np.zeros((2, 4, 3))}, "This task needs ((5, 6), (4, 2))"),
+        ({"acs": np.zeros((2, 4, 3))}, "has the shape (3,). This task needs (2,)"),
         ({"acs": np.zeros((3, 4, 2))}, "not a file of Baselines' demonstrations"),
         ({"obs": np.zeros((2, 5, 6))}, "not a file of Baselines' demonstrations"),
         ({"acs": np.full((2, 4, 2), np.nan)}, "an action that is NaN"),

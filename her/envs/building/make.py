@@ -87,7 +87,7 @@ def make_task(
     if is_live(name):
         return _live(name, kwargs)
     if name == NO_TASK:
-        logged = find("her.store.logged_task:LoggedTask")(**kwargs)
+        logged = find("her.store.logs.logged_task:LoggedTask")(**kwargs)
         return TimeLimit(logged, logged.max_episode_steps)
 
     module_name, _, env_id = name.rpartition(":")

@@ -1,6 +1,7 @@
 """Stands in for the task of a dataset that has none, so that start-up can measure its units."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,12 @@ from her.base.files import user_path
 from her.envs.scales import is_within
 from her.envs.spaces.forms import flatten, unflatten
 from her.envs.spaces.image_axes import readings_of
+from her.envs.spaces.layout import ENTRIES
 from her.envs.spaces.reading import layout_of
-from her.store.demos import episodes_in, read_demos, spaces_in
+from her.store.logs.episodes import Logs, has_entry, split_by_entries, with_goals
+from her.store.logs.formats import read_recording
+from her.store.logs.padded import IMAGE_PREFIX
+from her.store.logs.recording import Recording
 
 _KEPT_EPISODES = 100
 
@@ -22,11 +27,11 @@ _KEPT_EPISODES = 100
 class LoggedTask(gymnasium.Env[Any, Any]):
     """Plays logged episodes back, whatever the actions."""
 
-    def __init__(self, path: str, tolerance: list[float]) -> None:
+    def __init__(self, path: str, tolerance: list[float], entries: Sequence[int] = ()) -> None:
         file = user_path(path)
         self._tolerance = tuple(tolerance)
         version = file.stat().st_mtime_ns if file.exists() else 0
-        sample = _sample_of(file, version)
+        sample = _sample_of(file, tuple(entries), version)
         self.observation_space, self.action_space, self._layout, self._episodes = sample
         self.max_episode_steps = max(len(episode) for episode in self._episodes)
 
@@ -56,10 +61,19 @@ class LoggedTask(gymnasium.Env[Any, Any]):
 
 
 @functools.lru_cache(maxsize=1)
-def _sample_of(path: Path, _version: int) -> tuple[spaces.Dict, Any, Any, list[Any]]:
+def _sample_of(
+    path: Path, goal_entries: tuple[int, ...], _version: int
+) -> tuple[spaces.Dict, Any, Any, list[Any]]:
     """The spaces, the layout and some episodes. They are read again if `_version` changes."""
+    recording = read_recording(path, entries=None)
+    first = recording.episodes[0].observations
+    split = None if has_entry(first, "achieved_goal") else split_by_entries(path, goal_entries)
     env: Any = gymnasium.Env()
-    env.observation_space, env.action_space = spaces_in(path)
+    if recording.spaces and not split:
+        env.observation_space = spaces.Dict(with_goals(recording.spaces[0].spaces))
+    else:
+        env.observation_space = _space_of(with_goals(split(first) if split else first))
+    env.action_space = recording.spaces[1] if recording.spaces else _action_space_of(recording)
     # Any order of axes plays an image back alike. The run reads its own from the user's word.
     entries = getattr(env.observation_space, "spaces", {})
     axes = {}
@@ -68,6 +82,31 @@ def _sample_of(path: Path, _version: int) -> tuple[spaces.Dict, Any, Any, list[A
         if readings:
             axes[name] = readings[0]
     layout = layout_of(env, str(path), entries, axes)
-    episodes = episodes_in(read_demos(path, layout), path, layout)
-    kept = np.random.default_rng(0).permutation(len(episodes))[:_KEPT_EPISODES]
-    return env.observation_space, env.action_space, layout, [episodes[index] for index in kept]
+    logs = Logs(recording, path, layout, split, goals_from_elsewhere=True)
+    kept = np.random.default_rng(0).permutation(len(logs))[:_KEPT_EPISODES]
+    return env.observation_space, env.action_space, layout, [*map(logs.episode, kept)]
+
+
+def _space_of(arrays: dict[str, Any]) -> spaces.Dict:
+    entries: dict[str, Any] = {}
+    for name, rows in arrays.items():
+        key = name.removeprefix(IMAGE_PREFIX)
+        if isinstance(rows, dict):
+            entries[key] = _space_of(rows)
+        elif name in ENTRIES and rows.ndim <= 2:
+            entries[key] = spaces.Box(-np.inf, np.inf, rows.shape[1:], np.float64)
+        elif rows.dtype == np.uint8 or (key != name and rows.dtype.kind != "f"):
+            entries[key] = spaces.Box(0, 255, rows.shape[1:], np.uint8)
+        else:
+            entries[key] = spaces.Box(-np.inf, np.inf, rows.shape[1:], np.float64)
+    return spaces.Dict(entries)
+
+
+def _action_space_of(recording: Recording) -> spaces.Space[Any]:
+    """The smallest space that holds every action that was taken."""
+    actions = np.concatenate([episode.actions for episode in recording.episodes])
+    low = actions.min(axis=0)
+    high = actions.max(axis=0)
+    if actions.dtype.kind == "f":
+        return spaces.Box(low, high, dtype=actions.dtype.type)
+    return spaces.MultiDiscrete(1 + high - low.astype(int), start=low)

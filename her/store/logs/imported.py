@@ -1,13 +1,13 @@
-"""Reads the demonstrations of OpenAI Baselines and of Minari, without running code from them."""
+"""Reads the episodes of OpenAI Baselines and of Minari, without running code from them."""
 
 import json
 import math
 import os
 import pickle
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,28 +17,23 @@ from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.files import read_text, user_path
 from her.base.imports import require_extra
-from her.envs.spaces.layout import Layout
+from her.store.logs.array_files import ArrayFile
+from her.store.logs.recording import Recorded, Recording, require_finite, require_within_limit
 
 
-class Demo(NamedTuple):
-    states: Array
-    actions: Array  # in the environment's units
-    dead_end: bool = False
-    rewards: Array | None = None
-    planes: Sequence[Array] = ()  # keeps its images in memory
-
-
-def baselines_demos(file: NpzFile, layout: Layout) -> Iterator[Demo]:
-    for observations, actions in zip(_load(file, "obs"), _load(file, "acs"), strict=True):
-        planes: list[Array] = []
-        states = np.array([layout.state_of(observation, planes) for observation in observations])
-        yield Demo(states, np.array(list(actions), np.float64), planes=planes)
+def baselines_recording(file: ArrayFile) -> Recording:
+    size = file.size_of(["obs", "acs"])
+    episodes = []
+    for seen, actions in zip(_load(file.store, "obs"), _load(file.store, "acs"), strict=True):
+        observations = {key: np.array([step[key] for step in seen]) for key in seen[0].keys()}  # noqa: SIM118
+        episodes.append(Recorded(observations, np.array(list(actions), np.float64)))
+    return Recording(episodes, size, is_unclipped=True)
 
 
 def minari_folder(path: Path) -> Path | None:
     """Where the data lie, given a dataset's folder, a file in it, or the id of a local one."""
     home = user_path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"))
-    if path.suffix == ".hdf5":
+    if path.name == "main_data.hdf5":
         path = path.parent
     places = [path / "data", path] if path.exists() else [home / path / "data"]
     for place in places:
@@ -47,7 +42,7 @@ def minari_folder(path: Path) -> Path | None:
     return None
 
 
-def minari_storage(folder: Path) -> Any:
+def _minari_storage(folder: Path) -> Any:
     require_extra("minari", "minari", f"Reading {folder}")
     from minari.dataset.minari_storage import MinariStorage
 
@@ -58,17 +53,31 @@ def minari_storage(folder: Path) -> Any:
     return MinariStorage.read(folder)
 
 
-def minari_demos(folder: Path, layout: Layout) -> Iterator[Demo]:
-    storage = minari_storage(folder)
+def minari_recording(folder: Path, most_bytes: int) -> Recording:
+    storage = _minari_storage(folder)
+    episodes: list[Recorded] = []
+    size = 0
     for episode in storage.get_episodes(range(storage.total_episodes)):
         infos = episode["infos"] or {}
         # A dataset that does not report successes is taken to have only those.
         successes = infos.get("is_success", infos.get("success", [True]))
-        succeeded = successes[-1]
-        dead_end = bool(episode["terminations"][-1] and not succeeded)
-        planes: list[Array] = []
-        states = layout.state_of(episode["observations"], planes)
-        yield Demo(states, episode["actions"], dead_end, episode["rewards"], planes)
+        dead_end = bool(episode["terminations"][-1] and not successes[-1])
+        arrays = {name: episode[name] for name in ("observations", "actions", "rewards")}
+        for name, array in _leaves_of(arrays):
+            require_finite(array, name, f"In {folder}, episode {len(episodes)}")
+            size += array.nbytes
+        require_within_limit(size, most_bytes, folder)
+        episodes.append(Recorded(**arrays, dead_end=dead_end))
+    spaces = storage.observation_space, storage.action_space
+    return Recording(episodes, size, is_unclipped=True, spaces=spaces)
+
+
+def _leaves_of(nest: Any, name: str = "") -> Iterator[tuple[str, Array]]:
+    if isinstance(nest, np.ndarray):
+        yield name.lstrip("/"), nest
+    elif isinstance(nest, dict | tuple):
+        for key, part in nest.items() if isinstance(nest, dict) else enumerate(nest):
+            yield from _leaves_of(part, f"{name}/{key}")
 
 
 def _load(file: NpzFile, name: str) -> Any:
