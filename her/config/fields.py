@@ -139,7 +139,7 @@ def _plain(value: Any, kinds: list[Any]) -> Any:
         return (value,)
     if isinstance(value, Mapping):
         return json.loads(json.dumps(dict(value), allow_nan=False))
-    if kinds == [tuple, types.NoneType] and value is not None:  # one number or several
+    if kinds == [tuple, types.NoneType]:  # one number or several
         numbers = np.ravel(value)
         is_whole = numbers.dtype.kind in "iu"
         return tuple((numbers if is_whole else np.minimum(numbers, 1e30)).tolist())  # inf too

@@ -135,7 +135,7 @@ class Rollout:
             with agree_on(InputError, self._world):
                 for worker in self._workers:
                     own = [*map(logs.episode, indices[worker.index :: n_workers])]
-                    episodes[worker] = own if is_trusted else worker.with_computed_rewards(own)
+                    episodes[worker] = worker.as_judged(own, "rewards" if is_trusted else "nothing")
             self.store(episodes)
 
     def store_kept(self, kept: Mapping[Worker, Iterator[Episode]]) -> None:
@@ -144,7 +144,7 @@ class Rollout:
         while True:
             with agree_on(InputError, self._world):
                 episodes = {
-                    worker: worker.with_own_rewards([*islice(own, per_round)])
+                    worker: worker.as_judged([*islice(own, per_round)], "residuals")
                     for worker, own in kept.items()
                 }
             if not self._world.any(any(episodes.values())):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from her.base.seeding import Purpose, stream
 from her.envs.checks.rewards import refuse_an_ignored_goal
 from her.envs.episodes import Episode
 from her.envs.reward_oracle import Pairs, RewardOracle
-from her.envs.scales import Endings
+from her.envs.scales import Endings, is_within
 from her.envs.spaces.layout import Layout
 from her.envs.task import Task
 from her.plugins.views import WorkerView
@@ -24,6 +24,8 @@ from her.training.counters import Collected
 from her.training.replica import Replica
 from mpi_utils.world import World
 
+# What the `rewards` of episodes from elsewhere hold, of use to this task.
+Brought = Literal["rewards", "residuals", "nothing"]
 # More episodes a cycle are rolled out in rounds: each environment costs memory and start-up time.
 _MOST_ENVS = 4
 _ROOM_FOR_ANY_DATASET = 2**40  # A buffer takes memory only as it fills.
@@ -122,23 +124,28 @@ class Worker:
             return False
         return oracle.trusts(oracle.residuals_of(*logged), Pairs.of(logged, self._task.layout))
 
-    def with_computed_rewards(self, logged: list[Episode]) -> list[Episode]:
-        return [
-            replace(episode, rewards=rewards)
-            for episode, rewards in zip(logged, self._rewards_by_episode(logged), strict=True)
-        ]
-
-    def with_own_rewards(self, kept: list[Episode]) -> list[Episode]:
-        """Add this task's `compute_reward` to kept episodes, which have only residuals so far."""
-        if not kept:
+    def as_judged(self, brought: list[Episode], holds: Brought) -> list[Episode]:
+        """Logged or kept episodes with this task's rewards and successes, all in one call."""
+        if not brought:
             return []
         if not self.oracle.is_ready:
-            self.examine_rewards(kept)
-        at_goal = self._task.scales.goal_reward
-        return [
-            replace(episode, rewards=episode.rewards + own, successes=own >= at_goal)
-            for episode, own in zip(kept, self._rewards_by_episode(kept), strict=True)
-        ]
+            self.examine_rewards(brought)
+        task = self._task
+        pairs = Pairs.of(brought, task.layout)
+        earned = self.oracle.rewards(*pairs)
+        reached = earned >= task.scales.goal_reward
+        if task.tolerance:
+            reached = is_within(pairs.achieved - pairs.desired, task.tolerance)
+        rewards = earned
+        if holds != "nothing":
+            given = np.concatenate([episode.rewards for episode in brought])
+            rewards = given + earned if holds == "residuals" else given
+        ends = np.cumsum([*map(len, brought)])
+        judged = []
+        for episode, end in zip(brought, ends, strict=True):
+            own = slice(end - len(episode), end)
+            judged.append(replace(episode, rewards=rewards[own], successes=reached[own]))
+        return judged
 
     def find_residuals(self, demos: ReplayBuffer) -> None:
         """Store the goal-independent rewards of demonstrations whose rewards were recorded."""
@@ -181,12 +188,6 @@ class Worker:
     def take_streams_of(self, other: "Worker") -> None:
         for own, its in zip(self._streams().values(), other._streams().values(), strict=True):
             own.bit_generator.state = its.bit_generator.state
-
-    def _rewards_by_episode(self, episodes: list[Episode]) -> list[Array]:
-        if not episodes:
-            return []
-        earned = self.oracle.rewards(*Pairs.of(episodes, self._task.layout))
-        return np.split(earned, np.cumsum([*map(len, episodes)])[:-1])
 
     def _streams(self) -> dict[str, np.random.Generator]:
         return {

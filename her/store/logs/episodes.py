@@ -18,9 +18,10 @@ from her.envs.spaces.layout import Layout
 from her.envs.splitting import Split, split_at, split_of
 from her.envs.task import Task
 from her.store.logs.padded import Demo, Parts, parts_of
-from her.store.logs.recording import Recorded, Recording, unfit_rows
+from her.store.logs.recording import Recorded, Recording
 
 _ROUNDING = 1e-5  # by which an action may cross its bounds
+_LARGEST = float(np.finfo(np.float32).max)
 _EPISODES_TO_TRY = 50  # on which the functions of a GoalWrapper are tried
 
 
@@ -81,7 +82,6 @@ class Logs:
             rewards=np.full(len(actions), np.nan) if rewards is None else rewards,
             successes=np.zeros(len(actions), bool),
             terminated=dead_end,
-            reports_success=False,
             planes=planes,
         )
 
@@ -99,7 +99,7 @@ class Logs:
                 raise InputError(
                     f"In {self._path}, {name!r} of episode {index} does not fit this task: {error}."
                 ) from error
-        if unfit_rows(states).any():
+        if not np.abs(states).max() <= _LARGEST:
             raise InputError(f"In {self._path}, episode {index} has NaN or infinity in a state.")
         return states
 
@@ -194,7 +194,10 @@ def _tell_failures_from_successes(logs: Logs, task: Task) -> None:
         with task.opened() as env:
             env.unwrapped.reset(seed=0)  # A reward may read what only a reset sets up.
             oracle = RewardOracle(task, env)
-            ended = (replace(logs.episode(index), terminated=True) for index in unknown)
+            ended = (
+                replace(logs.episode(index), terminated=True, reports_success=False)
+                for index in unknown
+            )
             judged = (oracle.with_successes(episode, task.endings) for episode in ended)
             failures = [*map(oracle.is_terminal_failure, judged)]
     for index, has_failed in zip(unknown, failures, strict=True):

@@ -154,7 +154,8 @@ def parts_of(layout: Layout, arrays: Mapping[str, Array]) -> Parts:
         columns = [column for column in range(entry.start, entry.stop) if not is_separate[column]]
         if columns:
             form = {"shape": [len(columns)], "dtype": "float64"}
-            flat[name] = (form, columns)
+            is_one_run = len(columns) == entry.stop - entry.start
+            flat[name] = (form, entry if is_one_run else columns)
     return flat | separate
 
 
