@@ -57,7 +57,8 @@ class Run:
 
         with self._job():
             listeners = {"on_start": self._on_start, "on_epoch": on_epoch}
-            her.resume(self.folder, allow_import=True, **listeners, **self._live_task())
+            again = self._live_task() | {"eager": self.asked["eager"]}  # It holds for one job.
+            her.resume(self.folder, allow_import=True, **listeners, **again)
 
     def train_as_a_stage(self, steps, changes):
         shutil.copytree(self.earlier.folder, self.folder)

@@ -152,7 +152,7 @@ class Trial:
         if use.lock_step:
             settings["num_envs"] = 3
         elif use.live and kind.batch == "none":  # The twin must take its episodes in turn too.
-            settings["num_envs"] = 1
+            settings |= {"num_envs": 1, "exact": True}
         if use.n_step:
             settings["n_step"] = use.n_step
         if use.shaping:

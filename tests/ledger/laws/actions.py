@@ -74,6 +74,8 @@ def _check_warm_start(run):
     is_nudged = run.earlier and run.settings["nudge"]
     if not (is_noisy or has_other_actor or is_nudged or "dataset" in run.asked):
         first = [one for stored, one in matching.collected(run) if one and stored.cycle == 0]
+        if run.earlier:  # Its normaliser moves on after the first round.
+            first = first[: run.settings["episodes_per_worker"]]
         assert _follow(source, first), (
             "actions: a warm start begins to train with other actions than its source's."
         )
