@@ -69,6 +69,7 @@ def wider(folder: Path) -> str:
             "logs_to_task/*.csv",
         ),
         _study("What do demonstrations add?", "tuned_demos"),
+        _study("And cloning discrete ones?", "discrete_demos"),
         _study("What do a history and a memory add?", "memory"),
         _peer("Does Stable-Baselines3 learn Reach from a camera?", "camera"),
         _peer("Does it flip 30 bits?", "bits30"),

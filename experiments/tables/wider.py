@@ -143,6 +143,18 @@ def demonstrations(folder: Path) -> str:
     return table(["task", "demonstrations", "thousand steps to 90%", "success at the end"], rows)
 
 
+def discrete_demonstrations(folder: Path) -> str:
+    results = results_of("discrete_demos", folder)
+    logs = by_condition(results)
+    rows = []
+    for condition in results.study.conditions:
+        own = logs[condition.name]
+        areas = percentages(log["success_rate"].mean() for log in own)
+        rows.append([condition.task, condition.method, areas, _ending(own)])
+    header = ["task", "the demonstrations are", "mean success over the evaluations"]
+    return table([*header, "success at the end"], rows)
+
+
 def _camera_row(name: str, condition: Condition, logs: Logs) -> list[str]:
     keys = condition.config.critic_keys
     sees_state = not keys or "observation" in keys
@@ -179,4 +191,5 @@ TABLES = [
     logged_data,
     logs_to_the_task,
     demonstrations,
+    discrete_demonstrations,
 ]

@@ -37,3 +37,8 @@ class BitFlipping(gymnasium.Env[Any, Any]):
 
 def make(bits: int = 30) -> her.Env:
     return gymnasium.wrappers.TimeLimit(BitFlipping(bits), bits)
+
+
+def expert(observation: dict[str, her.Array]) -> int:
+    """Flips the first bit that is wrong."""
+    return int(np.argmax(observation["achieved_goal"] != observation["desired_goal"]))

@@ -1,4 +1,4 @@
-"""Writes the logged episodes that two studies and `logs_to_task.py` read, into runs/."""
+"""Writes the logged episodes that three studies and `logs_to_task.py` read, into runs/."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ import numpy as np
 import her
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tasks import three_links
+from tasks import bit_flipping, combination_lock, three_links
 
 POLICIES = Path(__file__).resolve().parents[1] / "policies"
 _FIRST_SEED, _HORIZON = 1_000_000, 50
@@ -27,9 +27,9 @@ def episodes_of(env: her.Env, act: Callable[[Any], Any], first_seed: int) -> Ite
             state, _, terminated, truncated, info = env.step(actions[-1])
             states.append(state)
             is_over = terminated or truncated
-        padding = ((0, _HORIZON - len(actions)), (0, 0))
+        missing = _HORIZON - len(actions)
         arrays = {key: [one[key] for one in states] for key in state} | {"action": actions}
-        padded = {key: np.pad(np.array(rows), padding) for key, rows in arrays.items()}
+        padded = {key: np.array([*rows, *[0 * rows[0]] * missing]) for key, rows in arrays.items()}
         yield padded | {"length": len(actions), "success": bool(info["is_success"])}
 
 
@@ -62,3 +62,5 @@ if __name__ == "__main__":
     write("pick-and-place-mixed", [*islice(skilled, 50), *at_random])
     for number in (20, 300):
         write(f"three-links-{number}", successes_of(three_links.make(), three_links.expert, number))
+    write("bits-20", successes_of(bit_flipping.make(30), bit_flipping.expert, 20))
+    write("lock-5", successes_of(combination_lock.make(), combination_lock.expert, 5))

@@ -22,6 +22,7 @@ from her.study.file import read_study
 STUDY_NAMES = {file.stem for file in STUDIES.glob("*.toml")}
 WITH_EXTRAS = {
     "algorithms_push",
+    "discrete_demos",
     "fast_rates",
     "fast_sum_vs_mean",
     "high_epsilon",

@@ -68,7 +68,10 @@ def test_a_derived_loss_leaves_the_users_loss_of_that_name_in_place():
     [
         ({"env_name": "wide_tasks:Stepped-v0", "noise_eps": 0.5}, "--noise-eps"),
         ({"env_name": "wide_tasks:Stepped-v0", "lr_critic": 0.5}, "--lr-critic"),
-        ({"env_name": "wide_tasks:Stepped-v0", "demos": "own.npz", "bc_weight": 3}, "--bc-weight"),
+        (
+            {"env_name": "wide_tasks:Stepped-v0", "demos": "own.npz", "q_filter": False},
+            "--q-filter",
+        ),
         ({"algorithm": "toy_plugins:SameDdpg", "policy_delay": 3}, "--policy-delay"),
         ({"image_shift": 0.1}, "--image-shift"),
     ],

@@ -17,7 +17,7 @@ from her.config.settings import SAC_SETTINGS, TD3_SETTINGS
 _MOST_COMBINATIONS = 256  # of the entries of an action that share a head
 _FOR_AN_ACTOR = {
     *("actor_interval", "action_l2", "relative_action_l2", "saturation_penalty"),
-    *("noise_correlation", "metric_features", "bc_weight", "q_filter"),
+    *("noise_correlation", "metric_features", "q_filter"),
 }
 
 

@@ -31,12 +31,16 @@ class Demonstrations(Addition):
         inputs = self._of_demonstrations(batch.inputs)
         shown = self._of_demonstrations(batch.actions)
         actions: Tensor = networks.actor(inputs)
+        weight = settings.bc_weight / settings.reward_unit
+        if hasattr(networks.actor, "advantages"):  # A Q network acts by its own values.
+            leads = networks.value(inputs, actions) - networks.value(inputs, shown)
+            return weight * leads.mean()
         distances = (actions - shown).square().sum(dim=1)
         if settings.q_filter:
             with torch.no_grad():
                 gains = networks.value(inputs, shown) - networks.value(inputs, actions)
             distances = distances * (gains > 0)
-        return settings.bc_weight / settings.reward_unit * distances.mean()
+        return weight * distances.mean()
 
     def state_dict(self) -> State:
         return {}  # the run folder keeps the episodes as a file
