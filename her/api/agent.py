@@ -313,6 +313,8 @@ def _by_name(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_call(steps: Any, callback: Any, every: str, settings: dict[str, Any]) -> None:
+    if "total_timesteps" in settings:
+        raise InputError("Give the number of further steps as steps, as in learn(10_000).")
     is_a_count = isinstance(steps, Real) and not isinstance(steps, bool) and float(steps) % 1 == 0
     if not (steps is None or (is_a_count and steps > 0)):
         raise InputError(f"steps takes a whole number from 1 up, not {steps!r}.")

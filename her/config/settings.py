@@ -20,6 +20,7 @@ from her.config.fields import (
     setting,
     words_of,
 )
+from her.config.other_names import TRAIN_FLAGS_ELSEWHERE
 from her.config.presets import fixed_values
 
 ALGORITHMS = ("auto", "ddpg", "td3", "sac", "tqc", "dqn", "iql")
@@ -612,7 +613,9 @@ def by_field_name(values: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in values.items():
         name = field_name(key)
         if name not in FIELDS:
-            raise InputError(f"There is no setting {key!r}.{did_you_mean(name, FIELDS)}")
+            advice = TRAIN_FLAGS_ELSEWHERE.get(flag_name(name))
+            hint = f" For that, {advice}." if advice else did_you_mean(name, FIELDS)
+            raise InputError(f"There is no setting {key!r}.{hint}")
         if name in renamed:
             raise InputError(f"{flag_name(name)} is set twice, the second time as {key!r}.")
         renamed[name] = value

@@ -14,6 +14,7 @@ _NEAR_IN_RADII = 3.0  # where landmarks lie so far apart that this is more
 _TOO_NEAR = 1.1  # in a straight line; the actor would take such a waypoint for reached, and rest
 _WALL_IN_RADII = 1.4  # so far from every landmark, a place is not just unvisited by chance
 _STALL_IN_RADII = 3.0  # so far around it, a stall makes edges dearer
+_NEIGHBOURLY = 0.5  # of the usual distance between landmarks, for that to the nearest one
 # A path that hugs a wall gets the actor caught at corners, so it is dearer than a central one.
 _SURROUNDINGS_IN_RADII = 2.5
 _COST_OF_A_RIM = 20.0
@@ -102,7 +103,14 @@ class Routes:
         is_joined = (lengths < _COST_OF_A_LAST_RESORT) & (self._gaps(desired) <= wall)
         is_blocked = self._widest_gaps(starts, ends) > wall
         is_long = lengths > 2 * (self._straight[starts, ends] + self._near)
-        return is_joined, is_joined & (is_blocked | is_long)
+        return is_joined, is_joined & (is_blocked | is_long) & self._has_neighbours()
+
+    def _has_neighbours(self) -> bool:
+        """Among codes, such as one-hot ones, all are about as far apart, and none is a place."""
+        if len(self._straight) < 2:
+            return False
+        to_others = np.sort(self._straight, axis=1)[:, 1:]
+        return bool(np.median(to_others[:, 0]) <= _NEIGHBOURLY * np.median(to_others))
 
     def _cheapest_paths(self, costs: Array) -> tuple[Array, Array]:
         """For each start and end, the cost of the cheapest path, and its next landmark."""

@@ -10,6 +10,7 @@ from support import collected, first_batches, log_of, python_example, tiny
 
 import her
 from her.agent.algorithms.dqn import QNetwork
+from her.plugins.built_in.losses import Demonstrations
 
 STEPPED = "wide_tasks:Stepped-v0"
 
@@ -51,6 +52,20 @@ def test_the_policy_takes_the_best_of_all_joint_actions_and_the_target_network_v
         batch.rewards + batch.discounts * following - networks.value(batch.inputs, batch.actions)
     )
     torch.testing.assert_close(errors, expected)
+
+
+def test_cloning_costs_the_lead_of_the_best_action_over_the_one_that_was_shown():
+    her.evaluate(her.train(tiny(env_name=STEPPED, n_epochs=1)), STEPPED, 3, record="shown.npz")
+    settings = tiny(env_name=STEPPED, demos="shown.npz", demo_batch_size=8, bc_weight=3, seed=5)
+    trainer = collected(settings)
+    networks, (batch,) = trainer.model.networks, first_batches(trainer)
+    inputs, shown = batch.inputs[batch.is_demo], batch.actions[batch.is_demo]
+    values = torch.stack([networks.value(inputs, one) for one in torch.eye(shown.shape[1])], 1)
+    leads = values.amax(1) - (values * shown).sum(1)
+    cloning = Demonstrations(None)
+    cloning.run = trainer.replica.run
+    assert cloning.cloning_loss(networks, batch).item() == pytest.approx(3 * leads.mean().item())
+    assert leads.any()
 
 
 @pytest.mark.slow

@@ -268,6 +268,8 @@ def test_a_loud_agent_shows_its_summary_once_a_stage(capsys):
         ({"steps": 5, "every": "step"}, "every takes"),
         ({"steps": 5, "run_dir": "other"}, "stays in its folder"),
         ({"steps": 5, "lr_acter": 1}, "Did you mean lr_actor"),
+        ({"steps": 5, "learning_rate": 1}, "use lr_actor and lr_critic"),
+        ({"total_timesteps": 5}, "as steps"),
         ({"steps": 5, "lr_actor": -1}, "^lr_actor must be above 0"),
         ({"steps": 5, "env": 3}, "^env takes"),
         ({"steps": 5, "hidden_sizes": (8, 8)}, r"^hidden_sizes stays \(16, 16\)"),

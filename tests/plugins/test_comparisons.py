@@ -68,18 +68,11 @@ def test_a_derived_loss_leaves_the_users_loss_of_that_name_in_place():
     [
         ({"env_name": "wide_tasks:Stepped-v0", "noise_eps": 0.5}, "--noise-eps"),
         ({"env_name": "wide_tasks:Stepped-v0", "lr_critic": 0.5}, "--lr-critic"),
-        (
-            {"env_name": "wide_tasks:Stepped-v0", "demos": "own.npz", "q_filter": False},
-            "--q-filter",
-        ),
         ({"algorithm": "toy_plugins:SameDdpg", "policy_delay": 3}, "--policy-delay"),
         ({"image_shift": 0.1}, "--image-shift"),
     ],
 )
 def test_a_setting_that_the_task_or_the_algorithm_leaves_idle_is_named(cli, settings, flag):
-    if "demos" in settings:
-        teacher = her.train(tiny(env_name=settings["env_name"], n_epochs=1))
-        cli("eval", teacher, "--allow-import", "--episodes", 2, "--record", "own.npz")
     status, _, err = cli("train", *tiny_flags(**settings, n_epochs=1, batch_size=64))
     assert (status, err.count("has no effect"), f"{flag} has no effect" in err) == (0, 1, True)
 

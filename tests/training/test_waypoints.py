@@ -119,6 +119,15 @@ def test_auto_is_on_only_where_goals_need_a_detour():
     assert mapped(300, wall="none").result.waypoints
 
 
+@pytest.mark.parametrize(("is_a_code", "needs_detour"), [(True, False), (False, True)])
+def test_a_chain_of_codes_has_no_detour_and_a_chain_round_a_bend_has(is_a_code, needs_detour):
+    angles = np.linspace(0, 5, 20)
+    goals = 2 * np.eye(20) if is_a_code else 5 * np.stack([np.cos(angles), np.sin(angles)], 1)
+    landmarks = Landmarks(goals, np.ones(goals.shape[1]))
+    routes = Routes(landmarks, 0.7, np.eye(20, k=1, dtype=int), np.zeros((0, 2, goals.shape[1])))
+    assert [*routes.survey(goals[:1], goals[-1:])] == [True, needs_detour]
+
+
 def test_no_landmark_is_a_place_that_was_never_achieved():
     x, y = mapped().result.waypoints.arrays()["landmarks"].T
     assert 50 < len(x) <= 300

@@ -26,13 +26,16 @@ class Demonstrations(Addition):
 
     @loss(trains="actor")
     def cloning_loss(self, networks: Networks, batch: Batch) -> Tensor:
-        """The squared distance from the shown actions that the critic prefers to the actor's."""
+        """The squared distance from the shown actions that the critic prefers to the actor's.
+
+        For a Q network, it is the lead of its best action over the one that was shown.
+        """
         settings = self.run.config
         inputs = self._of_demonstrations(batch.inputs)
         shown = self._of_demonstrations(batch.actions)
         actions: Tensor = networks.actor(inputs)
         weight = settings.bc_weight / settings.reward_unit
-        if hasattr(networks.actor, "advantages"):  # A Q network acts by its own values.
+        if hasattr(networks.actor, "advantages"):
             leads = networks.value(inputs, actions) - networks.value(inputs, shown)
             return weight * leads.mean()
         distances = (actions - shown).square().sum(dim=1)
