@@ -49,7 +49,6 @@ def actions(rounds: int) -> None:
 def _commands(scratch: Path) -> dict[str, list[object]]:
     brief = ["--preset=tuned", "--n-batches=1", "--n-test-rollouts=0", f"--save-dir={scratch}"]
     train = ["train", *brief, "--total-steps=1", "--env-name"]
-    learn = ["train", *brief, "--total-updates=1", "--env-name=FetchPush-v4", "--dataset"]
     report_on = {}
     for study in ("algorithms_reach", "high_epsilon"):
         copy = shutil.copytree(_RESULTS / study, scratch / study)
@@ -63,26 +62,11 @@ def _commands(scratch: Path) -> dict[str, list[object]]:
         "eval of 500 episodes": ["eval", reach, "--episodes=500"],
         "export for Reach": ["export", reach, "-o", scratch / "small.onnx"],
         "export for the block": ["export", block, "-o", scratch / "large.onnx"],
-        "a dataset of 500 steps": [*learn, _dataset(scratch, 10)],
-        "a dataset of a million steps": [*learn, _dataset(scratch, 20_000)],
         "plot of 1 run": ["plot", _RESULTS / "reference/push", "-o", scratch / "small.png"],
         "plot of 160 runs": ["plot", _RESULTS / "high_epsilon", "-o", scratch / "large.png"],
         "report on 9 runs": report_on["algorithms_reach"],
         "report on 160 runs": report_on["high_epsilon"],
     }
-
-
-def _dataset(folder: Path, episodes: int) -> Path:
-    """Random numbers, in the shapes of Push."""
-    rng = np.random.default_rng(0)
-    shapes = {"observation": (51, 25), "achieved_goal": (51, 3), "desired_goal": (51, 3)}
-    arrays = {
-        name: rng.random((episodes, *shape), np.float32)
-        for name, shape in (shapes | {"action": (50, 4)}).items()
-    }
-    path = folder / f"{episodes}.npz"
-    np.savez(path, allow_pickle=False, **arrays)
-    return path
 
 
 def _launch(code: Path, words: list[object]) -> Subject:

@@ -20,7 +20,7 @@ for _pool in ("OMP", "OPENBLAS", "MKL"):
 
 import torch  # noqa: E402
 
-from benchmarks import interfaces, launches, memory, one_core, profile, ranks, wider  # noqa: E402
+from benchmarks import datasets, interfaces, launches, memory, one_core, profile, ranks, wider  # noqa: E402
 from her.base.versions import package_versions  # noqa: E402
 from her.job.resources import compute_settings  # noqa: E402
 from mpi_utils.launcher import detect_launch  # noqa: E402
@@ -44,6 +44,7 @@ LAUNCHES = {
     "first-run": launches.first_run,
     "two-ranks": launches.tuned_on_two_ranks,
     "commands": interfaces.commands,
+    "datasets": datasets.measure,
 }
 ON_TWO_RANKS = {"ranks": ranks.measure, "memory": memory.measure}
 

@@ -11,6 +11,7 @@ from tables.benchmark import Benchmark
 from tables.cells import table
 
 BENCHMARK = "benchmark-xeon.txt"
+DATASETS = "benchmark-datasets-zen5.txt"
 # The headings of the benchmark's sections begin so.
 CYCLE = "A reference cycle on one core"
 FAST = "A cycle of the fast preset on one core, with"
@@ -20,7 +21,6 @@ TO_SUCCESS = "The tuned preset on one core"
 RELEASE = "be78dcd"
 COMMANDS = {
     "`her train`": ("start-up on Reach", "start-up on the block"),
-    "`her train --dataset`": ("a dataset of 500 steps", "a dataset of a million steps"),
     "`her eval`": ("eval of 1 episode", "eval of 500 episodes"),
     "`her export`": ("export for Reach", "export for the block"),
     "`her plot`": ("plot of 1 run", "plot of 160 runs"),
@@ -118,6 +118,25 @@ def commands(folder: Path) -> str:
     return table(["from launch to exit", "small", "large"], rows)
 
 
+def datasets(folder: Path) -> str:
+    median = partial(Benchmark(folder / DATASETS).median, "Loading a dataset")
+    cases = {
+        "long episodes, 1": "1 million steps of 28 + 5 numbers, in episodes of 1,000",
+        "long episodes, 10": "10 million of those",
+        "short episodes, 1": "1 million of 25 + 4 numbers, in episodes of 50",
+        "a maze, 1": "1 million of 2 + 2 numbers, in episodes of 1,000",
+    }
+    rows = [
+        [
+            title,
+            f"{median(f'{case} million steps: time') / 1000:.1f} s",
+            f"{median(f'{case} million steps: memory'):.1f} times",
+        ]
+        for case, title in cases.items()
+    ]
+    return table(["a dataset", "time to load it", "peak memory, against its file"], rows)
+
+
 def actions(folder: Path) -> str:
     median = partial(Benchmark(folder / BENCHMARK).median, "A loaded policy")
     rows = [
@@ -176,6 +195,7 @@ TABLES = [
     steps,
     commands,
     actions,
+    datasets,
     profile,
     two_ranks,
     gain_of_two_ranks,

@@ -63,7 +63,7 @@ def test_cloning_costs_the_lead_of_the_best_action_over_the_one_that_was_shown()
     values = torch.stack([networks.value(inputs, one) for one in torch.eye(shown.shape[1])], 1)
     leads = values.amax(1) - (values * shown).sum(1)
     cloning = Demonstrations(None)
-    cloning.run = trainer.replica.run
+    cloning.run = trainer.run
     assert cloning.cloning_loss(networks, batch).item() == pytest.approx(3 * leads.mean().item())
     assert leads.any()
 
