@@ -53,7 +53,8 @@ def split_of(env: Env, tried: list[Any], log: str) -> Split | None:
 def _sources_in(env: Env, log: str) -> Sources | None:
     batched = batched_in(env)
     layers = [*layers_of(env), *(layers_of(batched.envs) if batched else ())]
-    layers += [inner for one in getattr(layers[-1], "envs", [])[:1] for inner in layers_of(one)]
+    if isinstance(layers[-1], gymnasium.vector.SyncVectorEnv):
+        layers += layers_of(layers[-1].envs[0])
     for depth, layer in enumerate(layers):
         if hasattr(type(layer), "her_sources"):
             for outer in layers[:depth]:

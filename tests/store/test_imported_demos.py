@@ -101,6 +101,7 @@ class MakesAFolder:
     [
         ({"obs": [[MakesAFolder()]] * 2}, "mkdir, which was not run"),
         ({"acs": np.zeros((2, 4, 3))}, "has the shape (3,). This task needs (2,)"),
+        ({"acs": np.zeros((2, 5, 2))}, "it needs 6 rows, one more than the actions"),
         ({"acs": np.zeros((3, 4, 2))}, "not a file of Baselines' demonstrations"),
         ({"obs": np.zeros((2, 5, 6))}, "not a file of Baselines' demonstrations"),
         ({"acs": np.full((2, 4, 2), np.nan)}, "an action that is NaN"),

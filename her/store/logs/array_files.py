@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import re
 import zipfile
 import zlib
@@ -59,7 +60,7 @@ class ArrayFile(NamedTuple):
 @contextmanager
 def opened(path: Path, most_bytes: int, content: bytes | None = None) -> Iterator[ArrayFile]:
     """`content` is that of an .npz file which has been read already, and is known as `path`."""
-    if content is None and not path.is_file():
+    if content is None and not (path.is_file() and os.access(path, os.R_OK)):
         read_bytes(path)  # Its error says why.
     if content is None and path.suffix.lower() in HDF5_SUFFIXES:
         require_extra("h5py", "hdf5", f"Reading {path}")
@@ -106,7 +107,8 @@ def _shape_and_type(file: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
 
 def _refuse_if_cut_off(path: Path) -> None:
     """A zip file lists its members at its end, so only its last member's own header is left."""
-    content = read_bytes(path)
+    with path.open("rb") as start:
+        content = read_bytes(path) if _MEMBER.match(start.read(1024)) else b""
     for member in [*_MEMBER.finditer(content)][-1:]:
         row = 0
         with suppress(ValueError, EOFError, zlib.error, ArithmeticError):

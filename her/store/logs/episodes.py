@@ -94,7 +94,10 @@ class Logs:
             if name not in entries:
                 raise InputError(f"{self._path} lacks {name!r}. It has {', '.join(entries)}.")
             try:
-                states[:, columns] = flatten(form, entries[name], planes).reshape(n_rows, -1)
+                rows = flatten(form, entries[name], planes)
+                if rows.shape[:-1] != (n_rows,):
+                    raise ValueError(f"it needs {n_rows} rows, one more than the actions")
+                states[:, columns] = rows
             except (ValueError, LookupError) as error:
                 raise InputError(
                     f"In {self._path}, {name!r} of episode {index} does not fit this task: {error}."
