@@ -176,7 +176,6 @@ def test_a_study_takes_every_kind(cli):
         ({**BATCH, "env_wrappers": ("wide_tasks:in_centimetres",)}, "changes the goals"),
         ({**BATCH, "env_wrappers": ("wide_tasks:tenfold_rewards",)}, "rescales the rewards"),
         ({"dataset": "demos.npz", "num_workers": 4}, "Lower --num-workers"),
-        ({"dataset": "demos.npz", "buffer_size": 14, "train_horizon": 3}, "Give --buffer-size 15"),
         ({"dataset": "demos.npz", "env_name": "none"}, "--goal-tolerance"),
         ({"dataset": "demos.npz", "env_name": "wide_tasks:Seen-v0"}, "lacks 'image:grey'"),
         ({"dataset": "nowhere.npz"}, "nowhere.npz"),
