@@ -106,9 +106,9 @@ def keep_steps(trainer: Trainer, source: Path, *, has_logs: bool, is_same_task: 
         )
         own = of_all if n_before == n_now else islice(of_all, worker.index, None, n_now)
         episodes[worker] = _that_fit(own, worker.buffer)
-    of_dataset = _steps_stored_by(trainer)
+    of_dataset = steps_stored_by(trainer)
     trainer.rollout.store_kept(episodes)
-    kept = _steps_stored_by(trainer) - of_dataset
+    kept = steps_stored_by(trainer) - of_dataset
     return Kept(kept, as_logs, total - kept)
 
 
@@ -119,7 +119,7 @@ def steps_in(source: Path) -> int:
     return sum(part["buffer"]["counts"][-1] for part in parts)
 
 
-def _steps_stored_by(trainer: Trainer) -> int:
+def steps_stored_by(trainer: Trainer) -> int:
     return sum(trainer.world.gather(sum(len(worker.buffer) for worker in trainer.workers)))
 
 

@@ -22,7 +22,14 @@ from her.config.settings import (
     references_in,
 )
 from her.envs.building.make import is_live
-from her.job.experience import Kept, keep_steps, require_same_spaces, start_from, steps_in
+from her.job.experience import (
+    Kept,
+    keep_steps,
+    require_same_spaces,
+    start_from,
+    steps_in,
+    steps_stored_by,
+)
 from her.job.planning import Plan, changed_plan, make_plan
 from her.job.run import Run
 from her.job.startup import agreed_plan, first_facts, keep_demos, new_trainer, warm_up
@@ -246,8 +253,7 @@ def _load_whole(trainer: Trainer, change: Change) -> Kept:
     if {"lr_actor", "lr_critic", "lr_scaling"} & {*change.names}:
         replica.learner.optimizer.rates.update(rates)
     vars(replica.noise).update({name: noise[name] for name in noise.keys() & {*change.names}})
-    steps = sum(trainer.world.gather(sum(len(worker.buffer) for worker in trainer.workers)))
-    return Kept(steps, 0, 0)
+    return Kept(steps_stored_by(trainer), 0, 0)
 
 
 def _take_over(trainer: Trainer, change: Change, plan: Plan) -> Kept:

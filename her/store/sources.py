@@ -46,7 +46,7 @@ def _digests_of_code(references: Iterable[str]) -> Sources:
     for reference in references:
         if ":" not in reference:  # a registered id, or the name of something built in
             continue
-        digest = _digest(_source_of(reference))
+        digest = _of_digests(hashlib.sha256(source).hexdigest() for source in _source_of(reference))
         if digest:
             sources[str(reference)] = {"source": digest}
     return sources
@@ -143,10 +143,6 @@ def _files_of(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     return sorted(file for file in path.glob("**/*.*") if file.is_file())
-
-
-def _digest(contents: Iterable[bytes]) -> str:
-    return _of_digests(hashlib.sha256(content).hexdigest() for content in contents)
 
 
 def _digest_of_file(path: Path) -> str:

@@ -20,6 +20,7 @@ from minari.data_collector import EpisodeBuffer
 from support import MPICH, ROOT, assert_same_run, timeless_log, tiny, tiny_flags
 
 import her
+from her.envs.spaces.forms import unflatten
 
 LENGTHS = (9, 3, 12, 1, 7, 5)
 SMALL = {"n_cycles": 2, "n_batches": 2, "hidden_sizes": (8,), "n_test_rollouts": 2}
@@ -217,6 +218,39 @@ def test_a_goal_that_the_log_lacks_is_one_that_another_episode_has_achieved(env)
     ends = [seen[-1, :2] for seen, _ in episodes]
     goals = np.repeat(np.roll(ends, -3, axis=0), np.add(LENGTHS, 1), axis=0)
     np.testing.assert_array_equal(states[:, 6:], goals)
+
+
+class FilmedRover(gymnasium.ObservationWrapper):
+    observation_space = spaces.Dict(
+        {"body": Rover.observation_space, "camera": spaces.Box(0, 255, (16, 16, 3), np.uint8)}
+    )
+
+    def observation(self, seen):
+        return {"body": seen, "camera": self.frames_of(seen)}
+
+    @staticmethod
+    def frames_of(seen):
+        brightness = np.uint8(128 + 30 * seen[..., 0])
+        return np.multiply.outer(brightness, np.ones((16, 16, 3), np.uint8))
+
+
+def test_a_flat_log_with_images_is_split_and_warm_starts_a_run():
+    def env():
+        return rover(FilmedRover(Rover()), observation=None)
+
+    arrays = as_ogbench(played())
+    rows = arrays.pop("observations")
+    frames = FilmedRover.frames_of(rows)
+    path = hdf5(arrays | {"observations/body": rows, "observations/camera": frames})
+    agent = agent_on(path, env).learn(2)
+    (buffer,) = agent.buffers
+    (states,) = stored_states(agent)
+    np.testing.assert_array_equal(states[:, ~buffer.layout.is_image], states_of(played()))
+    stored = unflatten(buffer.layout.forms["camera"], states[:, buffer.layout.is_image])
+    np.testing.assert_array_equal(stored, frames)
+    seen, _ = env().reset(seed=0)
+    warm = agent_on(path, env, init_from=agent.folder)
+    np.testing.assert_array_equal(warm.predict(seen), agent.predict(seen))
 
 
 def test_a_demonstration_with_no_goal_pursues_its_own_end():

@@ -82,7 +82,7 @@ def _headers_of_npz(store: NpzFile) -> dict[str, Header]:
     for member in store.zip.infolist():
         if member.filename.endswith(".npy"):
             with store.zip.open(member) as file:
-                shape, dtype = _shape_and_type(file)
+                shape, dtype = read_header(file)
             headers[member.filename.removesuffix(".npy")] = Header(shape, dtype, member.file_size)
     return headers
 
@@ -99,7 +99,7 @@ def _headers_of_hdf5(store: Any) -> dict[str, Header]:
     return headers
 
 
-def _shape_and_type(file: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def read_header(file: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
     npy.read_magic(file)
     shape, _, dtype = npy.read_array_header_1_0(file)
     return shape, dtype
@@ -116,7 +116,7 @@ def _refuse_if_cut_off(path: Path) -> None:
             if any(member["method"]):
                 data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, 2**32)
             file = io.BytesIO(data)
-            shape, dtype = _shape_and_type(file)
+            shape, dtype = read_header(file)
             row = (len(data) - file.tell()) // (math.prod(shape[1:]) * dtype.itemsize)
         raise InputError(
             f"{path} is cut off, at row {row} of {member['name'].decode()!r}. Copy it again."

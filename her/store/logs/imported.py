@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
 from her.base.arrays import Array
 from her.base.errors import InputError
 from her.base.files import read_text, user_path
 from her.base.imports import require_extra
-from her.store.logs.array_files import ArrayFile
+from her.store.logs.array_files import ArrayFile, read_header
 from her.store.logs.recording import Recorded, Recording, require_finite, require_within_limit
 
 
@@ -83,8 +82,7 @@ def _leaves_of(nest: Any, name: str = "") -> Iterator[tuple[str, Array]]:
 def _load(file: NpzFile, name: str) -> Any:
     assert file.zip
     with file.zip.open(f"{name}.npy") as member:
-        npy.read_magic(member)
-        _, _, dtype = npy.read_array_header_1_0(member)
+        _, dtype = read_header(member)
         if dtype.hasobject:
             return _PlainUnpickler(member, encoding="latin1").load()
         return file[name]
