@@ -21,7 +21,7 @@ from tables.logs import (
 WRAPPED_TASKS = {
     "Reacher": "[Gymnasium's Reacher](../../experiments/tasks/reacher.py)",
     "MetaWorldReach": "[Meta-World's reach](../../experiments/tasks/meta_world.py)",
-    "OgbenchMaze": "[OGBench's medium point maze](../../experiments/tasks/ogbench_maze.py)",
+    "OgbenchMaze": "[OGBench's medium point maze](../../experiments/tasks/ogbench_tasks.py)",
 }
 
 
