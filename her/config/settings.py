@@ -557,6 +557,11 @@ class Config(Fields[Literal["auto"], None]):
             if is_unmet and changed:
                 raise InputError(f"{flag_name(changed[0])} is for {need}.")
 
+    @property
+    def has_users_learning(self) -> bool:
+        """Whether the run has a plugin or an algorithm of the user's."""
+        return bool(self.plugins) or ":" in self.algorithm
+
     @classmethod
     def from_preset(cls, name: str, **changes: Any) -> "Config":
         """Return the preset's values for the task that `changes` names, with `changes` on top."""

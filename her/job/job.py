@@ -68,8 +68,8 @@ class Job:
                     record_resume(run, unedited_sources(run))
             self._has_unchecked_task = False
         is_only_a_budget = {*change.names} <= {*BUDGETS.values()} and not change.is_a_stage
-        has_users_code = config.plugins or ":" in config.algorithm  # which may read the budget
-        if not run.trainer.counters.updates and (has_users_code or not is_only_a_budget):
+        may_matter = config.has_users_learning or not is_only_a_budget  # That may read the budget.
+        if may_matter and not run.trainer.counters.updates:
             self._replace_run(partial(reopen_untrained, change, more_facts=facts))
         elif change.is_a_stage:
             self._replace_run(partial(open_stage, change, more_facts=facts))

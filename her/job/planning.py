@@ -97,8 +97,7 @@ def make_plan(asked: Config, stored: Path | None, ranks: int, *, bf16_is_native:
         evaluation_task=_evaluation_task(config, task),  # last, so that its instance stays open
         checking_steps=most_random_steps(task) if is_fresh else 0,
     )
-    has_users_code = config.plugins or ":" in config.algorithm
-    if has_users_code and is_fresh and not task.is_single:
+    if config.has_users_learning and is_fresh and not task.is_single:
         check_memory(replace(settings, num_workers=1), task, World())  # all workers' comes later
         dry_run(settings, task, plan.plugins())
     return plan
@@ -204,4 +203,6 @@ def _read_demos(config: Config, task: Task, stored: Path | None) -> bytes:
         return b""
     if stored and ((stored / DEMOS).exists() or has_checkpoint(stored)):
         return read_demos(stored / DEMOS, task)
-    return read_demos(user_path(config.demos), task, config.goal_entries)
+    path = user_path(config.demos)
+    is_split_already = config.init_from and path == user_path(config.init_from) / DEMOS
+    return read_demos(path, task, None if is_split_already else config.goal_entries)

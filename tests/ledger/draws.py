@@ -81,6 +81,7 @@ USE_OPTIONS = {
     "actor_sees_all": {True: 7, False: 1},
     "budget": {"epochs": 1, "small cycles": 1, "large cycles": 1},
     "logs": {None: 6, "demos": 2, "dataset": 2, "dataset with no task": 2},
+    "logged_layout": {"padded": 2, "flat": 1, "flat, beneath the wrapper": 2},
     "logged_lengths": {"whole": 1, "uneven": 1},
     "logged_rewards": {"absent": 1, "own": 1, "foreign": 1},
     "logged_entries": {"appended": 1, "named": 1},
@@ -120,6 +121,7 @@ class Use:
     actor_sees_all: bool = True
     budget: str = "epochs"
     logs: str | None = None
+    logged_layout: str = "padded"
     logged_lengths: str = "whole"
     logged_rewards: str = "absent"
     logged_entries: str = "appended"
@@ -218,7 +220,11 @@ def _possible_use(use, kind):
     if is_ruled_out.get(use.exploring) or (use.is_offline and use.exploring != "waypoints"):
         use = _without(use, "exploring")
     if not use.logs:
-        use = _without(use, "logged_lengths", "logged_rewards", "logged_entries")
+        use = _without(use, "logged_layout", "logged_lengths", "logged_rewards", "logged_entries")
+    # With no desired goals in the log, her makes some up, which the ledger does not have.
+    can_be_split = use.has_task and kind.goals in ("indices", "functions") and kind.frames == 1
+    if use.logged_layout == "flat, beneath the wrapper" and not can_be_split:
+        use = replace(use, logged_layout="flat")
     if use.is_offline:
         use = _without(use, "budget", "lock_step")
     if use.has_task:

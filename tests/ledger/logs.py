@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ledger.observations import GOALS, IMAGE, numbers_at, observation_at
+from ledger.observations import (
+    GOALS,
+    IMAGE,
+    TEXT,
+    leaves_of,
+    numbers_at,
+    observation_at,
+    shown_by_task,
+)
 from ledger.records import Ledger, writing_to
 from ledger.walker import Walker
 
@@ -28,6 +36,10 @@ def record_episodes(draw):
 
 
 def write_episodes(path, episodes, use):
+    if use.logged_layout != "padded":
+        by_step = [_row_of(one, t, use) for one in episodes for t in range(len(one))]
+        np.savez(path, **{name: [row[name] for row in by_step] for name in by_step[0]})
+        return
     longest = max(map(len, episodes))
     by_episode = [_arrays_of(episode, use, longest) for episode in episodes]
     arrays = {name: np.array([one[name] for one in by_episode]) for name in by_episode[0]}
@@ -42,11 +54,28 @@ def _arrays_of(episode, use, longest):
     arrays["action"] = [step.action for step in steps]
     arrays["length"] = len(episode)
     arrays["dead_end"] = episode.steps[-1].fell
-    if use.logged_rewards == "own":
-        arrays["reward"] = [step.reward for step in steps]
-    if use.logged_rewards == "foreign":
-        arrays["reward"] = [step.reward + 10 * episode.kind.reward_unit for step in steps]
+    if use.logged_rewards != "absent":
+        arrays["reward"] = [_reward_of(step, episode, use) for step in steps]
     return arrays
+
+
+def _reward_of(step, episode, use):
+    return step.reward + 10 * episode.kind.reward_unit * (use.logged_rewards == "foreign")
+
+
+def _row_of(episode, t, use):
+    """One step, as D4RL has it."""
+    step = episode.steps[t]
+    row = {"actions": step.action, "terminals": step.fell}
+    row["timeouts"] = t == len(episode) - 1 and not step.fell
+    if use.logged_rewards != "absent":
+        row["rewards"] = _reward_of(step, episode, use)
+    for name, time in {"observations": t, "next_observations": t + 1}.items():
+        shown = observation_at(episode, time)
+        if use.logged_layout == "flat, beneath the wrapper":
+            shown = shown_by_task(episode.kind, episode.states[time])
+        row |= {"/".join(keys): one for keys, one in leaves_of({name: shown}) if TEXT not in keys}
+    return row
 
 
 def _entries_at(episode, t, use):

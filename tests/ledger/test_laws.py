@@ -4,7 +4,7 @@ from ledger.draws import TASK_OPTIONS, USE_OPTIONS, draw
 from ledger.laws import LAWS
 from ledger.trial import Trial
 
-QUICK_SAMPLE = [*range(60), 64, 68]
+QUICK_SAMPLE = [*range(60), 63, 64, 68, 173]
 A_Q_NETWORK_WITH_KEYS_STARTS_FROM_ITS_FILE = 1519
 
 

@@ -288,6 +288,14 @@ def test_with_no_task_the_user_names_the_goal(layout):
     assert len(timeless_log(her.resume(agent.folder, total_updates=8))) == 2
 
 
+def test_a_later_stage_does_not_call_the_goal_entries_useless():
+    agent = agent_on(npz(as_ogbench(played())), None, goal_tolerance=0.2, goal_entries=[0, 1])
+    agent.learn(4).learn(30, env=lambda: rover(observation=slice(None)))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        agent.learn(30, buffer_size=500)
+    assert [str(one.message) for one in caught if "--goal-entries" in str(one.message)] == []
+
+
 def test_logs_with_no_task_and_no_desired_goal_go_on_in_a_task():
     arrays = with_entries(as_padded(played()), "observation")
     del arrays["desired_goal"]
