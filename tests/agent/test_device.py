@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from made_up import BATCH, joined_batch, write_demos
-from support import MPICH, timeless_log, tiny, trainer_for
+from support import MPICH, ROOT, timeless_log, tiny, trainer_for
 from torch.overrides import TorchFunctionMode
 
 import her
@@ -89,8 +89,41 @@ def test_a_graph_follows_each_batch_and_its_bounds_without_calling_the_function(
         lambda: {"optimizer": "sgd", "num_workers": 2, "grad_reduce": "mean"},
         lambda: {"layer_norm": True, "precision": "bf16"},
         write_demos,
+        lambda: {"algorithm": "tqc"},
+        lambda: {"dataset": write_demos()["demos"]},
+        lambda: {"env_name": f"{ROOT}/experiments/tasks/combination_lock.py:make"},
+        lambda: {"history": 3},
+        lambda: {"memory": "gru"},
+        lambda: {"metric_features": 4, "goal_offset": True, "waypoints": 8, "n_step": 2},
     ],
-    ids=["ddpg", "td3", "sac", "sgd", "bf16", "demos"],
+    ids=[
+        "ddpg",
+        "td3",
+        "sac",
+        "sgd",
+        "bf16",
+        "demos",
+        "tqc",
+        "dataset",
+        "dqn",
+        "history",
+        "gru",
+        "additions",
+    ],
+    ids=[
+        "ddpg",
+        "td3",
+        "sac",
+        "sgd",
+        "bf16",
+        "demos",
+        "tqc",
+        "dataset",
+        "dqn",
+        "history",
+        "gru",
+        "additions",
+    ],
 )
 def test_a_gpu_gives_one_run_with_or_without_graphs_and_nearly_the_cpus(settings):
     cpu, graphed = (her.train(tiny(**settings(), device=one)) for one in ("cpu", "cuda"))
