@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium
 import numpy as np
@@ -36,7 +36,7 @@ class Maze:
 
     def __init__(self, size: str) -> None:
         self.env = Seeded(gymnasium.make(f"pointmaze-{size}-v0", terminate_at_goal=False))
-        self.inner: Any = self.env.unwrapped
+        self.inner = cast(Any, self.env.unwrapped)
         self.cells: list[Cell] = [(i, j) for i, j in np.argwhere(self.inner.maze_map == 0)]
         self.junctions = [cell for cell in self.cells if not self._is_straight_corridor(cell)]
         self.oracle = cache(self._ask_oracle)  # it searches the whole maze on each call

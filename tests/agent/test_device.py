@@ -110,20 +110,6 @@ def test_a_graph_follows_each_batch_and_its_bounds_without_calling_the_function(
         "gru",
         "additions",
     ],
-    ids=[
-        "ddpg",
-        "td3",
-        "sac",
-        "sgd",
-        "bf16",
-        "demos",
-        "tqc",
-        "dataset",
-        "dqn",
-        "history",
-        "gru",
-        "additions",
-    ],
 )
 def test_a_gpu_gives_one_run_with_or_without_graphs_and_nearly_the_cpus(settings):
     cpu, graphed = (her.train(tiny(**settings(), device=one)) for one in ("cpu", "cuda"))

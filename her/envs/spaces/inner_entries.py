@@ -51,12 +51,13 @@ class InnerEntries:
             self.all.append(InnerEntry(path, leaf, range(first, self.size)))
 
     def flat(self, observation: Any) -> Array:
-        parts = [self._flat(entry, entry.of(observation)) for entry in self.all if entry.indices]
+        parts = [self._flat(entry, observation) for entry in self.all if entry.indices]
         return np.concatenate(parts, axis=-1)
 
-    def _flat(self, entry: InnerEntry, value: Any) -> Any:
+    def _flat(self, entry: InnerEntry, observation: Any) -> Any:
         if not entry.holds_numbers:  # text keeps its indices, and gives the networks nothing
             return np.zeros((*self._rows, len(entry.indices)))
+        value = entry.of(observation)
         if self._rows:
             return flatten(self._forms[entry.path], value)
         return spaces.flatten(entry.space, value)
