@@ -68,7 +68,8 @@ class Job:
                     record_resume(run, unedited_sources(run))
             self._has_unchecked_task = False
         is_only_a_budget = {*change.names} <= {*BUDGETS.values()} and not change.is_a_stage
-        may_matter = config.has_users_learning or not is_only_a_budget  # That may read the budget.
+        # A plugin or an algorithm of the user's may have read the budget.
+        may_matter = config.has_users_learning or not is_only_a_budget
         if may_matter and not run.trainer.counters.updates:
             self._replace_run(partial(reopen_untrained, change, more_facts=facts))
         elif change.is_a_stage:
