@@ -331,6 +331,9 @@ class Fields(Generic[Auto, Unset]):
     n_step: int | Auto = setting(
         1, EXTRAS, "Sum this many rewards before the target bootstraps.", ge=1
     )
+    cut_at_goal: bool | Auto = setting(
+        False, EXTRAS, "Let an n-step return bootstrap as soon as it has reached its goal."
+    )
     goal_offset: bool = setting(
         False, EXTRAS, "Add the desired minus the achieved goal to the inputs."
     )

@@ -16,6 +16,7 @@ from her.plugins.loading import HOOKS, PluginSpec, algorithm_spec, user_specs
 _USUAL_STEPS = 50
 _USUAL_ACTIONS = 4
 _WIDE = 64  # a critic with more inputs than this gets wider layers
+_FURTHEST_LOOKAHEAD = 10  # offline
 _CROSSINGS = 5  # a skilled episode need not last longer than so many crossings of the goals
 
 
@@ -76,7 +77,7 @@ def _profile(
         has_object=bool(scales.idle_entries),
         users_methods=users_methods,
         has_images=has_images,
-        takes_additions=takes_additions and not (has_images or config.dataset or task.batch_rows),
+        takes_additions=takes_additions and not (has_images or task.batch_rows),
     )
 
 
@@ -85,6 +86,8 @@ def _values(profile: Profile) -> dict[str, Any]:
     values = _for_any_run(profile)
     if profile.takes_additions:
         values |= _for_states(profile)
+    if profile.stitches_logs:
+        values |= _for_logs(profile)
     saturation = config.saturation_penalty
     if values["saturation_penalty"] if saturation == "auto" else saturation:
         values["relative_action_l2"] = 0.0  # one penalty on actions is enough
@@ -140,6 +143,17 @@ def _for_states(profile: Profile) -> dict[str, Any]:
     if profile.has_object and "critic" not in profile.users_methods:
         values["metric_features"] = 16
     return values
+
+
+def _for_logs(profile: Profile) -> dict[str, Any]:
+    """No new episode brings a far goal nearer, so values must carry over the whole way."""
+    reach = min(max(profile.lookahead, math.sqrt(profile.lookahead)), _FURTHEST_LOOKAHEAD)
+    return {
+        "gamma": round(1 - 0.05 / reach, 3),
+        "n_step": round(2 * reach),
+        "anneal_after": 0,
+        "noise_correlation": 0.0,
+    }
 
 
 def _action_penalty(profile: Profile) -> float:

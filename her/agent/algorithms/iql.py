@@ -14,15 +14,18 @@ from her.agent.networks import Mlp, Shapes
 from her.base.errors import InputError
 
 _SMALL_SQUARED_ERROR = 0.05  # of actions in [-1, 1]. Beyond it, the cloning cost flattens.
+_CLONING = 2.0
+_CLONING_PER_STEP = 0.5  # of a return
+_MOST_CLONING = 4.0
 
 
 class IQL(DDPG):
     """Implicit Q-learning, for logged data."""
 
-    takes_additions = False
-
-    def __init__(self, expectile: float = 0.9, cloning: float = 2.0) -> None:
+    def __init__(self, expectile: float = 0.9, cloning: float | None = None) -> None:
         """`cloning` weighs the cost of leaving the logged action, in reward units."""
+        if cloning is None:
+            cloning = self._usual_cloning()
         if not (0 < expectile < 1 and cloning >= 0):
             raise InputError("IQL needs an expectile between 0 and 1, and cloning from 0 up.")
         self.expectile = expectile
@@ -48,3 +51,11 @@ class IQL(DDPG):
         costs = ((actions - batch.actions).square().mean(dim=1) / _SMALL_SQUARED_ERROR).log1p()
         losses: Tensor = self.cloning * costs - networks.value(batch.inputs, actions)
         return self.action_penalty(actions) + losses.mean()
+
+    def _usual_cloning(self) -> float:
+        config = self.run.config
+        if not (config.desired_share or config.goal_noise):
+            return _CLONING
+        # Under goals that no episode reached, the critic must lead, since cloning cannot. But a
+        # logged action foretells those after it, so the slope of Q grows with the steps of a return.
+        return float(min(_CLONING_PER_STEP * config.n_step, _MOST_CLONING))

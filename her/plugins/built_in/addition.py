@@ -20,6 +20,11 @@ class Profile(NamedTuple):
     takes_additions: bool  # the whole recipe has been measured for such a run
 
     @property
+    def stitches_logs(self) -> bool:
+        """Whether a critic is to join logged episodes into ways that none of them has taken."""
+        return self.takes_additions and bool(self.config.dataset)
+
+    @property
     def learns_to_move_an_object(self) -> bool:
         return self.has_object and self.takes_additions and bool(self.task.scales.tolerances)
 

@@ -1,4 +1,4 @@
-"""The addition that charges for the episodes that a task cuts short."""
+"""The additions for where an episode or a return is cut short."""
 
 from dataclasses import replace
 
@@ -8,11 +8,12 @@ from her.base.arrays import Array
 from her.config.settings import Config
 from her.envs.episodes import Episode
 from her.envs.task import Task
-from her.plugins.built_in.addition import Addition
+from her.plugins.built_in.addition import Addition, Profile
 from her.plugins.built_in.patience import WAS_CUT
 from her.replay.sampling import Transitions
 
 _TRUNCATED_EARLY = "truncated early"  # names the per-step data that marks such a step
+_MOVE_AT_REST = 1 / 50  # in tolerances, and in one step
 
 
 class TruncationCost(Addition):
@@ -45,3 +46,32 @@ class TruncationCost(Addition):
             is_early = step.steps.read(_TRUNCATED_EARLY) > 0
             step.next_states[is_early] = step.states[is_early]
             step.rewards[is_early] -= self.run.config.truncation_cost * self.run.scales.reward
+
+
+class CutAtGoal(Addition):
+    """Keeps a return from being charged for what its episode did after reaching the goal.
+
+    A logged episode passes through a hindsight goal and moves on, where the policy would stay. The
+    return still bootstraps there, so a goal that is hard to hold keeps its lower value.
+    """
+
+    flag = "cut_at_goal"
+    needs_tolerance = True
+
+    @classmethod
+    def derive(cls, profile: Profile) -> bool:
+        return profile.stitches_logs and bool(profile.task.scales.tolerances)
+
+    def cut_return(self, step: Transitions) -> Array:
+        achieved = step.states[:, self.run.layout.achieved]
+        desired = step.states[:, self.run.layout.desired]
+        return self.run.scales.tolerances_apart(achieved, desired) <= 1
+
+    def reshape(self, step: Transitions) -> None:
+        """What has come to rest at its goal is worth the goal's value, with no estimate."""
+        scales = self.run.scales
+        achieved = self.run.layout.achieved
+        moves = scales.tolerances_apart(step.states[:, achieved], step.next_states[:, achieved])
+        rests = step.is_reached & (moves < _MOVE_AT_REST)
+        step.rewards[rests] += step.discounts[rests] * scales.goal_value
+        step.discounts[rests] = 0

@@ -79,8 +79,8 @@ class GoalNoise(Addition):
 def _may_relabel(profile: Profile) -> bool:
     config = profile.config
     has_rival = config.replay_strategy != "future" or "relabel" in profile.users_methods
-    # Offline, the actor would clone logged actions for goals that they have nothing to do with.
-    return not (has_rival or config.dataset)
+    # Mere cloning would copy logged actions for goals that they have nothing to do with.
+    return not has_rival and (profile.stitches_logs or not config.dataset)
 
 
 def _with_desired_goals(

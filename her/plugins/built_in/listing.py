@@ -21,6 +21,7 @@ _IN_ORDER = (
     "rewards:MoveBonus",
     "rewards:NearMiss",
     "endings:TruncationCost",
+    "endings:CutAtGoal",
     "draws:WantedShare",
     "goals:DesiredGoals",
     "goals:GoalNoise",

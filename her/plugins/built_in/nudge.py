@@ -41,7 +41,7 @@ class Nudge(Addition):
 
     @classmethod
     def derive(cls, profile: Profile) -> float:
-        return 0.8 if profile.learns_to_move_an_object else 0.0
+        return 0.8 if profile.learns_to_move_an_object and not profile.config.dataset else 0.0
 
     def store(self, episode: Episode, rng: np.random.Generator) -> None:
         scales = self.run.scales

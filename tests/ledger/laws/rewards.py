@@ -128,6 +128,8 @@ class Formulas:
         goal = self.kind.in_own_units(row.state[DESIRED])
         total = Return(0.0, 0.0, 1.0, row.t)
         for t in range(row.t, min(row.t + self.run.settings["n_step"], len(episode))):
+            if t > row.t and self._is_cut_at(episode.states[t].position - goal):
+                break
             step = self._one_step(episode, t, goal, row.cycle)
             total = Return(
                 total.lowest + total.discount * step.lowest,
@@ -167,9 +169,27 @@ class Formulas:
             lowest, highest = self._after_failure(penalty)
         elif distance <= TOLERANCE and self._goal_ends_episodes(earned, cycle):
             lowest, highest = self._after_goal(earned)
+        elif self._rests_at_goal(earned, position - episode.states[t].position):
+            lowest = highest = self._for_ever(self.kind.hit)
         else:
             return result
         return replace(result, lowest=reward + lowest, highest=reward + highest, discount=0.0)
+
+    def _is_cut_at(self, miss):
+        return self.run.settings["cut_at_goal"] and self._is_within(miss, 1)
+
+    def _rests_at_goal(self, earned, move):
+        if not (self.run.settings["cut_at_goal"] and self._is_within(move, 1 / 50)):
+            return False
+        if self.kind.dense and self.kind.hit - earned < ROUNDING * self.kind.reward_unit:
+            raise UndecidedError
+        return earned >= self.kind.hit
+
+    def _is_within(self, offset, tolerances):
+        ratio = np.linalg.norm(offset * self.kind.scale / self.scales["tolerances"]) / tolerances
+        if abs(ratio - 1) < 0.01:
+            raise UndecidedError
+        return ratio < 1
 
     def _shaped(self, reward, move, miss):
         """The move bonus and the near miss each lower a cost by a fraction."""
