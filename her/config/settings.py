@@ -331,8 +331,12 @@ class Fields(Generic[Auto, Unset]):
     n_step: int | Auto = setting(
         1, EXTRAS, "Sum this many rewards before the target bootstraps.", ge=1
     )
-    cut_at_goal: bool | Auto = setting(
-        False, EXTRAS, "Let an n-step return bootstrap as soon as it has reached its goal."
+    cut_at_goal: float | Auto = setting(
+        0.0,
+        EXTRAS,
+        "Let an n-step return bootstrap once it is within this many tolerances of its goal, and "
+        "end where it rests at the goal. 0 does neither.",
+        ge=0,
     )
     goal_offset: bool = setting(
         False, EXTRAS, "Add the desired minus the achieved goal to the inputs."

@@ -56,6 +56,6 @@ class IQL(DDPG):
         config = self.run.config
         if not (config.desired_share or config.goal_noise):
             return _CLONING
-        # Under goals that no episode reached, the critic must lead, since cloning cannot. But a
-        # logged action foretells those after it, so the slope of Q grows with the steps of a return.
+        # Under goals that no episode reached, the critic must lead. But a logged action foretells
+        # those after it, so the slope of Q grows with the steps of a return.
         return float(min(_CLONING_PER_STEP * config.n_step, _MOST_CLONING))

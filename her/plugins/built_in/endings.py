@@ -59,13 +59,14 @@ class CutAtGoal(Addition):
     needs_tolerance = True
 
     @classmethod
-    def derive(cls, profile: Profile) -> bool:
-        return profile.stitches_logs and bool(profile.task.scales.tolerances)
+    def derive(cls, profile: Profile) -> float:
+        return 1.0 if profile.stitches_logs and profile.task.scales.tolerances else 0.0
 
     def cut_return(self, step: Transitions) -> Array:
         achieved = step.states[:, self.run.layout.achieved]
         desired = step.states[:, self.run.layout.desired]
-        return self.run.scales.tolerances_apart(achieved, desired) <= 1
+        misses = self.run.scales.tolerances_apart(achieved, desired)
+        return np.asarray(misses <= self.run.config.cut_at_goal)
 
     def reshape(self, step: Transitions) -> None:
         """What has come to rest at its goal is worth the goal's value, with no estimate."""

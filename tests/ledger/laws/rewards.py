@@ -176,7 +176,8 @@ class Formulas:
         return replace(result, lowest=reward + lowest, highest=reward + highest, discount=0.0)
 
     def _is_cut_at(self, miss):
-        return self.run.settings["cut_at_goal"] and self._is_within(miss, 1)
+        radius = self.run.settings["cut_at_goal"]
+        return radius and self._is_within(miss, radius)
 
     def _rests_at_goal(self, earned, move):
         if not (self.run.settings["cut_at_goal"] and self._is_within(move, 1 / 50)):
