@@ -81,6 +81,7 @@ nav:
       - docs/results/peers.md
       - docs/results/memory.md
       - docs/results/wider.md
+      - docs/results/offline.md
       - docs/results/fast.md
       - docs/results/reference.md
       - docs/results/sum-vs-mean.md

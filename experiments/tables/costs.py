@@ -62,7 +62,8 @@ def wider(folder: Path) -> str:
         _study("And Push?", "camera_push"),
         _study("How many bits can it flip, with and without hindsight?", "bit_flipping"),
         _study("Does it learn in batched simulators?", "batched"),
-        _study("Does it learn from logged episodes alone?", "logged_push"),
+        _study("Does it learn from logged episodes alone?", "offline"),
+        _study("Do simpler learners?", "logged_push"),
         Part(
             "Do logs save steps in the task?",
             "python experiments/wider/logs_to_task.py START SEED",

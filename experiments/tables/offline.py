@@ -1,4 +1,4 @@
-"""The table of docs/results/offline.md."""
+"""The tables of docs/results/offline.md."""
 
 import json
 from pathlib import Path
@@ -7,10 +7,15 @@ import pandas as pd
 
 import her
 from tables.cells import percentages, table
-from tables.logs import by_condition, minutes, results_of
+from tables.logs import by_condition, finals, minutes, results_of
 
 _OGBENCH_GOALS = {"task_id": [1, 2, 3, 4, 5]}
 _EPISODES = 250  # over all goals
+_LEARNERS = {
+    "iql": "IQL without the additions",
+    "cloning": "[Cloning](../../experiments/ideas/cloning.py)",
+    "cloning-final": "Cloning",
+}
 
 
 def datasets(folder: Path) -> str:
@@ -30,6 +35,17 @@ def datasets(folder: Path) -> str:
         ]
         rows.append(row)
     return table(["dataset", "updates", "the learner alone", "with waypoints", "minutes"], rows)
+
+
+def simpler_learners(folder: Path) -> str:
+    results = results_of("logged_push", folder)
+    logs = by_condition(results)
+    rows = []
+    for condition in results.study.conditions:
+        strategy = condition.config.replay_strategy
+        goals = "none" if strategy == "none" else f"`{strategy}`"
+        rows.append([_LEARNERS[condition.name], goals, percentages(finals(logs[condition.name]))])
+    return table(["learner", "hindsight goals", "success"], rows)
 
 
 def scores_of(run: Path) -> dict[str, float]:
@@ -54,4 +70,4 @@ def _mean_and_seeds(rates: pd.Series) -> str:
     return f"**{rates.mean(skipna=False):.0%}** ({percentages(rates)})"
 
 
-TABLES = [datasets]
+TABLES = [datasets, simpler_learners]

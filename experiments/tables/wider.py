@@ -15,11 +15,6 @@ SIMULATORS = {
     "envpool": "[envpool's parking](../../experiments/tasks/envpool_parking.py)",
     "mjx": "[An arm in MJX](../../experiments/tasks/mjx_reacher.py)",
 }
-LEARNERS = {
-    "iql": "IQL, the default",
-    "cloning": "[Cloning](../../experiments/ideas/cloning.py)",
-    "cloning-final": "Cloning",
-}
 DEMONSTRATIONS = {
     "20-shown, PickAndPlace": ("PickAndPlace", "20 successes of the shipped policy"),
     "without, ThreeLinks": (
@@ -105,17 +100,6 @@ def batched_simulators(folder: Path) -> str:
     return table([*header, "seconds to 90%", "success at the end"], rows)
 
 
-def logged_data(folder: Path) -> str:
-    results = results_of("logged_push", folder)
-    logs = by_condition(results)
-    rows = []
-    for condition in results.study.conditions:
-        strategy = condition.config.replay_strategy
-        goals = "none" if strategy == "none" else f"`{strategy}`"
-        rows.append([LEARNERS[condition.name], goals, percentages(finals(logs[condition.name]))])
-    return table(["learner", "hindsight goals", "success"], rows)
-
-
 def logs_to_the_task(folder: Path) -> str:
     rows = []
     for start, title in {"logs": "after the logs", "fresh": "from nothing"}.items():
@@ -188,7 +172,6 @@ TABLES = [
     bit_flipping,
     collecting,
     batched_simulators,
-    logged_data,
     logs_to_the_task,
     demonstrations,
     discrete_demonstrations,

@@ -34,6 +34,7 @@ def upgraded_manifest(content: State) -> State:
         content["task"] = {**outline, "keys": ENTRIES}
     if written_format <= 3:
         content["scales"] = content.get("scales", {}) | _NETWORKS_OF_3
+        content |= _iql_options_from_3(content)
         task = content.setdefault("task", {})
         images = task.get("spaces", {}).get("images", {})
         task["image_axes"] = {name: _axes_from_3(shape) for name, shape in images.items()}
@@ -71,6 +72,7 @@ def upgraded_part(name: str, state: State, written_format: int, snapshot: Path) 
         state = _shared_from_2(state, snapshot) if name == "shared" else _worker_from_2(state)
     if written_format <= 3 and name == "shared":
         state["replica"]["scales"] |= _NETWORKS_OF_3
+        state["experiment"] |= _iql_options_from_3(state["experiment"])
         state["experiment"].pop("image_shift", None)  # config.json has it, perhaps as auto
     if name == "shared":  # without annealing, every cycle has the same number of updates
         cycles = state["counters"]["position"][-1] // state["experiment"]["n_batches"]
@@ -81,6 +83,13 @@ def upgraded_part(name: str, state: State, written_format: int, snapshot: Path) 
 def _axes_from_3(shape: list[int]) -> str:
     """Format 3 took the shorter end for the channels."""
     return "HWC" if len(shape) > 2 and shape[-1] < shape[-3] else "HW"
+
+
+def _iql_options_from_3(settings: State) -> State:
+    """Its cloning weight was 2, whatever the goals."""
+    if settings.get("algorithm") == "iql" and settings.get("desired_share"):
+        return {"algorithm_kwargs": {"cloning": 2.0, **settings["algorithm_kwargs"]}}
+    return {}
 
 
 def _scales_from_2(old: State, gamma: Any) -> State:

@@ -33,6 +33,7 @@ WITH_EXTRAS = {
     "worked_tasks",
     "ideas",
     "memory",
+    "offline",
     *("batched", "bit_flipping", "camera_push", "camera_reach", "logged_push", "tuned_demos"),
 }
 NOT_RUN = {"push_1_to_19_workers"}

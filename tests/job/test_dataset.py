@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 import torch
 from made_up import write_demos
-from support import collected, first_batches, log_of, python_example, tiny, trainer_for
+from support import (
+    ROOT,
+    collected,
+    first_batches,
+    log_of,
+    python_example,
+    started,
+    tiny,
+    trainer_for,
+)
 
 import her
 
@@ -66,6 +75,55 @@ def test_iql_clones_the_skilled_action_and_not_its_mean_with_random_ones():
         return iql.actor_loss(networks, SimpleNamespace(inputs=None, actions=logged))
 
     assert 0.7 < min(np.linspace(-1, 1, 41), key=loss_of) <= 0.8  # the mean is 0.4
+
+
+@pytest.mark.parametrize(
+    ("settings", "cloning"),
+    [
+        ({"n_step": 6}, 2),
+        ({"n_step": 6, "desired_share": 0.3}, 3),
+        ({"n_step": 20, "desired_share": 0.3}, 4),
+        ({"desired_share": 0.3, "algorithm_kwargs": {"cloning": 0}}, 0),
+    ],
+)
+def test_the_cloning_weight_follows_the_returns_where_the_critic_leads(settings, cloning):
+    assert trainer_for(tiny(algorithm="iql", **settings)).algorithm.cloning == cloning
+
+
+@pytest.mark.slow
+def test_a_learner_that_only_clones_gets_no_goal_that_its_episode_did_not_reach():
+    task = {"env_name": "PointMaze_Medium-v3"}
+    record(task["env_name"], 4)
+
+    def derived(**changes):
+        return trainer_for(her.Config.from_preset("tuned", **task, **changes)).config
+
+    online, iql = derived(), derived(dataset="log.npz")
+    cloning = derived(dataset="log.npz", algorithm=f"{ROOT}/experiments/ideas/cloning.py:Cloning")
+    assert [run.desired_share for run in (online, iql, cloning)] == [0.3, 0.3, 0]
+    assert [run.cut_at_goal for run in (online, iql, cloning)] == [0, 1, 0]
+    assert iql.n_step > online.n_step == cloning.n_step
+
+
+@pytest.mark.parametrize(
+    ("way", "reward", "discount"),
+    [
+        ([0.9, 0.7, 0.5, 0.3, 0.5], -1 - 0.5 - 0.25 - 0.125, 0.0625),  # It never arrives.
+        ([0.5, 0.3, 0.05, -0.3, -0.6], -1, 0.25),  # It passes through.
+        ([0.3, 0.05, 0.05, 0.3, 0.6], 0, 0.5),  # It arrives, and may not be able to stay.
+        ([0.05, 0.05, 0.3, 0.6, 0.9], 0, 0),  # It rests there.
+    ],
+)
+def test_a_return_is_not_charged_for_what_its_episode_did_after_the_goal(way, reward, discount):
+    places = np.array([[[x, 0] for x in way]])
+    entries = {"observation": places, "achieved_goal": places, "desired_goal": 0 * places}
+    np.savez("way.npz", **entries, action=np.linspace(-1, 1, 8).reshape(1, 4, 2))
+    settings = {"n_step": 4, "gamma": 0.5, "cut_at_goal": 1, "replay_k": 0, "num_workers": 1}
+    config = tiny(env_name="none", dataset="way.npz", goal_tolerance=0.1, **settings)
+    trainer = trainer_for(replace(config, buffer_size=her.Config.buffer_size))
+    trainer.take_dataset()
+    first = trainer.replay(trainer.buffer.steps_since(0), np.random.default_rng(0))
+    assert (first.rewards[0], first.discounts[0]) == (reward, discount)
 
 
 @pytest.mark.parametrize("name", ["toy_tasks:Point-v0", "wide_tasks:Stepped-v0"])

@@ -21,7 +21,9 @@ The others have `--preset tuned --n-epochs 1 --n-cycles 2 --n-batches 2 --batch-
 The dataset has 6 episodes that `her eval format-3-tuned --record` wrote, and an array `clock`.
 """
 
+import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,6 +33,7 @@ from support import TESTS, log_of
 
 import her
 from her.plugins.built_in.patience import Patience
+from her.store.migrations import upgraded_manifest
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the task may differ")
 FIXTURE = TESTS / "fixtures/format-3"
@@ -93,3 +96,10 @@ def test_a_tuned_run_answers_and_resumes_as_it_did(name, monkeypatch):
     assert float(after["critic_loss"]) == pytest.approx(critic_loss, rel=1e-3)
     assert answers()[0] == pytest.approx(actions, abs=0.02)  # four updates later, in a new file
     assert len(log_of(her.resume(folder, allow_import=True, n_epochs=3))) == 3
+
+
+@pytest.mark.parametrize(("options", "kept"), [({}, 2), ({"cloning": 5}, 5)])
+def test_iql_among_desired_goals_keeps_its_cloning_weight(options, kept):
+    manifest = json.loads(Path(f"{FIXTURE}-offline/config.json").read_text())
+    manifest |= {"desired_share": 0.3, "algorithm_kwargs": options}
+    assert upgraded_manifest(manifest)["algorithm_kwargs"] == {"cloning": kept}
