@@ -22,7 +22,7 @@ _EPISODES_A_CYCLE = 2
 
 
 def dry_run(settings: Settings, task: Task, plugins: Sequence[PluginSpec]) -> None:
-    cutting = [spec for spec in plugins if spec.has("cut_return")]
+    cutting = [spec for spec in plugins if spec.has("cut_return") and not spec.is_built_in]
     if cutting and settings.n_step == 1:
         raise InputError(
             f"{cutting[0]}.cut_return needs --n-step above 1. Its `settings` can set it."

@@ -65,7 +65,7 @@ def test_the_values_are_the_same_in_any_units():
 
 @pytest.mark.parametrize(
     ("workers", "changes", "rows"),
-    [(1, {}, 64), (2, {}, 64), (8, {}, 16), (19, {}, 8), (8, {"algorithm": "iql"}, 64)],
+    [(1, {}, 64), (2, {}, 64), (8, {}, 16), (19, {}, 8), (8, {"algorithm": "iql"}, 16)],
 )
 def test_further_workers_share_the_batch_of_two(workers, changes, rows):
     derived = derived_for("toy_tasks:Point-v0", num_workers=workers, **changes)
@@ -297,8 +297,7 @@ def test_each_actor_critic_gets_the_whole_recipe_and_one_action_penalty_is_alway
     for changes, expected in (
         ({}, [5000, 2, 0.04, 0]),
         ({"saturation_penalty": 0}, [5000, 2, 0, 0.2]),
-        *(({"algorithm": name}, [5000, 2, 0.04, 0]) for name in ("sac", "td3", "tqc")),
-        ({"algorithm": "iql"}, [0, 1, 0, 0.2]),
+        *(({"algorithm": name}, [5000, 2, 0.04, 0]) for name in ("sac", "td3", "tqc", "iql")),
     ):
         derived = derived_for("toy_tasks:Point-v0", **changes)
         assert [derived[name] for name in names] == expected
