@@ -139,6 +139,7 @@ def _roll_out(
     # MuJoCo reads MUJOCO_GL as it is imported, so these come only now.
     from her.envs.building.sharing import kept_open
     from her.job.playback import episodes_of
+    from her.job.resources import compute_settings
     from her.store.demos import demos_bytes, require_room_for
     from her.training.evaluation import means_of, measures_of, row_of
 
@@ -155,7 +156,8 @@ def _roll_out(
 
     cells = sweep.cells() if sweep else [{}]
     means = []
-    with kept_open():
+    # Several threads gain nothing on one observation, and wait for each other on a busy machine.
+    with kept_open(), compute_settings(threads=1):
         stored = _policy_naming_its_task(request)
         goals, seeds = _goals_and_seeds(request, stored.layout)
         # All tasks are built first, so that a wrong value shows before any episode.

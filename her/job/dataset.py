@@ -8,8 +8,11 @@ from her.base.ids import NO_TASK
 from her.config.settings import Config
 from her.config.values import Settings
 from her.envs.task import Task
+from her.job.experience import steps_in
 from her.store.logs.episodes import Logs, logs_for
 from her.store.logs.formats import read_recording
+from her.store.logs.logged_task import LoggedTask
+from her.store.manifest import read_manifest
 
 
 def with_logged_task(config: Config) -> Config:
@@ -25,6 +28,17 @@ def with_logged_task(config: Config) -> Config:
     if config.goal_entries:
         logged["entries"] = config.goal_entries
     return replace(config, env_kwargs=logged, n_test_rollouts=0)
+
+
+def count_logged_steps(config: Config, task: Task) -> int:
+    assert config.dataset
+    if config.env_name == NO_TASK:  # Its stand-in has read the file already.
+        return LoggedTask(**config.env_kwargs).logged_steps
+    if config.init_from and config.keep_buffer:
+        source = user_path(config.init_from)
+        if read_manifest(source)[0].dataset == config.dataset:  # The file may be gone.
+            return steps_in(source)
+    return read_recording(user_path(config.dataset), task.layout.leaves).n_steps
 
 
 def dataset_of(settings: Settings, task: Task) -> Logs | None:

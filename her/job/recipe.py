@@ -1,13 +1,16 @@
 """What `auto` stands for in the settings of learning. Each addition derives its own."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from her.agent.algorithm import marked_losses
 from her.config.settings import DERIVED, Config
 from her.envs.spaces.layout import GOALS
 from her.envs.task import Task
+from her.job.dataset import count_logged_steps
 from her.plugins.built_in.addition import Profile
 from her.plugins.built_in.listing import ADDITIONS
 from her.plugins.loading import HOOKS, PluginSpec, algorithm_spec, user_specs
@@ -30,14 +33,16 @@ class Departure(NamedTuple):
 def derive(config: Config, task: Task) -> tuple[Config, dict[str, Departure]]:
     """Fill in each derived `auto`, and say which of them the algorithm or a plugin has changed."""
     algorithm = algorithm_spec(config)
+    logged_steps = cache(partial(count_logged_steps, config, task))
+    profile_with = partial(_profile, config, task, logged_steps)
     takes_additions = not task.layout.discrete_actions  # as the default algorithm does
-    values = _values(_profile(config, task, frozenset(), takes_additions))
+    values = _values(profile_with(frozenset(), takes_additions))
     users_methods: frozenset[str] = frozenset()
     departures = {}
     for spec in (algorithm, *user_specs(config)):
         users_methods |= _methods_of(spec, is_plugin=spec is not algorithm)
         before = values
-        values = _values(_profile(config, task, users_methods, algorithm.kind.takes_additions))
+        values = _values(profile_with(users_methods, algorithm.kind.takes_additions))
         for name in values:
             if values[name] != before[name]:
                 departures[name] = Departure(before[name], str(spec))
@@ -60,7 +65,11 @@ def _methods_of(spec: PluginSpec, *, is_plugin: bool) -> set[str]:
 
 
 def _profile(
-    config: Config, task: Task, users_methods: frozenset[str], takes_additions: bool
+    config: Config,
+    task: Task,
+    logged_steps: Callable[[], int],
+    users_methods: frozenset[str],
+    takes_additions: bool,
 ) -> Profile:
     layout = task.layout
     seen = layout.columns_of(config.actor_keys) | layout.columns_of(config.critic_keys)
@@ -78,6 +87,7 @@ def _profile(
         users_methods=users_methods,
         has_images=has_images,
         takes_additions=takes_additions and not (has_images or task.batch_rows),
+        logged_steps=logged_steps,
     )
 
 
@@ -91,10 +101,11 @@ def _values(profile: Profile) -> dict[str, Any]:
     saturation = config.saturation_penalty
     if values["saturation_penalty"] if saturation == "auto" else saturation:
         values["relative_action_l2"] = 0.0  # one penalty on actions is enough
+    asked_for = [name for name in DERIVED if getattr(config, name) == "auto"]
     for addition in ADDITIONS:
-        if addition.flag in DERIVED:
+        if addition.flag in asked_for:
             values[addition.flag] = addition.derive(profile)
-    return {name: values[name] for name in DERIVED if getattr(config, name) == "auto"}
+    return {name: values[name] for name in asked_for}
 
 
 def _for_any_run(profile: Profile) -> dict[str, Any]:

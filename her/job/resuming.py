@@ -41,6 +41,8 @@ def resumed_config(folder: Path, changes: Mapping[str, Any], *, allow_import: bo
         changes["env_name"] = current_id(changes["env_name"])
     # A command that asks for what the first one did gets the values that were settled then.
     requested = {"num_workers": None, "precision": "auto", **facts.get("requested", {})}
+    if not (stored.dataset or stored.cut_at_goal):
+        requested["cut_at_goal"] = "auto"  # It is off in a task, also in a run older than the flag.
     relative = requested.get("relative_action_l2", stored.relative_action_l2)
     if changes.get("relative_action_l2", relative) != relative:  # it is stored as action_l2
         changes.setdefault("action_l2", "auto")

@@ -15,12 +15,12 @@ from support import (
     first_batches,
     log_of,
     python_example,
-    started,
     tiny,
     trainer_for,
 )
 
 import her
+from her.job.planning import make_plan
 
 
 def record(name, episodes=100, **kwargs):
@@ -90,19 +90,43 @@ def test_the_cloning_weight_follows_the_returns_where_the_critic_leads(settings,
     assert trainer_for(tiny(algorithm="iql", **settings)).algorithm.cloning == cloning
 
 
+def write_walks(episodes):
+    """Each has 500 steps, so that 40 make a dataset that is not small."""
+    actions = np.random.default_rng(0).uniform(-1, 1, (episodes, 501, 2))
+    places = np.clip(0.05 * actions.cumsum(axis=1), -1, 1)
+    seen = np.concatenate([places, actions], axis=-1)
+    entries = {"observation": seen, "achieved_goal": places, "desired_goal": places[::-1]}
+    np.savez("walks.npz", **entries, action=actions[:, 1:])
+
+
+@pytest.mark.parametrize(
+    "task", [{"env_name": "PointMaze_UMaze-v3"}, {"env_name": "none", "goal_tolerance": 0.02}]
+)
+@pytest.mark.parametrize(
+    ("episodes", "algorithm", "desired_share", "cut_at_goal"),
+    [
+        (40, "iql", 0.3, 1),
+        (39, "iql", 0, 1),
+        (40, f"{ROOT}/experiments/ideas/cloning.py:Cloning", 0, 0),
+    ],
+)
 @pytest.mark.slow
-def test_a_learner_that_only_clones_gets_no_goal_that_its_episode_did_not_reach():
-    task = {"env_name": "PointMaze_Medium-v3"}
-    record(task["env_name"], 4)
+def test_only_a_critic_with_many_logs_gets_goals_that_an_episode_did_not_reach(
+    task, episodes, algorithm, desired_share, cut_at_goal
+):
+    write_walks(episodes)
+    config = her.Config.from_preset("tuned", **task, dataset="walks.npz", algorithm=algorithm)
+    derived = make_plan(config, None, 1, bf16_is_native=False).config
+    assert (derived.desired_share, derived.cut_at_goal) == (desired_share, cut_at_goal)
 
-    def derived(**changes):
-        return trainer_for(her.Config.from_preset("tuned", **task, **changes)).config
 
-    online, iql = derived(), derived(dataset="log.npz")
-    cloning = derived(dataset="log.npz", algorithm=f"{ROOT}/experiments/ideas/cloning.py:Cloning")
-    assert [run.desired_share for run in (online, iql, cloning)] == [0.3, 0.3, 0]
-    assert [run.cut_at_goal for run in (online, iql, cloning)] == [0, 1, 0]
-    assert iql.n_step > online.n_step == cloning.n_step
+@pytest.mark.slow
+def test_a_later_stage_knows_the_size_of_a_dataset_that_is_gone():
+    write_walks(40)
+    settings = {"dataset": "walks.npz", "n_batches": 1, "n_test_rollouts": 0, "waypoints": 0}
+    agent = her.Agent("PointMaze_UMaze-v3", verbose=False, **settings).learn(1)
+    Path("walks.npz").unlink()
+    assert agent.learn(1, algorithm_kwargs={"expectile": 0.8}).settings["desired_share"] == 0.3
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ CASES = {
     "tuned": {"wanted_share": 0.5, "desired_share": 0.3, "near_miss": 0.7, "patience": 2}
     | {"goal_noise": 1.0, "nudge": 0.8}
     | {"steps_per_cycle": 100, "gamma": "auto"},
+    "cut at the goal": {"cut_at_goal": 1, "n_step": 3},
     "annealed": {"anneal_after": 50, "actor_interval": 2, "metric_features": 4}
     | {"saturation_penalty": 0.1, "noise_correlation": 0.8},
 }

@@ -103,3 +103,10 @@ def test_iql_among_desired_goals_keeps_its_cloning_weight(options, kept):
     manifest = json.loads(Path(f"{FIXTURE}-offline/config.json").read_text())
     manifest |= {"desired_share": 0.3, "algorithm_kwargs": options}
     assert upgraded_manifest(manifest)["algorithm_kwargs"] == {"cloning": kept}
+
+
+def test_a_run_in_a_task_resumes_when_asked_for_a_later_auto_that_is_off_there():
+    folder = shutil.copytree(f"{FIXTURE}-tuned", "old")
+    assert len(log_of(her.resume(folder, allow_import=True, n_epochs=2, cut_at_goal="auto"))) == 2
+    with pytest.raises(her.InputError, match="cannot change the experiment: --cut-at-goal"):
+        her.resume(shutil.copytree(f"{FIXTURE}-offline", "offline"), cut_at_goal="auto")

@@ -1,5 +1,6 @@
 """What an addition is: a plugin that a flag switches on, with its `auto` and its needs."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from her.config.settings import Config
@@ -18,6 +19,7 @@ class Profile(NamedTuple):
     users_methods: frozenset[str]  # the hooks of the user's plugins, and the user's losses
     has_images: bool  # the networks see some
     takes_additions: bool  # the whole recipe has been measured for such a run
+    logged_steps: Callable[[], int]  # of the dataset, which is read only for this question
 
     @property
     def stitches_logs(self) -> bool:

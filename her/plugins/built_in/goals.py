@@ -24,6 +24,7 @@ from her.replay.sampling import STRATEGIES, Transitions, future
 
 _NOISY_SHARE = 0.6
 _GOALS_FOR_A_SPREAD = 256
+_FEWEST_LOGGED_STEPS = 20_000
 # Finer noise, as on a goal that must match exactly, would turn hits into misses that look the same.
 _FINEST_VISIBLE = 1 / 30  # in spreads of the desired goals
 
@@ -78,9 +79,13 @@ class GoalNoise(Addition):
 
 def _may_relabel(profile: Profile) -> bool:
     config = profile.config
-    has_rival = config.replay_strategy != "future" or "relabel" in profile.users_methods
-    # Mere cloning would copy logged actions for goals that they have nothing to do with.
-    return not has_rival and (profile.stitches_logs or not config.dataset)
+    if config.replay_strategy != "future" or "relabel" in profile.users_methods:
+        return False
+    if not config.dataset:
+        return True
+    # Mere cloning would copy logged actions for goals that they have nothing to do with. And in a
+    # small dataset, the actor would learn to tell the action from the state, and ignore the goal.
+    return profile.stitches_logs and profile.logged_steps() >= _FEWEST_LOGGED_STEPS
 
 
 def _with_desired_goals(

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -11,10 +11,11 @@ from gymnasium import spaces
 
 from her.base.arrays import Array
 from her.base.files import user_path
+from her.envs.episodes import Episode
 from her.envs.scales import is_within
 from her.envs.spaces.forms import flatten, unflatten
 from her.envs.spaces.image_axes import readings_of
-from her.envs.spaces.layout import ENTRIES
+from her.envs.spaces.layout import ENTRIES, Layout
 from her.envs.spaces.reading import layout_of
 from her.store.logs.episodes import Logs, has_entry, split_by_entries, with_goals
 from her.store.logs.formats import read_recording
@@ -22,6 +23,14 @@ from her.store.logs.padded import IMAGE_PREFIX
 from her.store.logs.recording import Recording
 
 _KEPT_EPISODES = 100
+
+
+class _Sample(NamedTuple):
+    observation_space: spaces.Dict
+    action_space: spaces.Space[Any]
+    layout: Layout
+    episodes: list[Episode]
+    logged_steps: int  # of the whole dataset
 
 
 class LoggedTask(gymnasium.Env[Any, Any]):
@@ -32,7 +41,11 @@ class LoggedTask(gymnasium.Env[Any, Any]):
         self._tolerance = tuple(tolerance)
         version = file.stat().st_mtime_ns if file.exists() else 0
         sample = _sample_of(file, tuple(entries), version)
-        self.observation_space, self.action_space, self._layout, self._episodes = sample
+        self.observation_space = sample.observation_space
+        self.action_space = sample.action_space
+        self.logged_steps = sample.logged_steps
+        self._layout = sample.layout
+        self._episodes = sample.episodes
         self.max_episode_steps = max(len(episode) for episode in self._episodes)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
@@ -61,10 +74,8 @@ class LoggedTask(gymnasium.Env[Any, Any]):
 
 
 @functools.lru_cache(maxsize=1)
-def _sample_of(
-    path: Path, goal_entries: tuple[int, ...], _version: int
-) -> tuple[spaces.Dict, Any, Any, list[Any]]:
-    """The spaces, the layout and some episodes. They are read again if `_version` changes."""
+def _sample_of(path: Path, goal_entries: tuple[int, ...], _version: int) -> _Sample:
+    """The file is read again if `_version` changes."""
     recording = read_recording(path, entries=None)
     first = recording.episodes[0].observations
     split = None if has_entry(first, "achieved_goal") else split_by_entries(path, goal_entries)
@@ -84,7 +95,8 @@ def _sample_of(
     layout = layout_of(env, str(path), entries, axes)
     logs = Logs(recording, path, layout, split, goals_from_elsewhere=True)
     kept = np.random.default_rng(0).permutation(len(logs))[:_KEPT_EPISODES]
-    return env.observation_space, env.action_space, layout, [*map(logs.episode, kept)]
+    episodes = [*map(logs.episode, kept)]
+    return _Sample(env.observation_space, env.action_space, layout, episodes, recording.n_steps)
 
 
 def _space_of(arrays: dict[str, Any]) -> spaces.Dict:

@@ -32,6 +32,10 @@ class Recording(NamedTuple):
     is_unclipped: bool = False  # Its actions were stored before the environment clipped them.
     spaces: tuple[Any, Any] | None = None  # of observations and actions, if the file states them
 
+    @property
+    def n_steps(self) -> int:
+        return sum(len(episode.actions) for episode in self.episodes)
+
 
 def unfit_rows(array: Array, n_axes: int = 1) -> Array:
     """Which places along the first axes hold NaN, or a number that float32 takes for infinite."""
