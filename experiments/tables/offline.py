@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 
@@ -31,7 +32,7 @@ def datasets(folder: Path) -> str:
             f"{config.total_updates:,}",
             _mean_and_seeds(scores["alone"]),
             _mean_and_seeds(scores["guided"]) if "guided" in scores else "they stay off",
-            f"{max(minutes(logs[condition.name])):.0f}",
+            f"{median(minutes(logs[condition.name])):.0f}",
         ]
         rows.append(row)
     return table(["dataset", "updates", "the learner alone", "with waypoints", "minutes"], rows)

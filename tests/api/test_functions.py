@@ -6,12 +6,14 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 from agents import point, small
 from support import timeless_log
 from toy_tasks import Point, SwapsGoals, WrongShape
 
 import her
 from her.base.callers import in_callers_words
+from her.job.resources import compute_settings
 
 STUDY = """
 seeds = [1]
@@ -32,6 +34,16 @@ def test_evaluate_gives_the_commands_rows(finished_run, cli):
     for policy in (finished_run, her.load_policy(finished_run)):
         table = her.evaluate(policy, episodes=7, seed=3)
         pd.testing.assert_frame_equal(table, pd.read_csv("rows.csv"), check_dtype=False)
+
+
+def test_evaluate_acts_on_one_thread_and_leaves_the_callers_threads(finished_run):
+    threads = set()
+    env = point()
+    step = env.step
+    env.step = lambda action: threads.add(torch.get_num_threads()) or step(action)
+    with compute_settings(threads=2):
+        her.evaluate(finished_run, env, 1)
+        assert (threads, torch.get_num_threads()) == ({1}, 2)
 
 
 def test_a_row_is_what_the_policy_does_in_the_task(finished_run):
