@@ -117,7 +117,9 @@ class Routes:
         from scipy.sparse.csgraph import dijkstra  # short runs never need it, and it takes time
 
         moves = self._moves
-        may_go_back = (moves.T > 0) & (moves.T < _MOVES_THAT_SHOW_ONE_WAY)
+        # Where no step leads in, episodes only begin. That shows no passage to be one-way.
+        is_only_a_start = moves.sum(axis=0) == moves.diagonal()
+        may_go_back = (moves.T > 0) & ((moves.T < _MOVES_THAT_SHOW_ONE_WAY) | is_only_a_start)
         edges = np.where(moves > 0, costs, _COST_OF_A_LAST_RESORT * may_go_back)
         # Backwards, so that each predecessor is the next landmark on the way to an end.
         totals, predecessors = dijkstra(edges.T, return_predecessors=True)

@@ -89,6 +89,14 @@ def test_the_way_back_is_a_last_resort_until_a_passage_has_shown_itself_one_way(
     assert (stops[0, 5], stops[5, 0]) == (1, 4 if is_tried else -1)
 
 
+def test_a_route_leads_to_a_place_where_episodes_have_only_begun():
+    landmarks = Landmarks(2 * np.arange(6.0)[:, None], np.ones(1))
+    moves = 9 * (landmarks.distances() <= 2)
+    moves[1, 0] = 0
+    stops = Routes(landmarks, 1.0, moves, []).waypoints().stops
+    assert stops[:, 0].tolist() == [-1, -1, 1, 2, 3, 4]
+
+
 def test_a_route_keeps_to_the_middle_of_a_corridor():
     grid = np.array([(x, y) for x in range(40) for y in range(5)]) / 2
     landmarks = Landmarks(grid, np.ones(2))
