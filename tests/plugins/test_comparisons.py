@@ -16,6 +16,10 @@ class Future(her.Plugin):
         return steps.achieved_at(rng.integers(steps.t + 1, steps.length + 1))
 
 
+class Bare(her.DDPG):
+    takes_additions = False
+
+
 class OwnCritic(her.DDPG):
     def critic(self, shapes):
         return Bilinear(shapes.inputs, shapes.actions, 1)
@@ -38,11 +42,9 @@ def test_an_empty_subclass_equals_its_parent_to_the_bit(parent):
 
 
 def test_the_summary_says_what_an_algorithm_and_a_plugin_change(capsys):
-    her.train(her.Config.from_preset("tuned", **PUSH, algorithm="iql", plugins=[Future]))
+    her.train(her.Config.from_preset("tuned", **PUSH, algorithm=Bare, plugins=[Future]))
     (line,) = (one for one in capsys.readouterr().out.splitlines() if one.startswith("changed"))
-    assert (
-        "by --algorithm iql: relative_action_l2 0.1 (not 0.0), metric_features 0 (not 16)" in line
-    )
+    assert "by Bare: relative_action_l2 0.1 (not 0.0), metric_features 0 (not 16)" in line
     assert line.endswith("by Future: desired_share 0.0 (not 0.3)")
 
 
