@@ -43,7 +43,7 @@ class DesiredGoals(Addition):
 
     @classmethod
     def derive(cls, profile: Profile) -> float:
-        return 0.3 if _may_relabel(profile) and profile.lookahead >= 0.5 else 0.0
+        return 0.3 if profile.lookahead >= 0.5 and _may_relabel(profile) else 0.0
 
     def relabel(self, steps: Steps, rng: np.random.Generator) -> Array:
         return _with_desired_goals(future(steps, rng), steps, self.run.config.desired_share, rng)
@@ -60,7 +60,7 @@ class GoalNoise(Addition):
 
     @classmethod
     def derive(cls, profile: Profile) -> float:
-        return 1.5 if _may_relabel(profile) and profile.learns_to_move_an_object else 0.0
+        return 1.5 if profile.learns_to_move_an_object and _may_relabel(profile) else 0.0
 
     def relabel(self, steps: Steps, rng: np.random.Generator) -> Array:
         goals = future(steps, rng)
@@ -78,6 +78,7 @@ class GoalNoise(Addition):
 
 
 def _may_relabel(profile: Profile) -> bool:
+    """It may read the dataset, so ask it last."""
     config = profile.config
     if config.replay_strategy != "future" or "relabel" in profile.users_methods:
         return False
