@@ -81,7 +81,8 @@ def test_iql_clones_the_skilled_action_and_not_its_mean_with_random_ones():
     ("settings", "cloning"),
     [
         ({"n_step": 6}, 2),
-        ({"n_step": 6, "desired_share": 0.3}, 3),
+        ({"n_step": 2, "desired_share": 0.3}, 0.25),
+        ({"n_step": 8, "goal_noise": 1.5}, 4),
         ({"n_step": 20, "desired_share": 0.3}, 4),
         ({"desired_share": 0.3, "algorithm_kwargs": {"cloning": 0}}, 0),
     ],

@@ -15,8 +15,8 @@ from her.base.errors import InputError
 
 _SMALL_SQUARED_ERROR = 0.05  # of actions in [-1, 1]. Beyond it, the cloning cost flattens.
 _CLONING = 2.0
-_CLONING_PER_STEP = 0.5  # of a return
 _MOST_CLONING = 4.0
+_STEPS_FOR_MOST_CLONING = 8  # of a return
 
 
 class IQL(DDPG):
@@ -58,4 +58,4 @@ class IQL(DDPG):
             return _CLONING
         # Under goals that no episode reached, the critic must lead. But a logged action foretells
         # those after it, so the slope of Q grows with the steps of a return.
-        return float(min(_CLONING_PER_STEP * config.n_step, _MOST_CLONING))
+        return _MOST_CLONING * float(min(config.n_step / _STEPS_FOR_MOST_CLONING, 1)) ** 2
