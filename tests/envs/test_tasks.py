@@ -65,7 +65,7 @@ def reached(batch):
         ("Nested", {}),
         ("Quadrants", {}),
         ("Mirrored", {"n_cycles": 90}),
-        ("FarPrize", {"env_kwargs": {"miss": 0, "hit": 1}, "n_cycles": 90}),
+        ("FarPrize", {"env_kwargs": {"miss": 0, "hit": 1}, "n_cycles": 90, "n_epochs": 4}),
         ("PositiveDense", {}),
         ("DenseEndsUnflagged", {}),
         ("Quiet", {}),

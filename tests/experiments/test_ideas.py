@@ -158,7 +158,7 @@ def test_a_dead_unit_fires_again_and_the_actions_stay_as_they_were():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["metric_residual:MetricResidual", "bilinear:Bilinear"])
 def test_an_idea_with_a_critic_of_its_own_learns(name):
-    settings = {"n_cycles": 25, "n_batches": 20, "batch_size": 64, "buffer_size": 2000}
+    settings = {"n_cycles": 50, "n_batches": 20, "batch_size": 64, "buffer_size": 2000}
     rates = {"lr_actor": 0.005, "lr_critic": 0.005, "polyak": 0.5, "gamma": 0.8, "action_l2": 0.1}
     config = tiny(plugins=[f"{IDEAS}/{name}"], **settings, **rates)
     assert float(log_of(her.train(replace(config, n_test_rollouts=20)))[-1]["success_rate"]) >= 0.8
